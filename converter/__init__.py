@@ -1,0 +1,1 @@
+"""Convert TensorFlow models, and check the result by running both versions."""

@@ -1,0 +1,7 @@
+"""Limits that keep a hostile file from costing much. Each is far above what real models need."""
+
+MAX_NESTING = 64  # of regions, calls and attributes
+MAX_OPS = 2_000_000  # in one model, after calls are inlined
+MAX_RANK = 32
+MAX_GROWN_BYTES = 16 << 20  # folding makes no constant that is both above this and larger than its operands
+MAX_TENSOR_BYTES = 8 << 30  # of one constant whose elements are really stored

@@ -1,0 +1,85 @@
+"""Elementwise arithmetic that some target has as one op, and another has to build."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tensorferry.ir import Array, Value
+from tensorferry.ops import elementwise as e
+from tensorferry.ops.definition import same_type_composite
+from tensorferry.ops.elementwise import binary_composite
+from tensorferry.ops.operands import scalar
+
+
+def square(x: Value) -> Value:
+    return e.mul(x, x)
+
+
+@same_type_composite
+def sign(x: Value) -> Value:
+    """-1, 1, or `x` itself where that is zero or NaN."""
+    negative = x if x.element.kind == "uint" else e.select(e.less(x, 0), scalar(-1, like=x), x)
+    return e.select(e.greater(x, 0), scalar(1, like=x), negative)
+
+
+def truncate(x: Value) -> Value:
+    return e.select(e.less(x, 0), e.ceil(x), e.floor(x))
+
+
+@same_type_composite
+def round_half_even(x: Value) -> Value:
+    below = e.floor(x)
+    rest, half = e.sub(x, below), e.mul(below, 0.5)
+    odd_tie = e.logical_and(e.equal(rest, 0.5), e.greater(half, e.floor(half)))
+    return e.select(e.logical_or(e.greater(rest, 0.5), odd_tie), e.ceil(x), below)
+
+
+round_half_even.evaluate = np.rint
+
+
+def round_half_away(x: Value) -> Value:
+    """C's `round`. Adding a half first would be wrong just below 0.5, where that sum rounds up."""
+    whole = truncate(x)
+    return e.select(e.greater_equal(e.abs_(e.sub(x, whole)), 0.5), e.add(whole, sign(x)), whole)
+
+
+@binary_composite
+def remainder(x: Value, y: Value) -> Value:
+    """C's `%` and `fmod`: the result has the sign of `x`."""
+    quotient = e.div(x, y)
+    return e.sub(x, e.mul(truncate(quotient) if x.element.is_float else quotient, y))
+
+
+remainder.evaluate = np.fmod
+
+
+def _opposed(rest: Value, y: Value) -> Value:
+    """Where a remainder is not zero and has another sign than the divisor."""
+    return e.logical_and(e.logical_xor(e.less(rest, 0), e.less(y, 0)), e.not_equal(rest, 0))
+
+
+@binary_composite
+def floor_mod(x: Value, y: Value) -> Value:
+    """Python's `%`: the result has the sign of `y`."""
+    rest = remainder(x, y)
+    return rest if x.element.kind == "uint" else e.select(_opposed(rest, y), e.add(rest, y), rest)
+
+
+@binary_composite
+def floor_div(x: Value, y: Value) -> Value:
+    """The quotient, rounded down."""
+    quotient = e.div(x, y)
+    if x.element.kind != "int":
+        return e.floor(quotient) if x.element.is_float else quotient
+    return e.select(_opposed(e.sub(x, e.mul(quotient, y)), y), e.sub(quotient, 1), quotient)
+
+
+@floor_div.evaluation
+def _floor_div(x: Array, y: Array) -> Any:
+    return x // y if x.dtype.kind in "iu" else np.floor(x / y)
+
+
+floor_mod.evaluate = floor_mod.on_sizes = np.mod
+floor_div.on_sizes = np.floor_divide

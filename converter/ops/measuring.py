@@ -1,0 +1,78 @@
+"""Between sizes and values: the ops that compute an open size when the model runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import groupby
+
+import numpy as np
+
+from tensorferry.errors import NotKnown
+from tensorferry.ir import Element, Size, Symbol, TensorType, Value, build
+from tensorferry.ir.builder import current
+from tensorferry.ir.sizes import OPEN_SIZE_HINT, is_static
+from tensorferry.ir.types import i64
+from tensorferry.ops.definition import CORE_OPS, const, core_op
+from tensorferry.ops.elementwise import cast
+from tensorferry.ops.shapes import concat, reshape, slice_
+
+
+@core_op
+def shape_of(x: Value) -> TensorType:
+    """The sizes of `x`."""
+    return TensorType(i64, (Symbol() if x.type.shape is None else x.rank,))
+
+
+@shape_of.shortcut
+def _known_shape(x: Value) -> Value | None:
+    if x.type.shape is None:
+        return None
+    if x.type.is_static:
+        return const(x.shape, i64)
+    builder = current()
+    measured: Value | None = builder.recall(("shape", x))
+    if measured is None:
+        measured = builder.known["shape", x] = build(shape_of.name, [x], [TensorType(i64, (x.rank,))]).result
+        measured.partial = np.array(x.shape, object)
+    return measured
+
+
+def vector(sizes: Sequence[Size]) -> Value:
+    """The sizes as a 1-D int64 tensor: a constant if none is open."""
+    if is_static(sizes):
+        return const(sizes, i64)
+    builder, key = current(), tuple(sizes)
+    value: Value | None = builder.recall(key)
+    if value is None:
+        if len(sizes) == 1:
+            value = _measured(sizes[0])
+        else:
+            pieces: list[Value] = []
+            for is_open, group in groupby(sizes, lambda size: isinstance(size, Symbol)):
+                run = list(group)
+                pieces += [vector([size]) for size in run] if is_open else [vector(run)]
+            value = concat(*pieces, axis=0)
+        builder.known[key] = value
+    value = cast(value, to=i64)
+    if value.constant is None:
+        value.partial = np.array(sizes, object)
+    return value
+
+
+def size_value(size: Size, element: Element = i64) -> Value:
+    """The size as a tensor of rank 0."""
+    return cast(reshape(vector([size]), ()), to=element) if isinstance(size, Symbol) else const(size, element)
+
+
+def _measured(size: Size) -> Value:
+    assert isinstance(size, Symbol)
+    if witness := current().recall(size):
+        how, value, position = witness
+        listed = shape_of(value) if how == "axis" else reshape(value, [-1])
+        return slice_(cast(listed, to=i64), [position], [1], axes=(0,))
+    if not size.operator:
+        raise NotKnown("it needs a size that is open", OPEN_SIZE_HINT)
+    operands = [operand for operand in size.operands if operand != 1 or size.operator != "mul"]
+    result: Value = reduce(CORE_OPS[f"core.{size.operator}"], [vector([operand]) for operand in operands])
+    return result

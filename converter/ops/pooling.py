@@ -1,0 +1,51 @@
+"""Pools over channels-last images with one to three spatial axes. Padding is never part of a window."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from tensorferry.ir import Array, TensorType, Value
+from tensorferry.ops.definition import CoreOp, core_op
+from tensorferry.ops.windows import Padding, Pads, explicit_padding, slid_sizes, taps
+
+
+def _pooled_type(x: Value, window: tuple[int, ...], strides: tuple[int, ...], padding: Padding) -> TensorType:
+    return x.type.with_shape((x.shape[0], *slid_sizes(x.shape[1:-1], window, strides, padding), x.shape[-1]))
+
+
+def _explicit_pool(pool: CoreOp[..., Value], x: Value, *, padding: Padding, **attrs: Any) -> Value | None:
+    pads = explicit_padding(x.shape[1:-1], attrs["window"], attrs["strides"]) if padding == "same" else None
+    return None if pads is None else pool(x, padding=pads, **attrs)
+
+
+@core_op
+def max_pool(x: Value, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Padding) -> TensorType:
+    return _pooled_type(x, window, strides, padding)
+
+
+@max_pool.evaluation
+def _max_pool(x: Array, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Pads) -> Array:
+    least = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
+    return reduce(np.maximum, (seen for _, seen in taps(x, window, strides, (1,) * len(window), padding, least)))
+
+
+@core_op
+def average_pool(x: Value, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Padding) -> TensorType:
+    """The mean of the cells that are inside the image. For integers it is rounded, with ties away from zero."""
+    return _pooled_type(x, window, strides, padding)
+
+
+@average_pool.evaluation
+def _average_pool(x: Array, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Pads) -> Any:
+    def summed(image: Array) -> Any:
+        return sum(seen for _, seen in taps(image, window, strides, (1,) * len(window), padding))
+
+    means = summed(x.astype(np.float64)) / summed(np.ones((1, *x.shape[1:-1], 1)))
+    return np.trunc(means + np.copysign(0.5, means)) if x.dtype.kind in "iu" else means
+
+
+max_pool.simpler = partial(_explicit_pool, max_pool)
+average_pool.simpler = partial(_explicit_pool, average_pool)

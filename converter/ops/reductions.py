@@ -1,0 +1,122 @@
+"""Ops along whole axes. Reducing no entries gives the operation's neutral element."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from tensorferry.errors import Invalid
+from tensorferry.ir import Array, Element, Symbol, TensorType, Value
+from tensorferry.ir.sizes import product
+from tensorferry.ir.types import i32, i64
+from tensorferry.ops.definition import CoreOp, Sizes, core_op
+from tensorferry.ops.elementwise import add, cast, div
+from tensorferry.ops.measuring import size_value
+from tensorferry.ops.operands import entries
+from tensorferry.ops.shapes import checked_shape, narrow, pad_axis, replaced
+
+
+def _reduced_type(x: Value, *, axes: tuple[int, ...], keep: bool = False) -> TensorType:
+    """`keep` leaves the axes in place, with size 1."""
+    sizes = [1 if axis in axes else size for axis, size in enumerate(x.shape) if keep or axis not in axes]
+    return x.type.with_shape(tuple(sizes))
+
+
+class Reduction(Protocol):
+    name: str
+
+    def __call__(self, x: Value, *, axes: tuple[int, ...], keep: bool = False) -> Value: ...
+
+
+def _reduction(name: str, evaluate: Callable[..., Any] | None = None) -> CoreOp[..., Value]:
+    op: CoreOp[..., Value] = CoreOp(_reduced_type, name)
+    op.infer = _reduced_type
+    op.simpler = lambda x, *, axes, keep: None if axes else x
+    op.evaluate = evaluate and (lambda x, *, axes, keep: evaluate(x, axis=axes, keepdims=keep))
+    return op
+
+
+def _extreme(x: Array, sign: int) -> Any:
+    if x.dtype.kind in "iu":
+        return np.iinfo(x.dtype).max if sign > 0 else np.iinfo(x.dtype).min
+    return sign * np.inf
+
+
+def _sum(x: Array, **where: Any) -> Any:
+    return np.sum(x, dtype=x.dtype if x.dtype.kind in "iuc" else np.float64, **where)
+
+
+_product = _reduction("reduce_product", lambda x, **where: np.prod(x, dtype=x.dtype, **where))
+_product.on_sizes = _product.evaluate
+_mean = _reduction("mean")
+
+reduce_sum: Reduction = _reduction("reduce_sum", _sum)
+reduce_product: Reduction = _product
+reduce_max: Reduction = _reduction("reduce_max", lambda x, **where: np.max(x, initial=_extreme(x, -1), **where))
+reduce_min: Reduction = _reduction("reduce_min", lambda x, **where: np.min(x, initial=_extreme(x, 1), **where))
+reduce_any: Reduction = _reduction("reduce_any", np.any)
+reduce_all: Reduction = _reduction("reduce_all", np.all)
+mean: Reduction = _mean
+
+
+@_mean.decomposition
+def _mean_by_sum(x: Value, *, axes: tuple[int, ...], keep: bool) -> Value:
+    """Integers are summed in at least 32 bits, and their mean is rounded toward zero."""
+    wide = cast(x, to=i32) if x.element.is_integer and x.element.bits < 32 else x
+    count = size_value(product(x.shape[axis] for axis in axes), wide.element)
+    return cast(div(reduce_sum(wide, axes=axes, keep=keep), count), to=x.element)
+
+
+@core_op
+def argmax(x: Value, *, axis: int, smallest: bool = False, element: Element = i64) -> TensorType:
+    """The position of the first greatest entry along `axis`, or of the first smallest one."""
+    if x.shape[axis] == 0:
+        raise Invalid("it looks for the extreme of no entries")
+    return TensorType(element, replaced(x.shape, axis))
+
+
+@argmax.evaluation
+def _argmax(x: Array, *, axis: int, smallest: bool, element: Element) -> Any:
+    return np.argmin(x, axis) if smallest else np.argmax(x, axis)
+
+
+@core_op
+def top_k(x: Value, count: Sizes) -> list[TensorType]:
+    """The greatest entries along the last axis, greatest first, and their int32 positions. Ties keep their order."""
+    (k,) = checked_shape(entries(count))
+    if not isinstance(k, Symbol) and not isinstance(x.shape[-1], Symbol) and k > x.shape[-1]:
+        raise Invalid(f"it takes the top {k} of only {x.shape[-1]} entries")
+    return [TensorType(element, (*x.shape[:-1], k)) for element in (x.element, i32)]
+
+
+@top_k.evaluation
+def _top_k(x: Array, count: Array) -> tuple[Array, Array]:
+    backward = np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
+    positions = (x.shape[-1] - 1 - backward)[..., : count.item()]
+    return np.take_along_axis(x, positions, -1), positions
+
+
+@core_op
+def cumsum(x: Value, *, axis: int) -> TensorType:
+    """Each entry plus all before it."""
+    return x.type
+
+
+@cumsum.evaluation
+def _cumsum(x: Array, *, axis: int) -> Array:
+    return np.cumsum(x, axis, x.dtype)
+
+
+def scan(x: Value, axis: int, combine: Callable[[Value, Value], Value], neutral: float) -> Value:
+    """The running results of an associative operation, in as many steps as the size has bits."""
+    size = int(x.shape[axis])
+    for distance in (1 << bit for bit in range(max(size - 1, 0).bit_length())):
+        x = combine(x, pad_axis(narrow(x, axis, 0, size - distance), axis, distance, 0, neutral))
+    return x
+
+
+@cumsum.decomposition
+def _cumsum_by_scan(x: Value, *, axis: int) -> Value:
+    return scan(x, axis, add, 0)

@@ -1,0 +1,1 @@
+"""Lowerings that serve ops of both sources."""

@@ -1,0 +1,56 @@
+"""Ops that could not be translated stay in the IR as markers, so that the walk goes on.
+
+Only the markers that an output still depends on, once dead code is gone, stop a conversion. They are reported together.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from tensorferry.errors import BadInput, Blocker, CannotConvert, NotKnown, TensorferryError, Unsupported
+from tensorferry.ir import Block, Module, Op, TensorType, Value, build
+
+BLOCKED = "core.blocked"
+
+
+def mark_blocked(error: Exception, operands: Iterable[Value], types: Iterable[TensorType]) -> Op:
+    if isinstance(error, TensorferryError):
+        attrs = {"reason": error.reason, "hint": error.hint}
+    else:
+        attrs = {"reason": f"its operands or attributes are malformed ({type(error).__name__}: {error})", "hint": ""}
+    cause = "unknown" if isinstance(error, NotKnown) else "unsupported" if isinstance(error, Unsupported) else "invalid"
+    return build(BLOCKED, operands, types, attrs | {"cause": cause})
+
+
+def _own_faults(block: Block, tainted: set[Value], found: list[Op]) -> None:
+    """A marker that only lacks what an earlier marker would have told it is that one's echo."""
+    for op in block.ops():
+        follows = not tainted.isdisjoint(op.operands)
+        if op.name == BLOCKED and (not follows or op.attrs["cause"] == "unsupported"):
+            found.append(op)
+        for region in op.regions:
+            tainted.update(region.arguments if follows else ())
+            _own_faults(region, tainted, found)
+            follows = follows or not tainted.isdisjoint(region.results)
+        if follows or op.name == BLOCKED:
+            tainted.update(op.results)
+
+
+def find_blockers(module: Module) -> list[Blocker]:
+    """Why the module cannot be written, with equal reasons grouped. A malformed node raises `BadInput`."""
+    found: list[Op] = []
+    if next(module.walk(BLOCKED), None):
+        _own_faults(module.main.body, set(), found)
+    groups: dict[tuple[str, str, str], dict[str, None]] = {}
+    for op in found:
+        kind, node = op.origin or ("op", "?")
+        if op.attrs["cause"] == "invalid":
+            raise BadInput(f"{kind} {node!r} is not valid: {op.attrs['reason']}", op.attrs["hint"])
+        groups.setdefault((kind, op.attrs["reason"], op.attrs["hint"]), {})[node] = None
+    return [Blocker(kind, tuple(nodes), reason, hint) for (kind, reason, hint), nodes in groups.items()]
+
+
+def refuse(what: str, blockers: list[Blocker]) -> None:
+    """Raise if there are any. `what` is the start of the sentence: "a.pb cannot be written as TOSA"."""
+    if blockers:
+        raise CannotConvert(f"{what}, for {len(blockers)} reason{'s' if len(blockers) > 1 else ''}", blockers)

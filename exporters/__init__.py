@@ -1,0 +1,1 @@
+"""IR to file, and nothing else."""

@@ -1,0 +1,1 @@
+"""File to IR, and nothing else."""
