@@ -99,7 +99,8 @@ class Op:
     """One operation. `awaits` and `awaited_by` are the two ends of TensorFlow's control edges."""
 
     __slots__ = (
-        "name", "operands", "results", "attrs", "regions", "origin", "awaits", "awaited_by", "block", "previous", "next",
+        "name", "operands", "results", "attrs", "regions", "origin",
+        "awaits", "awaited_by", "block", "previous", "next",
     )  # fmt: skip
 
     def __init__(

@@ -101,6 +101,11 @@ class Pattern:
 PATTERNS: dict[str, Pattern] = {}
 
 
+def patterns_for(dialect: str) -> list[Pattern]:
+    """The declared patterns whose roots are ops of this dialect, those of plugins among them."""
+    return [each for each in PATTERNS.values() if each.roots[0].kinds[0].startswith(f"{dialect}.")]
+
+
 def call_with(function: Callable[..., Any], root: Op, captured: Captured) -> Any:
     code = function.__code__
     return function(

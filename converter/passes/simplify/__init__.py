@@ -1,0 +1,34 @@
+"""Simplifying core ops, only where results do not change beyond rounding. NaN and infinity stay where they were."""
+
+from __future__ import annotations
+
+from tensorferry.ir import Module
+from tensorferry.passes.common_subexpressions import common_subexpressions
+from tensorferry.passes.dead_code import dead_code, is_pure
+from tensorferry.rewrite.driver import apply_patterns
+from tensorferry.rewrite.passes import graph_pass, import_all
+from tensorferry.rewrite.patterns import patterns_for
+
+
+@graph_pass(
+    before="""
+        func.func @main(%x: tensor<1x2xf32>) -> tensor<1x1xf32> {
+          %weights = "core.const"() {value = dense<[[1.0, 2.0]]> : tensor<1x2xf32>} : () -> tensor<1x2xf32>
+          %sum = "core.dense"(%x, %weights) {zero_points} : (tensor<1x2xf32>, tensor<1x2xf32>) -> tensor<1x1xf32>
+          %three = "core.const"() {value = dense<3.0> : tensor<f32>} : () -> tensor<f32>
+          %y = "core.mul"(%sum, %three) : (tensor<1x1xf32>, tensor<f32>) -> tensor<1x1xf32>
+          return %y : tensor<1x1xf32>
+        }""",
+    after="""
+        func.func @main(%x: tensor<1x2xf32>) -> tensor<1x1xf32> {
+          %weights = "core.const"() {value = dense<[[3.0, 6.0]]> : tensor<1x2xf32>} : () -> tensor<1x2xf32>
+          %y = "core.dense"(%x, %weights) {zero_points} : (tensor<1x2xf32>, tensor<1x2xf32>) -> tensor<1x1xf32>
+          return %y : tensor<1x1xf32>
+        }""",
+)
+def simplify(module: Module) -> None:
+    """Run the patterns on core ops: fold batch norms, biases and pads into layers, and recognise spelled-out functions."""
+    import_all(__name__)
+    dead_code(module)  # first, since most patterns ask whether a value has other users
+    common_subexpressions(module)
+    apply_patterns(module, patterns_for("core"), is_pure)

@@ -1,0 +1,108 @@
+"""The order of the passes, from a source to each target. A step imports what it needs, so nothing else is loaded."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from tensorferry import importers
+from tensorferry.errors import Blocker
+from tensorferry.ir import Module
+from tensorferry.passes.interface import choose_interface
+from tensorferry.rewrite.blockers import find_blockers
+
+Target: TypeAlias = Literal["tosa", "onnx", "graphdef", "savedmodel"]
+TITLES: dict[Target, str] = {"tosa": "TOSA", "onnx": "ONNX", "graphdef": "a GraphDef", "savedmodel": "a SavedModel"}
+FORMAT = "tensorferry.format"
+
+
+class TargetOptions(NamedTuple):
+    opset: int = 21
+    channels_first: Sequence[str] = ()
+    quantized: str = "simulated"  # TOSA is always exact
+    device: str | None = None
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Python's cycle collector would walk the growing IR again and again, and find nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def read(
+    model: Any,
+    *,
+    inputs: Mapping[str, Sequence[int | None] | None] | None = None,
+    outputs: Sequence[str] = (),
+    fix: Mapping[str, Any] | None = None,
+    signature: str | None = None,
+    tags: Sequence[str] | None = None,
+) -> Module:
+    """The model as source ops, with the chosen inputs and outputs as the arguments and results of `@main`."""
+    module = importers.load(model, signature=signature, tags=tags)
+    shapes = {name: None if shape is None else tuple(shape) for name, shape in (inputs or {}).items()}
+    choose_interface(module, inputs=shapes, outputs=list(outputs), fixed=dict(fix or {}))
+    return module
+
+
+def is_tensorflow(module: Module) -> bool:
+    if module.attrs[FORMAT] == "mlir":
+        return any(op.dialect == "tf" for op in module.walk())
+    return module.attrs[FORMAT] in ("graphdef", "savedmodel")
+
+
+def to_core(module: Module, quantized: str = "exact") -> None:
+    from tensorferry.passes.lower.walk import lower
+    from tensorferry.passes.simplify import simplify
+    from tensorferry.passes.state import thread_state
+
+    if is_tensorflow(module):
+        from tensorferry.passes.freeze import tf_freeze_variables
+        from tensorferry.passes.prune import tf_prune
+        from tensorferry.passes.raise_control_flow import tf_raise_control_flow
+
+        tf_prune(module)
+        tf_freeze_variables(module)
+        tf_raise_control_flow(module)
+    module.carried["quantized"] = quantized
+    lower(module, quantized=quantized)
+    thread_state(module)
+    simplify(module)
+
+
+def to_target(module: Module, target: Target, options: TargetOptions) -> list[Blocker]:
+    """Rewrite the module in the target's own ops. It can be written if nothing blocks that."""
+    from tensorferry.passes.dead_code import dead_code
+
+    if target in ("graphdef", "savedmodel") and is_tensorflow(module):
+        from tensorferry.passes.graph.optimize import optimize_graph
+
+        optimize_graph(module, device=options.device)
+        return []
+    if target == "tosa":
+        from tensorferry.passes.tosa.interface import fix_open_inputs
+        from tensorferry.passes.tosa.legalize import legalize_tosa
+
+        fix_open_inputs(module)
+        to_core(module)
+        legalize_tosa(module)
+    elif target == "onnx":
+        from tensorferry.passes.onnx.legalize import legalize_onnx
+
+        to_core(module, options.quantized)
+        legalize_onnx(module, opset=options.opset, channels_first=tuple(options.channels_first))
+    else:
+        from tensorferry.passes.tensorflow.legalize import legalize_tensorflow
+
+        to_core(module, options.quantized)
+        legalize_tensorflow(module)
+    dead_code(module)
+    return find_blockers(module)

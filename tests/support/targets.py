@@ -1,0 +1,96 @@
+"""Convert a model in this process, and run what was written."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from tensorferry import pipeline
+from tensorferry.ir.verifier import verify_module
+from tensorferry.rewrite.blockers import find_blockers, refuse
+from tests.support.core_runtime import CoreProgram
+
+
+def converted(data, target, *, quantized="exact", opset=21, channels_first=(), **interface):
+    """The module in the target's ops. It raises what `convert` would."""
+    module = pipeline.read(data, **interface)
+    if target == "core":
+        pipeline.to_core(module, quantized)
+        blockers = find_blockers(module)
+    else:
+        blockers = pipeline.to_target(module, target, pipeline.TargetOptions(opset, channels_first, quantized))
+    refuse(f"the model cannot be written as {target}", blockers)
+    verify_module(module)
+    return module
+
+
+def run_module(module, target, calls):
+    """The outputs of each call, one after the other, so that state is carried."""
+    if target == "core":
+        program = CoreProgram(module)
+        return [program.run(arrays) for arrays in calls]
+    with tempfile.TemporaryDirectory() as folder:
+        return {"tosa": run_tosa, "onnx": run_onnx, "graphdef": run_graphdef}[target](module, Path(folder), calls)
+
+
+def run_tosa(module, folder, calls):
+    from tensorferry.exporters.tosa import write_tosa
+    from tensorferry.ir.parser import parse_module
+    from tensorferry.runtimes.tosa import TosaProgram
+    from tests.support.tosa_tools import validate
+
+    with open(path := folder / "model.mlir", "wb") as file:
+        write_tosa(module, file)
+    validate(path)
+    written = parse_module(path.read_text())
+    program, dtypes = TosaProgram(written), [argument.element.dtype for argument in written.main.body.arguments]
+    return [
+        program.run([np.asarray(a).astype(dtype) for a, dtype in zip(arrays, dtypes, strict=True)]) for arrays in calls
+    ]
+
+
+def run_onnx(module, folder, calls):
+    import onnx
+    import onnxruntime
+
+    from tensorferry.exporters.onnx import write_onnx
+
+    with open(path := folder / "model.onnx", "wb") as file:
+        write_onnx(module, file, None)
+    onnx.checker.check_model(path, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    session = onnxruntime.InferenceSession(path, options)
+    names = [each.name for each in session.get_inputs()]
+    state_names = [each.name for each in session.get_overridable_initializers()]
+    results, state = [], {}
+    for arrays in calls:
+        outputs = session.run(None, dict(zip(names, map(np.asarray, arrays), strict=True)) | state)
+        own = len(outputs) - len(state_names)
+        state = dict(zip(state_names, outputs[own:]))
+        results.append(outputs[:own])
+    return results
+
+
+def run_graphdef(module, folder, calls):
+    import tensorflow as tf
+
+    from tensorferry.exporters.graphdef import tensor_names, write_graphdef
+
+    with open(path := folder / "model.pb", "wb") as file:
+        write_graphdef(module, file)
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(tf.compat.v1.GraphDef.FromString(path.read_bytes()), name="")
+    inputs, outputs = tensor_names(module)
+    with session_on(graph) as session:
+        return [session.run(outputs, dict(zip(inputs, arrays, strict=True))) for arrays in calls]
+
+
+def session_on(graph, optimize=False):
+    """Grappler takes far longer than a small graph does, so it is off unless asked for."""
+    import tensorflow as tf
+
+    config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
+    config.graph_options.rewrite_options.disable_meta_optimizer = not optimize
+    config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+    return tf.compat.v1.Session(graph=graph, config=config)
