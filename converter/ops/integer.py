@@ -1,0 +1,153 @@
+"""Fixed-point arithmetic, with the definitions of TOSA's ops. Other targets get them as plain integer ops."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tensorferry.errors import Invalid
+from tensorferry.ir import Array, Element, TensorType, Value
+from tensorferry.ir.sizes import agreed
+from tensorferry.ir.types import i8, i32, i64
+from tensorferry.ops import elementwise as e
+from tensorferry.ops.definition import const, core_op
+from tensorferry.ops.indexing import gather
+from tensorferry.ops.operands import scalar
+
+
+@core_op
+def rescale(
+    x: Value,
+    *,
+    multipliers: tuple[int, ...],
+    shifts: tuple[int, ...],
+    zero_points: tuple[int, int] = (0, 0),
+    double_round: bool = False,
+    to: Element,
+) -> TensorType:
+    """(x - zero_points[0]) * multiplier / 2**shift + zero_points[1], rounded with ties up, and saturated.
+
+    There is one multiplier and one shift, or one of each per index of the last axis. A multiplier has 31 bits, or 15
+    for an int48 input, and a shift is from 2 to 62. Only 8-bit ends have a zero point. One end may be uint8 if the
+    other has at most 16 bits. `double_round` first rounds at bit 31, and then the rest with ties away from zero.
+    """
+    if len(multipliers) != 1:
+        agreed((x.shape[-1], len(multipliers)))
+    return x.type.with_element(to)
+
+
+def _per_channel(numbers: tuple[int, ...]) -> Array:
+    return np.array(numbers[0] if len(numbers) == 1 else numbers, np.int64)
+
+
+def _roundings(shifts: Array, double_round: bool) -> tuple[Array, Array]:
+    """What is added before the shift: to a negative number, and to any other."""
+    half, first = 1 << (shifts - 1), np.where(double_round & (shifts > 31), 1 << 30, 0)
+    return half - first, half + first
+
+
+@rescale.evaluation
+def evaluate_rescale(
+    x: Array,
+    *,
+    multipliers: tuple[int, ...],
+    shifts: tuple[int, ...],
+    zero_points: tuple[int, int],
+    double_round: bool,
+    to: Element,
+) -> Any:
+    centred, shift = x.astype(np.int64) - zero_points[0], _per_channel(shifts)
+    scaled = (centred * _per_channel(multipliers) + np.where(centred < 0, *_roundings(shift, double_round))) >> shift
+    return np.clip(scaled + zero_points[1], *to.bounds)
+
+
+@rescale.decomposition
+def _rescale_in_int64(
+    x: Value,
+    *,
+    multipliers: tuple[int, ...],
+    shifts: tuple[int, ...],
+    zero_points: tuple[int, int],
+    double_round: bool,
+    to: Element,
+) -> Value:
+    wide, shift = e.cast(x, to=i64), _per_channel(shifts)
+    centred = e.sub(wide, zero_points[0]) if zero_points[0] else wide
+    below, above = _roundings(shift, double_round)
+    rounding = const(above) if (below == above).all() else e.select(e.less(centred, 0), const(below), const(above))
+    scaled = e.shift_right(e.add(e.mul(centred, const(_per_channel(multipliers))), rounding), const(shift))
+    moved = e.add(scaled, zero_points[1]) if zero_points[1] else scaled
+    return e.cast(e.clamp(moved, low=to.bounds[0], high=to.bounds[1]), to=to)
+
+
+@core_op
+def table(x: Value, entries: Value) -> TensorType:
+    """Look int8 values up in a constant of 256 int8 entries. The first entry is that of -128."""
+    if x.element is not i8 or entries.type != TensorType(i8, (256,)):
+        raise Invalid(f"{entries.type!r} is not a table for {x.type!r}")
+    return x.type
+
+
+@table.evaluation
+def _table(x: Array, entries: Array) -> Any:
+    return entries[x.astype(np.int32) + 128]
+
+
+@table.decomposition
+def _table_by_gather(x: Value, entries: Value) -> Value:
+    return gather(entries, e.add(e.cast(x, to=i32), 128), axis=0)
+
+
+@core_op
+def leading_zeros(x: Value) -> TensorType:
+    """How many bits of an int32 stand before its first 1."""
+    return x.type
+
+
+@leading_zeros.evaluation
+def _leading_zeros(x: Array) -> Any:
+    return np.where(x < 0, 0, 32 - np.frexp(x.astype(np.float64))[1])
+
+
+@leading_zeros.decomposition
+def _leading_zeros_by_halving(x: Value) -> Value:
+    rest, count = x, scalar(32, like=x)
+    for bits in (16, 8, 4, 2, 1):
+        longer = e.greater_equal(rest, 1 << bits)
+        rest, count = e.select(longer, e.div(rest, 1 << bits), rest), e.select(longer, e.sub(count, bits), count)
+    return e.select(e.less(x, 0), scalar(0, like=x), e.sub(count, rest))
+
+
+@core_op
+def mul_shift(x: Value, y: Value, *, shift: int) -> TensorType:
+    """The full product of two int32 over 2**shift, rounded with ties up. It must fit, and `shift` is from 1 to 63."""
+    return TensorType(i32, e.broadcast_shape(x, y))
+
+
+@mul_shift.evaluation
+def _mul_shift(x: Array, y: Array, *, shift: int) -> Any:
+    return (x.astype(np.int64) * y + (1 << (shift - 1))) >> shift
+
+
+@mul_shift.decomposition
+def _mul_shift_in_int64(x: Value, y: Value, *, shift: int) -> Value:
+    product = e.mul(e.cast(x, to=i64), e.cast(y, to=i64))
+    return e.cast(e.shift_right(e.add(product, 1 << (shift - 1)), shift), to=i32)
+
+
+@core_op
+def rounding_shift(x: Value, amount: Value) -> TensorType:
+    """An int32 over 2**amount, rounded with ties up. Amounts are int32, from 0 to 31."""
+    return TensorType(i32, e.broadcast_shape(x, amount))
+
+
+@rounding_shift.evaluation
+def _rounding_shift(x: Array, amount: Array) -> Any:
+    return ((2 * x.astype(np.int64) >> amount) + 1) >> 1
+
+
+@rounding_shift.decomposition
+def _rounding_shift_in_int64(x: Value, amount: Value) -> Value:
+    doubled = e.shift_right(e.mul(e.cast(x, to=i64), 2), e.cast(amount, to=i64))
+    return e.cast(e.shift_right(e.add(doubled, 1), 1), to=i32)
