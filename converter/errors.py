@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class TensorferryError(Exception):
@@ -18,6 +18,13 @@ class TensorferryError(Exception):
 
     def __str__(self) -> str:
         return f"{self.reason}\n  {self.hint}" if self.hint else self.reason
+
+
+class Mismatch(TensorferryError):
+    """The two versions of a model disagree. `result` is what would have been returned, with the details."""
+
+    exit_code = 1
+    result: Any = None
 
 
 class BadInput(TensorferryError):

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tensorferry import importers
-from tensorferry.errors import Blocker
+from tensorferry.errors import BadInput, Blocker, no_such
 from tensorferry.ir import Module
 from tensorferry.passes.interface import choose_interface
 from tensorferry.rewrite.blockers import find_blockers
+from tensorferry.rewrite.passes import PASSES
 
 Target: TypeAlias = Literal["tosa", "onnx", "graphdef", "savedmodel"]
 TITLES: dict[Target, str] = {"tosa": "TOSA", "onnx": "ONNX", "graphdef": "a GraphDef", "savedmodel": "a SavedModel"}
@@ -23,6 +24,12 @@ class TargetOptions(NamedTuple):
     channels_first: Sequence[str] = ()
     quantized: str = "simulated"  # TOSA is always exact
     device: str | None = None
+
+    def check(self, target: Target) -> None:
+        if self.quantized not in ("simulated", "exact"):
+            raise no_such("--quantized mode", self.quantized, ("simulated", "exact"))
+        if self.channels_first and target != "onnx":
+            raise BadInput("--channels-first is only for ONNX")
 
 
 @contextmanager
@@ -82,6 +89,9 @@ def to_target(module: Module, target: Target, options: TargetOptions) -> list[Bl
     """Rewrite the module in the target's own ops. It can be written if nothing blocks that."""
     from tensorferry.passes.dead_code import dead_code
 
+    for declared in list(PASSES.values()):
+        if not declared.run.__module__.startswith("tensorferry."):  # a plugin's, which sees the source's own ops
+            declared(module)
     if target in ("graphdef", "savedmodel") and is_tensorflow(module):
         from tensorferry.passes.graph.optimize import optimize_graph
 

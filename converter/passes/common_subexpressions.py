@@ -50,7 +50,9 @@ def merge_equal_ops(block: Block, can_merge: Callable[[Op], bool], *, constants:
         if earlier is not op and not op.awaited_by:
             for old, new in zip(op.results, earlier.results):
                 old.replace_with(new)
-            erase_unused([op], lambda unused: unused is op or unused.name in CONSTANT_OPS)
+            producers = [operand.op for operand in op.operands if operand.op]
+            op.erase()
+            erase_unused(producers, lambda unused: unused.name in CONSTANT_OPS)
 
 
 def _operand_key(value: Value) -> Hashable:

@@ -17,16 +17,21 @@ PASSES: dict[str, Pass[...]] = {}
 class Pass(Generic[P]):
     """A function that changes a module in place. Its docstring is the help, and its keyword parameters are options."""
 
-    __slots__ = ("name", "run", "before", "after", "by_default")
+    __slots__ = ("name", "run", "example", "by_default", "needed")
 
     def __init__(
-        self, name: str, run: Callable[Concatenate[Module, P], None], before: str, after: str, by_default: bool
+        self,
+        name: str,
+        run: Callable[Concatenate[Module, P], None],
+        example: tuple[str, str],
+        by_default: bool,
+        needed: bool,
     ) -> None:
         self.name = name
         self.run = run
-        self.before = before
-        self.after = after
+        self.example = example
         self.by_default = by_default
+        self.needed = needed
 
     @property
     def options(self) -> dict[str, Any]:
@@ -40,12 +45,15 @@ class Pass(Generic[P]):
 
 
 def graph_pass(
-    *, before: str, after: str, name: str = "", by_default: bool = True
+    *, before: str, after: str, name: str = "", by_default: bool = True, needed: bool = False
 ) -> Callable[[Callable[Concatenate[Module, P], None]], Pass[P]]:
-    """Declare a pass, with an example in IR text. Its name is the function's, with dashes."""
+    """Declare a pass, with an example in IR text. Its name is the function's, with dashes.
+
+    One that is not on `by_default` waits for --enable. One that is `needed` cannot be turned off.
+    """
 
     def declare(run: Callable[Concatenate[Module, P], None]) -> Pass[P]:
-        declared = Pass(name or run.__name__.replace("_", "-"), run, before, after, by_default)
+        declared = Pass(name or run.__name__.replace("_", "-"), run, (before, after), by_default, needed)
         PASSES[declared.name] = declared
         return declared
 

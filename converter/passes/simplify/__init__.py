@@ -27,7 +27,7 @@ from tensorferry.rewrite.patterns import patterns_for
         }""",
 )
 def simplify(module: Module) -> None:
-    """Run the patterns on core ops: fold batch norms, biases and pads into layers, and recognise spelled-out functions."""
+    """Fold batch norms, biases and pads into layers, and recognise functions that are written out in core ops."""
     import_all(__name__)
     dead_code(module)  # first, since most patterns ask whether a value has other users
     common_subexpressions(module)

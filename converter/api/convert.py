@@ -1,0 +1,175 @@
+"""`convert`: write a model in another format, and check it by running both versions."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tensorferry import exporters, pipeline
+from tensorferry.api.plugins import load_plugins
+from tensorferry.api.summary import Port, count_ops, interface_lines, model_name, port
+from tensorferry.errors import BadInput, Mismatch, no_such
+from tensorferry.files import check_destination, staged
+from tensorferry.ir import Value
+from tensorferry.ir.types import unknown
+from tensorferry.pipeline import TITLES, Target
+from tensorferry.rewrite.blockers import refuse
+from tensorferry.rewrite.selection import selected
+from tensorferry.text import counted, most_common
+
+if TYPE_CHECKING:
+    from tensorferry.check import CheckResult
+
+PathLike = str | os.PathLike[str]
+TARGETS: dict[str, Target] = {".mlir": "tosa", ".onnx": "onnx", ".pb": "graphdef", ".pbtxt": "graphdef"}
+
+
+class Conversion(NamedTuple):
+    """What `convert` did. `check` is None if that was turned off, and `data` is the model if no output was named."""
+
+    source: str
+    format: str
+    target: str
+    output: str | None
+    inputs: list[Port]
+    outputs: list[Port]
+    source_ops: dict[str, int]
+    target_ops: dict[str, int]
+    notes: list[str]
+    check: CheckResult | None
+    seconds: float
+    data: bytes | None = None
+
+    def lines(self) -> list[str]:
+        before, after = sum(self.source_ops.values()), sum(self.target_ops.values())
+        failed = self.check is not None and self.check.status == "failed"
+        return [
+            f"{self.source} ({self.format}) -> {self.output or 'memory'} ({self.target})",
+            *interface_lines(self.inputs, self.outputs),
+            f"ops     {before:,} -> {counted(after, 'op')}: {most_common(self.target_ops, 5)}".removesuffix(": "),
+            *(f"note    {note}" for note in self.notes),
+            *(self.check.lines() if self.check else ["check   turned off"]),
+            f"{'nothing written' if failed else 'written'} after {self.seconds:.2f} s",
+        ]
+
+
+def convert(
+    model: Any,
+    output: PathLike | None = None,
+    *,
+    to: Target | None = None,
+    inputs: Mapping[str, Sequence[int | None] | None] | None = None,
+    outputs: Sequence[str] = (),
+    fix: Mapping[str, Any] | None = None,
+    signature: str | None = None,
+    tags: Sequence[str] | None = None,
+    disable: Sequence[str] = (),
+    enable: Sequence[str] = (),
+    plugins: Sequence[PathLike] = (),
+    device: str | None = None,
+    opset: int = 21,
+    channels_first: Sequence[str] = (),
+    quantized: str = "simulated",
+    verify: bool = True,
+    data: Any = None,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
+    runtime: str | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    seed: int = 0,
+    trust: bool = False,
+    report: PathLike | None = None,
+) -> Conversion:
+    """Convert `model`, which is a path, the bytes of a file or a GraphDef. The parameters are the command's options.
+
+    Raises `BadInput`, `CannotConvert` or `Mismatch`, and then leaves `output` as it was. If the check could not run, the
+    model is written and `check.status` of the result is "not run".
+    """
+    start = time.perf_counter()
+    path = None if output is None else Path(output)
+    target = _target(path, to)
+    options = pipeline.TargetOptions(opset, channels_first, quantized, device)
+    options.check(target)
+    if path is not None:
+        check_destination(path, model, folder=target == "savedmodel")
+    load_plugins(plugins)
+    if disable or enable:
+        from tensorferry.api.catalog import check_names
+
+        check_names(disable, enable)
+
+    with pipeline.without_collection(), selected(disable=disable, enable=enable):
+        if verify:
+            from tensorferry import check
+
+            given = dict(
+                data=data, ranges=ranges, runtime=runtime, rtol=rtol, atol=atol, seed=seed, trust=trust, report=report
+            )
+            check_options = check.CheckOptions(**{name: value for name, value in given.items() if value is not None})
+        source = pipeline.read(model, inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
+        if verify:
+            check.warm_up(source.attrs[pipeline.FORMAT], target, check_options)
+        source_ports, source_ops = (source.main.inputs, source.main.outputs), count_ops(source)
+        module = source.clone() if verify else source
+        refuse(
+            f"{model_name(model)} cannot be written as {TITLES[target]}", pipeline.to_target(module, target, options)
+        )
+
+        with _staging(path, target) as written:
+            exporters.write(module, target, written)
+            source.carried |= module.carried
+            result = Conversion(
+                model_name(model),
+                source.attrs[pipeline.FORMAT],
+                target,
+                None if path is None else str(path),
+                *map(_ports, source_ports, (module.main.inputs, module.main.outputs)),
+                source_ops,
+                count_ops(module),
+                module.notes,
+                check.check_conversion(model, source, written, target, check_options) if verify else None,
+                time.perf_counter() - start,
+                written.read_bytes() if path is None else None,
+            )
+            if result.check and result.check.status == "failed":
+                error = Mismatch(f"the converted model disagrees with {result.source}", result.check.reason)
+                error.result = result._replace(data=None)
+                raise error
+    return result
+
+
+def _target(output: Path | None, to: Target | None) -> Target:
+    if to is not None and to not in TITLES:
+        raise no_such("target", to, TITLES)
+    target = to or (output and TARGETS.get(output.suffix.lower()))
+    if target is None:
+        raise BadInput("the output's name does not tell the target", f"end it in {', '.join(TARGETS)}, or add --to")
+    if target == "savedmodel" and output is None:
+        raise BadInput("a SavedModel is a folder, so it needs an output path")
+    return target
+
+
+@contextmanager
+def _staging(output: Path | None, target: Target) -> Iterator[Path]:
+    if output is not None:
+        with staged(output) as path:
+            yield path
+        return
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory() as folder:
+        yield Path(folder, "model" + next(suffix for suffix, each in TARGETS.items() if each == target))
+        if len(os.listdir(folder)) > 1:
+            raise BadInput("this model's weights need a file of their own, so it needs an output path")
+
+
+def _ports(source: list[tuple[str, Value]], converted: list[tuple[str, Value]]) -> list[Port]:
+    """The source's names and element types, which a target may only stand in for, with the converted shapes."""
+    return [
+        port(name, new.type if old.element is unknown else new.type.with_element(old.element))
+        for (name, old), (_, new) in zip(source, converted)
+    ]

@@ -1,0 +1,45 @@
+"""What results say about a module."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from tensorferry.ir import Module, TensorType
+from tensorferry.ir.graph import CONSTANT_OPS
+
+_NOT_COUNTED = ("return", "yield", "no_value")
+
+
+class Port(NamedTuple):
+    """An input or an output. An open size is None, and so is a shape of unknown rank."""
+
+    name: str
+    element: str
+    shape: tuple[int | None, ...] | None
+
+    def __str__(self) -> str:
+        sizes = "..." if self.shape is None else ",".join("?" if size is None else str(size) for size in self.shape)
+        return f"{self.name}  {self.element}[{sizes}]"
+
+
+def port(name: str, type: TensorType) -> Port:
+    shape = type.shape and tuple(size if isinstance(size, int) else None for size in type.shape)
+    return Port(name, type.element.label, shape)
+
+
+def interface_lines(inputs: Iterable[Port], outputs: Iterable[Port]) -> list[str]:
+    return [f"input   {each}" for each in inputs] + [f"output  {each}" for each in outputs]
+
+
+def count_ops(module: Module) -> dict[str, int]:
+    """How often each op occurs, constants aside, most frequent first."""
+    counts = Counter(op.name for op in module.walk()).most_common()
+    kinds = ((name.partition(".")[2], count) for name, count in counts if name not in CONSTANT_OPS)
+    return {kind: count for kind, count in kinds if kind not in _NOT_COUNTED}
+
+
+def model_name(model: Any) -> str:
+    return os.fspath(model) if isinstance(model, str | os.PathLike) else "the model"

@@ -1,0 +1,77 @@
+"""The command line: thin shells over the functions of `tensorferry`. No module here imports NumPy until it runs."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import Any, NoReturn
+
+import click
+
+from tensorferry import __version__
+from tensorferry.errors import TensorferryError
+from tensorferry.text import printable
+
+COMMANDS = ("convert", "verify", "inspect", "run", "opt", "passes", "batch")
+
+
+class _Commands(click.Group):
+    """Loads only the command that is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except TensorferryError as error:
+            _fail(str(error), error.exit_code)
+        except KeyboardInterrupt:
+            _fail("interrupted", 130)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("TENSORFERRY_DEBUG"):
+                raise
+            _fail(unexpected(error), 2)
+
+
+def unexpected(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "the model is too large for the memory that is free"
+    if isinstance(error, OSError):
+        return str(error)
+    return (
+        f"the model is damaged in a way that is not recognised, or this is a bug ({type(error).__name__}: {error})\n"
+        "  set TENSORFERRY_DEBUG=1 to see where it happened"
+    )
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    click.echo("\n".join(map(printable, f"error: {message}".split("\n"))), err=True)
+    sys.exit(code)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="tensorferry")
+def tensorferry() -> None:
+    """Convert TensorFlow models to TOSA, ONNX or GraphDef, and check the result by running both versions.
+
+    Exit codes: 0 done, 1 the two versions disagree, 2 bad usage or a damaged file, 3 the target cannot express the
+    model, 4 converted but the check could not run.
+    """
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that half-written files are cleared away
+    gc.disable()  # importing makes many objects and no garbage; a command that runs for long turns it on again
+    try:
+        tensorferry()
+    finally:
+        gc.freeze()  # or Python would take the IR apart object by object on its way out

@@ -1,0 +1,71 @@
+"""Writing an output whole or not at all."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tensorferry.errors import BadInput
+
+_PARTS_OF_A_SAVED_MODEL = {"saved_model.pb", "saved_model.pbtxt", "fingerprint.pb", "variables", "assets"}
+
+
+def check_destination(output: Path, *sources: object, folder: bool = False) -> None:
+    """Refuse, before any work, an output that cannot be written or whose writing would destroy something."""
+    real = output.resolve()
+    for source in sources:
+        if isinstance(source, str | os.PathLike) and os.path.exists(source) and real.exists():
+            given = Path(source).resolve()
+            home = given.parent if given.name in _PARTS_OF_A_SAVED_MODEL else given
+            inside = home in real.parents and not _PARTS_OF_A_SAVED_MODEL.isdisjoint(real.relative_to(home).parts)
+            if real.samefile(given) or real in given.parents or inside:
+                raise BadInput(f"writing {str(output)!r} would overwrite the input", "choose another path with -o")
+    if not real.parent.is_dir():
+        raise BadInput(f"the folder of {str(output)!r} does not exist")
+    if not os.access(real.parent, os.W_OK | os.X_OK) or (real.exists() and not os.access(real, os.W_OK)):
+        raise BadInput(f"there is no permission to write {str(output)!r}")
+    if real.exists() and not (real.is_dir() if folder else real.is_file()):
+        raise BadInput(f"{str(output)!r} exists and is not a {'folder' if folder else 'regular file'}")
+    if folder and real.exists() and not _PARTS_OF_A_SAVED_MODEL.issuperset(os.listdir(real)):
+        raise BadInput(f"{str(output)!r} holds files that would be lost", "choose a new or empty folder with -o")
+
+
+@contextmanager
+def staged(output: Path) -> Iterator[Path]:
+    """A path to write in place of `output`. It, and what is written beside it, moves there if no error comes first."""
+    output = output.resolve()
+    stage = output.with_name(f".tensorferry-{os.urandom(6).hex()}")
+    try:
+        stage.mkdir(0o700)
+        yield stage / output.name
+        for name in sorted(os.listdir(stage), key=output.name.__eq__):  # the file that refers to the others goes last
+            _move(stage / name, output.with_name(name))
+    except OSError as error:
+        raise BadInput(f"cannot write {output.name!r}: {error.strerror or error}") from error
+    finally:
+        _remove(stage)
+
+
+def _move(new: Path, old: Path) -> None:
+    if old.exists():
+        new.chmod(old.stat().st_mode & 0o777)  # what was private stays private
+    if not (new.is_dir() and old.is_dir()):
+        new.replace(old)
+        return
+    aside = old.rename(new.with_name(f"{new.name}.old"))
+    try:
+        new.rename(old)
+    except BaseException:
+        aside.rename(old)
+        raise
+
+
+def _remove(folder: Path) -> None:
+    try:
+        folder.rmdir()
+    except OSError:
+        import shutil  # slow to import, and needed only after a failure
+
+        shutil.rmtree(folder, ignore_errors=True)
