@@ -101,9 +101,16 @@ class Pattern:
 PATTERNS: dict[str, Pattern] = {}
 
 
-def patterns_for(dialect: str) -> list[Pattern]:
-    """The declared patterns whose roots are ops of this dialect, those of plugins among them."""
-    return [each for each in PATTERNS.values() if each.roots[0].kinds[0].startswith(f"{dialect}.")]
+def patterns_in(package: str, *, plugins: str = "") -> list[Pattern]:
+    """The patterns that a module or a package declares, and those of plugins on the ops of the dialect `plugins`."""
+
+    def belongs(each: Pattern) -> bool:
+        home = each.rewrite.__module__
+        if home.startswith("tensorferry."):
+            return f"{home}.".startswith(f"{package}.")
+        return each.roots[0].kinds[0].startswith(f"{plugins}.")
+
+    return list(filter(belongs, PATTERNS.values()))
 
 
 def call_with(function: Callable[..., Any], root: Op, captured: Captured) -> Any:

@@ -7,7 +7,7 @@ from tensorferry.passes.common_subexpressions import common_subexpressions
 from tensorferry.passes.dead_code import dead_code, is_pure
 from tensorferry.rewrite.driver import apply_patterns
 from tensorferry.rewrite.passes import graph_pass, import_all
-from tensorferry.rewrite.patterns import patterns_for
+from tensorferry.rewrite.patterns import patterns_in
 
 
 @graph_pass(
@@ -27,8 +27,8 @@ from tensorferry.rewrite.patterns import patterns_for
         }""",
 )
 def simplify(module: Module) -> None:
-    """Fold batch norms, biases and pads into layers, and recognise functions that are written out in core ops."""
+    """Fold batch norms, biases and pads into convolutions and dense layers, and drop core ops that change nothing."""
     import_all(__name__)
     dead_code(module)  # first, since most patterns ask whether a value has other users
     common_subexpressions(module)
-    apply_patterns(module, patterns_for("core"), is_pure)
+    apply_patterns(module, patterns_in(__name__, plugins="core"), is_pure)

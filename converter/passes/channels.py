@@ -1,0 +1,24 @@
+"""When a constant can be folded into a layer: the test that the core patterns and the graph patterns share."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tensorferry.ir import Array, Value
+from tensorferry.ir.types import f32, f64
+
+
+def per_channel(value: Value, channels: int, rank: int) -> Array | None:
+    """A float constant as one number for each channel, if it varies along no other axis of a channels-last tensor.
+
+    Narrow floats are left alone, since they would round visibly, and so are numbers that could take a weight out of range.
+    """
+    array = value.constant
+    if array is None or value.element not in (f32, f64) or array.ndim > rank:
+        return None
+    if array.size != 1 and not array.size == array.shape[-1] == channels:
+        return None
+    sizes = np.abs(array)
+    if not ((sizes < 1e15) & ((sizes > 1e-30) | (sizes == 0))).all():
+        return None
+    return np.broadcast_to(array.reshape(-1), (channels,))
