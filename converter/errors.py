@@ -86,3 +86,15 @@ def no_such(kind: str, name: str, choices: Iterable[str]) -> BadInput:
     else:
         hint = f"there are: {', '.join(map(repr, known[:12]))}{', ...' if len(known) > 12 else ''}" if known else ""
     return BadInput(f"there is no {kind} named {name!r}", hint)
+
+
+def unexpected(error: Exception) -> str:
+    """What to say of an exception that is none of ours."""
+    if isinstance(error, MemoryError):
+        return "the model is too large for the memory that is free"
+    if isinstance(error, OSError):
+        return str(error)
+    return (
+        f"the model is damaged in a way that is not recognised, or this is a bug ({type(error).__name__}: {error})\n"
+        "  set TENSORFERRY_DEBUG=1 to see where it happened"
+    )

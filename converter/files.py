@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from tensorferry.errors import BadInput
 
+_STAGE = ".tensorferry-"
 _PARTS_OF_A_SAVED_MODEL = {"saved_model.pb", "saved_model.pbtxt", "fingerprint.pb", "variables", "assets"}
 
 
@@ -36,7 +37,7 @@ def check_destination(output: Path, *sources: object, folder: bool = False) -> N
 def staged(output: Path) -> Iterator[Path]:
     """A path to write in place of `output`. It, and what is written beside it, moves there if no error comes first."""
     output = output.resolve()
-    stage = output.with_name(f".tensorferry-{os.urandom(6).hex()}")
+    stage = output.with_name(f"{_STAGE}{os.urandom(6).hex()}")
     try:
         stage.mkdir(0o700)
         yield stage / output.name
@@ -46,6 +47,13 @@ def staged(output: Path) -> Iterator[Path]:
         raise BadInput(f"cannot write {output.name!r}: {error.strerror or error}") from error
     finally:
         _remove(stage)
+
+
+def remove_stages(folders: Iterable[Path]) -> None:
+    """Clear away what writers that were killed have left in these folders."""
+    for folder in folders:
+        for stage in folder.glob(_STAGE + "?" * 12):
+            _remove(stage)
 
 
 def _move(new: Path, old: Path) -> None:

@@ -86,8 +86,8 @@ def convert(
 ) -> Conversion:
     """Convert `model`, which is a path, the bytes of a file or a GraphDef. The parameters are the command's options.
 
-    Raises `BadInput`, `CannotConvert` or `Mismatch`, and then leaves `output` as it was. If the check could not run, the
-    model is written and `check.status` of the result is "not run".
+    Raises `BadInput`, `CannotConvert` or `Mismatch`, and then leaves `output` as it was. If the check could not run,
+    the model is written and `check.status` of the result is "not run".
     """
     start = time.perf_counter()
     path = None if output is None else Path(output)
@@ -106,10 +106,7 @@ def convert(
         if verify:
             from tensorferry import check
 
-            given = dict(
-                data=data, ranges=ranges, runtime=runtime, rtol=rtol, atol=atol, seed=seed, trust=trust, report=report
-            )
-            check_options = check.CheckOptions(**{name: value for name, value in given.items() if value is not None})
+            check_options = check.CheckOptions(data, ranges or {}, runtime, rtol, atol, seed, trust, report)
         source = pipeline.read(model, inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
         if verify:
             check.warm_up(source.attrs[pipeline.FORMAT], target, check_options)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import click
 
 from tensorferry import __version__
-from tensorferry.errors import TensorferryError
+from tensorferry.errors import TensorferryError, unexpected
 from tensorferry.text import printable
 
 COMMANDS = ("convert", "verify", "inspect", "run", "opt", "passes", "batch")
@@ -40,17 +40,6 @@ class _Commands(click.Group):
             if os.environ.get("TENSORFERRY_DEBUG"):
                 raise
             _fail(unexpected(error), 2)
-
-
-def unexpected(error: Exception) -> str:
-    if isinstance(error, MemoryError):
-        return "the model is too large for the memory that is free"
-    if isinstance(error, OSError):
-        return str(error)
-    return (
-        f"the model is damaged in a way that is not recognised, or this is a bug ({type(error).__name__}: {error})\n"
-        "  set TENSORFERRY_DEBUG=1 to see where it happened"
-    )
 
 
 def _fail(message: str, code: int) -> NoReturn:

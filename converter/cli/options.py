@@ -37,7 +37,7 @@ interface_options = _group(
         multiple=True,
         metavar="NAME[=SHAPE]",
         callback=_parsed(flags.input_shapes),
-        help="An input, such as x=[1,224,224,3]; ? keeps a size open. An inner tensor cuts the graph there. Repeatable.",
+        help="An input, such as x=[1,?,?,3]; ? keeps a size open. An inner tensor cuts the graph there. Repeatable.",
     ),
     click.option("--output", "outputs", multiple=True, metavar="NAME", help="An output. Repeatable."),
     click.option(

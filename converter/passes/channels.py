@@ -11,7 +11,7 @@ from tensorferry.ir.types import f32, f64
 def per_channel(value: Value, channels: int, rank: int) -> Array | None:
     """A float constant as one number for each channel, if it varies along no other axis of a channels-last tensor.
 
-    Narrow floats are left alone, since they would round visibly, and so are numbers that could take a weight out of range.
+    Narrow floats would round visibly, so they are left alone, as are numbers that could take a weight out of range.
     """
     array = value.constant
     if array is None or value.element not in (f32, f64) or array.ndim > rank:

@@ -1,4 +1,4 @@
-"""Conditions for the `where` of a `Match`, a `Capture` or a rule. One on a value also takes an op, for its first result."""
+"""Conditions for the `where` of a `Match`, a `Capture` or a rule. Given an op, one on values tests its result."""
 
 from __future__ import annotations
 

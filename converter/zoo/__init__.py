@@ -1,0 +1,1 @@
+"""Converting a whole zoo: finding its models, running them in warm workers, and reporting."""

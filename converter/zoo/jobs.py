@@ -1,0 +1,97 @@
+"""One model to one target: what a worker is asked, and what it answers."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tensorferry
+from tensorferry.errors import Blocker, CannotConvert, TensorferryError, unexpected
+from tensorferry.zoo.discovery import files_of
+
+# Each status, and the exit code that `convert` has for it.
+EXIT_CODES = {"converted": 0, "differs": 1, "invalid": 2, "crashed": 2, "timed out": 2, "refused": 3, "unchecked": 4}
+_BY_CODE = {1: "differs", 2: "invalid", 3: "refused", 4: "unchecked"}
+_REPEATABLE = ("converted", "differs", "invalid", "refused")  # the same job would end the same way
+
+
+class Outcome(NamedTuple):
+    """`output` is relative to the results' folder. `stamp` stands for all that the outcome depends on."""
+
+    model: str
+    target: str
+    status: str
+    message: str = ""
+    output: str | None = None
+    checked: bool = False
+    seconds: float = 0
+    ops: int | None = None
+    blockers: tuple[Blocker, ...] = ()
+    notes: tuple[str, ...] = ()
+    reused: bool = False
+    stamp: str = ""
+
+
+class Job(NamedTuple):
+    model: str
+    source: Path
+    target: str
+    folder: Path
+    output: str
+    options: dict[str, Any]
+    earlier: Outcome | None
+
+    def ended(self, status: str, message: str = "", **details: Any) -> Outcome:
+        return Outcome(self.model, self.target, status, message, **details)
+
+
+def _digest(*paths: Path) -> str:
+    digest = hashlib.sha256()
+    for root in paths:
+        for path in files_of(root):
+            with path.open("rb") as file:
+                digest.update(
+                    ascii(path.relative_to(root.parent)).encode() + hashlib.file_digest(file, "sha256").digest()
+                )
+    return digest.hexdigest()
+
+
+def _stamp(job: Job, contents: str) -> str:
+    """Our version, the options, what was read, and the output as it is on disk: a changed or lost one is made again."""
+    output = job.folder / job.output
+    written = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files_of(output)]
+    written += [path.stat().st_size for path in files_of(output.with_name(f"{output.name}.data"))]
+    facts = (tensorferry.__version__, job.target, sorted(job.options.items()), contents, written)
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+
+def run_job(job: Job) -> Outcome:
+    start = time.perf_counter()
+    try:
+        also_read = [job.options.get("data"), *job.options.get("plugins", ())]
+        contents = _digest(job.source, *map(Path, filter(None, also_read)))
+        if job.earlier and job.earlier.status in _REPEATABLE and job.earlier.stamp == _stamp(job, contents):
+            return job.earlier._replace(reused=True)
+        outcome = _convert(job)._replace(stamp=_stamp(job, contents))
+    except Exception as error:  # it costs this model, and the run goes on
+        outcome = job.ended("crashed", unexpected(error))
+    return outcome._replace(seconds=round(time.perf_counter() - start, 3))
+
+
+def _convert(job: Job) -> Outcome:
+    output, target = job.folder / job.output, job.target
+    output.parent.mkdir(parents=True, exist_ok=True)
+    options = job.options if target == "onnx" else job.options | {"channels_first": ()}
+    try:
+        result = tensorferry.convert(job.source, output, **options | {"to": target})
+    except TensorferryError as error:
+        if isinstance(error.__cause__, OSError):  # such as a full disk, which is worth another try
+            raise error.__cause__ from None
+        blockers = error.blockers if isinstance(error, CannotConvert) else ()
+        return job.ended(_BY_CODE[error.exit_code], str(error).replace(str(job.source), job.model), blockers=blockers)
+    details = {"output": job.output, "ops": sum(result.target_ops.values()), "notes": tuple(result.notes)}
+    if result.check and result.check.status == "not run":
+        return job.ended("unchecked", result.check.reason, **details)
+    return job.ended("converted", checked=result.check is not None, **details)
