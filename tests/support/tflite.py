@@ -34,7 +34,7 @@ class LiteOperand(Operand):
     """An operand with what only a .tflite can say of it. `details` survives `const`, `operand` and `case`."""
 
     def _replace(self, **changes):
-        return _detailed(super()._replace(**changes), **self.details)
+        return _detailed(Operand(*self)._replace(**changes), **self.details)
 
 
 def _detailed(value, **details):
