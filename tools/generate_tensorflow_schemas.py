@@ -9,10 +9,9 @@ from google.protobuf import descriptor_pb2
 from tensorflow.core.framework import op_def_pb2, variable_pb2
 from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2, trackable_object_graph_pb2
 from tensorflow.python.client import pywrap_tf_session
-from tensorflow.python.training import checkpoint_state_pb2
 
 SCHEMAS = Path(__file__).parent.parent / "converter" / "schemas"
-ROOTS = (saved_model_pb2, tensor_bundle_pb2, trackable_object_graph_pb2, variable_pb2, checkpoint_state_pb2)
+ROOTS = (saved_model_pb2, tensor_bundle_pb2, trackable_object_graph_pb2, variable_pb2)
 
 
 def descriptor_set():

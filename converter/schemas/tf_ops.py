@@ -18,6 +18,7 @@ _HINTS = frozenset({
     "parallel_iterations", "use_cudnn_on_gpu", "use_locking",
 })  # fmt: skip
 MAX_RESULTS = 1 << 16  # of one node
+VARIABLE_OPS = ("tf.VarHandleOp", "tf.VariableV2", "tf.Variable")
 
 
 class Arg(NamedTuple):
@@ -30,17 +31,24 @@ class Arg(NamedTuple):
     type_list_attr: str
     is_ref: bool
 
-    def elements(self, attrs: Mapping[str, Any]) -> list[Element]:
-        """The element type of each of its tensors, on a node with these attributes (defaults included)."""
+    def width(self, attrs: Mapping[str, Any]) -> int:
+        """How many tensors it stands for, on a node with these attributes (defaults included)."""
         if self.type_list_attr:
             listed = attrs.get(self.type_list_attr)
-            found = list(listed) if type(listed) is tuple else [unknown]
-        else:
-            count = attrs.get(self.number_attr) if self.number_attr else 1
-            if type(count) is int and not 0 <= count <= MAX_RESULTS:
-                raise Invalid(f"{self.number_attr}={count} is not between 0 and the limit of {MAX_RESULTS:,}")
-            found = [attrs.get(self.type_attr, self.element)] * (count if type(count) is int else 1)
-        return [element if isinstance(element, Element) else unknown for element in found]
+            return len(listed) if type(listed) is tuple else 1
+        count = attrs.get(self.number_attr)
+        if type(count) is not int:
+            return 1
+        if not 0 <= count <= MAX_RESULTS:
+            raise Invalid(f"{self.number_attr}={count} is not between 0 and the limit of {MAX_RESULTS:,}")
+        return count
+
+    def elements(self, attrs: Mapping[str, Any]) -> list[Element]:
+        """The element type of each of those tensors."""
+        found = attrs.get(self.type_list_attr)
+        if type(found) is not tuple:
+            found = [attrs.get(self.type_attr, self.element)] * self.width(attrs)
+        return [element if type(element) is Element else unknown for element in found]
 
 
 class OpSchema(NamedTuple):

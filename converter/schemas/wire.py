@@ -6,6 +6,7 @@ mapped file, and leaves alone the parts that nobody asks for.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 Bytes: TypeAlias = bytes | memoryview
@@ -29,9 +30,8 @@ def varint(data: Bytes, at: int) -> tuple[int, int]:
     raise CutShort if at + 10 > len(data) else Malformed
 
 
-def fields(data: Bytes) -> list[tuple[int, Any, int]]:
+def fields(data: Bytes) -> Iterator[tuple[int, Bytes, int]]:
     """Each field's number, its payload as a slice of `data`, and where it ends."""
-    found = []
     at, size = 0, len(data)
     while at < size:
         tag = data[at]
@@ -46,9 +46,13 @@ def fields(data: Bytes) -> list[tuple[int, Any, int]]:
             end = varint(data, at)[1] if kind == 0 else at + (8 if kind == 1 else 4)
         if end > size:
             raise CutShort
-        found.append((tag >> 3, data[at:end], end))
+        yield tag >> 3, data[at:end], end
         at = end
-    return found
+
+
+def first(data: Bytes, number: int) -> Bytes:
+    """The payload of the first such field, or no bytes. What follows it is not read."""
+    return next((payload for found, payload, _ in fields(data) if found == number), b"")
 
 
 def split(data: Bytes, *numbers: int) -> tuple[Any, ...]:

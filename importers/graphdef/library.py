@@ -1,0 +1,105 @@
+"""A graph's function library. A function is decoded only if something calls it: Keras saves hundreds that nothing does."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorferry.errors import BadInput
+from tensorferry.importers.graphdef.bodies import Body, FunctionBody, tensor_type
+from tensorferry.importers.graphdef.nodes import NodeReader
+from tensorferry.ir import NAME, Block, Function, Op, Source
+from tensorferry.ir.calls import functions_in
+from tensorferry.limits import MAX_OPS
+from tensorferry.schemas.tf_ops import OpSchema, read_schema
+from tensorferry.schemas.tf_protos import parse
+from tensorferry.schemas.tf_values import function_name, read_attribute
+from tensorferry.schemas.wire import Bytes, first, split
+
+_FUNCTION = 1  # of FunctionDefLibrary
+_SIGNATURE, _NODE = 1, 3  # of FunctionDef
+_NAME = 1  # of OpDef
+
+
+class Library:
+    """`headers` has each decoded FunctionDef without its nodes, and `node_fields` what `Node.rest` holds."""
+
+    def __init__(self, data: Bytes, producer: int) -> None:
+        definitions, self.gradients = split(data, _FUNCTION)
+        self.definitions: dict[str, Bytes] = {
+            function_name(str(first(first(definition, _SIGNATURE), _NAME), "utf-8")): definition
+            for definition in definitions
+        }
+        self.producer = producer
+        self.reader = NodeReader()
+        self.headers: dict[str, Any] = {}
+        self.node_fields: dict[tuple[str, str, str], bytes] = {}
+        self._functions: dict[str, Function] = {}
+        self._signatures: dict[str, OpSchema] = {}
+        self._node_count = 0
+
+    def signature(self, kind: str) -> OpSchema | None:
+        name = function_name(kind)
+        if name in self.definitions and name not in self._signatures:
+            self._signatures[name] = read_schema(parse("OpDef", first(self.definitions[name], _SIGNATURE)))
+        return self._signatures.get(name)
+
+    def body(self, name: str, definitions: list[Bytes], body_class: type[Body]) -> Any:
+        self._node_count += len(definitions)
+        if self._node_count > MAX_OPS:
+            raise BadInput(f"the model is past the limit of {MAX_OPS:,} ops")
+        nodes = list(map(self.reader.node, definitions))
+        self.node_fields.update({(name, node.name, node.kind): node.rest for node in nodes if node.rest})
+        return body_class(nodes, self.signature, self.producer)
+
+    def function(self, name: str) -> Function:
+        if name not in self._functions:
+            try:
+                self._functions[name] = self._read(name)
+            except BadInput as error:
+                raise BadInput(f"in function {name!r}, {error.reason}", error.hint) from None
+        return self._functions[name]
+
+    def called_from(self, block: Block) -> list[Function]:
+        """Every function that the block can reach."""
+        names = _callees(block)
+        for name in (found := list(names)):
+            if name in self.definitions:
+                found += [callee for callee in _callees(self.function(name).body) if callee not in names]
+                names.update(dict.fromkeys(found[len(names) :]))
+        return [self.function(name) for name in found if name in self.definitions]
+
+    def _read(self, name: str) -> Function:
+        nodes, rest = split(self.definitions[name], _NODE)
+        header = self.headers[name] = parse("FunctionDef", rest)
+        signature = read_schema(header.signature)
+        argument_attrs = [
+            {NAME: arg.name, **(_attributes(header.arg_attr[at].attr) if at in header.arg_attr else {})}
+            for at, arg in enumerate(signature.inputs)
+        ]
+        block = Block(
+            tensor_type(
+                arg.element, shapes[0] if type(shapes := own.get("_output_shapes")) is tuple and shapes else None
+            )
+            for arg, own in zip(signature.inputs, argument_attrs)
+        )
+        body: FunctionBody = self.body(name, nodes, FunctionBody)
+        for arg, argument in zip(signature.inputs, block.arguments):
+            argument.source = Source(arg.name)
+            body.tensors[arg.name] = argument
+        body.fill(block)
+        results = [body.values(header.ret.get(arg.name, ""), arg.name) for arg in signature.outputs]
+        if any(len(values) != 1 for values in results):
+            raise BadInput("a result is a list of tensors, which only TensorFlow's own gradient functions have")
+        end = block.insert(Op("func.return", [value for (value,) in results]))
+        end.set_awaits(op for _, node in sorted(header.control_ret.items()) for op in body.awaited(node, name))
+        return Function(
+            name, block, _attributes(header.attr), argument_attrs, [{NAME: arg.name} for arg in signature.outputs]
+        )
+
+
+def _attributes(attrs: Any) -> dict[str, Any]:
+    return {name: read_attribute(attrs[name]) for name in sorted(attrs)}
+
+
+def _callees(block: Block) -> dict[str, None]:
+    return dict.fromkeys(name for op in block.ops() for name in functions_in(op.attrs.values()))

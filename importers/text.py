@@ -1,0 +1,25 @@
+"""Text protos. They are turned into the binary form, so that one reader serves both."""
+
+from __future__ import annotations
+
+from google.protobuf import text_format
+
+from tensorferry.importers.formats import text_of
+from tensorferry.schemas.tf_protos import message_class
+from tensorferry.schemas.wire import Bytes, CutShort, Malformed
+
+
+def binary_of(message: str, data: Bytes) -> memoryview:
+    text = text_of(data).rstrip()
+    try:
+        return memoryview(text_format.Parse(text, message_class(message)()).SerializeToString())
+    except text_format.ParseError as error:
+        line = error.GetLine()
+        if line is None or line > text.count("\n"):
+            raise CutShort from None
+        reason = str(error).partition(" : ")[2].rpartition("': ")[2]
+        raise Malformed(f"line {line}, column {error.GetColumn()}: {reason[:200]}") from None
+    except RecursionError:
+        raise Malformed("it is nested too deeply") from None
+    except (TypeError, ValueError, OverflowError) as error:
+        raise Malformed(str(error)[:200]) from None
