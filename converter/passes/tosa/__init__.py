@@ -1,0 +1,1 @@
+"""From core ops to TOSA 1.0."""
