@@ -68,7 +68,7 @@ def _in_folder(folder: str) -> str:
 
 
 def _latest_checkpoint(folder: str) -> str | None:
-    """The .meta file that a folder's `checkpoint` file names. Its path is that of another machine, so only the name counts."""
+    """The .meta file that a folder's `checkpoint` file names. The path in there may be another machine's."""
     if not os.path.isfile(state := os.path.join(folder, "checkpoint")):
         return None
     found = re.search(rb'model_checkpoint_path: *"(?:[^"]*[/\\])?([^"/\\\0]+)"', mapped(state)[:4096])

@@ -84,6 +84,6 @@ def _graph_message(head: bytes) -> str | None:
 
 
 def detect(path: str | os.PathLike[str]) -> str:
-    """The format of a file or a folder, with no regard to text or binary: "graphdef", "savedmodel", "onnx" and so on."""
+    """The format of a file or a folder, be it text or binary: "graphdef", "savedmodel", "onnx" and so on."""
     name = sniff(mapped(locate(os.fspath(path)))).removesuffix(" text")
     return "savedmodel" if name == "metagraph" else name

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from tensorferry.errors import BadInput
 from tensorferry.ir.graph import Block, Op
@@ -13,6 +13,17 @@ BACK_EDGES = ("tf.NextIteration", "tf.RefNextIteration")
 def predecessors(op: Op) -> list[Op]:
     """The ops that it reads or awaits."""
     return [*[operand.op for operand in op.operands if operand.op is not None], *op.awaits]
+
+
+def upstream(ops: Iterable[Op]) -> set[Op]:
+    """These ops, and all that must run before them."""
+    reached: set[Op] = set()
+    pending = list(ops)
+    while pending:
+        if (op := pending.pop()) not in reached:
+            reached.add(op)
+            pending += predecessors(op)
+    return reached
 
 
 def place_in_order(block: Block, ops: Collection[Op]) -> None:

@@ -62,7 +62,7 @@ def writes_variable(op: Op) -> bool:
 
 
 def written_values(module: Module) -> set[Value]:
-    """Every value that may stand for something that is written: each write is followed back to where its handle is from."""
+    """Every value that may stand for something that is written. Each write's handle is followed back to its source."""
     origins: dict[Value, list[Value]] = {}
     pending: list[Value] = []
 

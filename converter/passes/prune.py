@@ -5,16 +5,16 @@ from __future__ import annotations
 from tensorferry.errors import BadInput
 from tensorferry.ir import Block, Function, Module, Op
 from tensorferry.ir.calls import functions_in
-from tensorferry.ir.ordering import place_in_order, predecessors
+from tensorferry.ir.ordering import place_in_order, predecessors, upstream
 from tensorferry.limits import MAX_NESTING
 from tensorferry.passes.effects import READS, has_effect, writes_variable
 from tensorferry.rewrite.passes import graph_pass
-from tensorferry.schemas.tf_ops import VARIABLE_OPS
+from tensorferry.schemas.tf_ops import TABLE_IMPORTS, VARIABLE_OPS
 
 _STATIC_TABLES = ("tf.HashTable", "tf.HashTableV2")
 _TABLE_INITIALIZERS = (
     "tf.InitializeTable", "tf.InitializeTableV2", "tf.InitializeTableFromTextFile", "tf.InitializeTableFromTextFileV2",
-    "tf.LookupTableImport", "tf.LookupTableImportV2",
+    *TABLE_IMPORTS,
 )  # fmt: skip
 _GATES = ("Switch", "RefSwitch", "Enter", "RefEnter")  # what runs after one of these does not simply run once
 _PASS_THROUGH = ("tf.Print", "tf.CheckNumerics", "tf.CheckNumericsV2")
@@ -132,9 +132,9 @@ def _await_table_initializers(module: Module) -> None:
     tables = [op for op in body.ops() if op.name in _STATIC_TABLES]
     for table in tables:
         initializers = [user for user in table.result.users if _initializes_table(module, user)]
-        upstream = _upstream(initializers)
+        earlier = upstream(initializers)
         for user in table.result.users:
-            if user not in upstream:
+            if user not in earlier:
                 user.set_awaits((*user.awaits, *initializers[:1]))
     if tables:
         *ops, end = [op.detach() for op in body.ops()]
@@ -148,13 +148,3 @@ def _initializes_table(module: Module, op: Op) -> bool:
         names = (name for inner in function.body for name in functions_in(inner.attrs.values()))
         called += {module.functions[name] for name in names if name in module.functions}.difference(called)
     return op.name in _TABLE_INITIALIZERS or any(any(function.body.walk(*_TABLE_INITIALIZERS)) for function in called)
-
-
-def _upstream(ops: list[Op]) -> set[Op]:
-    reached: set[Op] = set()
-    pending = list(ops)
-    while pending:
-        if (op := pending.pop()) not in reached:
-            reached.add(op)
-            pending += predecessors(op)
-    return reached

@@ -1,8 +1,8 @@
 """GraphDef to IR, without loss.
 
-`@main` holds every node, Placeholders too, and has no arguments or results until `choose_interface` gives it some. A node
-whose op is a library function is a `tf.LegacyCall` with the attribute `f`. A function's control outputs are what its
-`func.return` awaits. What an exporter needs beside the ops is in `module.carried`:
+`@main` holds every node, Placeholders too, and has no arguments or results until `choose_interface` gives it some.
+A node whose op is a library function is a `tf.LegacyCall` with the attribute `f`. A function's control outputs are what
+its `func.return` awaits. What an exporter needs beside the ops is in `module.carried`:
 
     "graph"             the GraphDef without its nodes and its library: versions and debug info
     "gradients"         the serialized library without its functions

@@ -1,4 +1,4 @@
-"""A graph's function library. A function is decoded only if something calls it: Keras saves hundreds that nothing does."""
+"""A graph's function library. Only what is called is decoded: Keras saves hundreds of functions that are not."""
 
 from __future__ import annotations
 

@@ -1,0 +1,100 @@
+"""SavedModel to IR. A TF1 .meta file with its checkpoint is read in the same way.
+
+The module is that of the chosen tag set's GraphDef, with all its signatures' nodes but without the ops that save and
+restore. A node that a loader feeds with an asset's path is a constant. `module.carried` has, beside a GraphDef's:
+
+    "meta_graph"  a `MetaGraph`: tags, signatures, assets, init op, and the MetaGraphDef itself as `header`
+    "signature"   the chosen `Signature`, None if there is none, or the error that says how to choose
+    "folder"      where the model's file is, or None
+    "variables"   {node: a function that reads its value from the checkpoint}
+    "tables"      {node: two such functions, for the keys and the values of a mutable table}
+
+The checkpoint is not opened until one of those functions is called.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from functools import partial
+
+import numpy as np
+
+from tensorferry.errors import BadInput
+from tensorferry.importers.graphdef import Graph
+from tensorferry.importers.graphdef.initializers import Values, assigned_variable, constant_value, initial_values
+from tensorferry.importers.opening import Opened
+from tensorferry.importers.savedmodel.checkpoint import Checkpoint
+from tensorferry.importers.savedmodel.metagraphs import MetaGraph, Signature, meta_graphs, with_tags
+from tensorferry.importers.savedmodel.restoring import Restoration
+from tensorferry.ir import Module, Op, TensorType
+from tensorferry.ir.ordering import upstream
+from tensorferry.ir.types import string
+
+
+def read_saved_model(file: Opened, signature: str | None, tags: Collection[str] | None) -> Module:
+    meta = with_tags(meta_graphs(file), tags)
+    chosen = meta.signature(signature)
+    graph = Graph(meta.graph)
+    folder = file.path and os.path.dirname(os.path.abspath(file.path))
+    _feed_assets(graph, meta, folder)
+    if isinstance(chosen, Signature):
+        _declare_shapes(graph, chosen)
+
+    checkpoint = Checkpoint(_checkpoint_prefix(file))
+    variables, tables = initial_values(graph.block), {}
+    saver = meta.header.saver_def
+    save, restore = (
+        graph.body.ops.get(name.partition(":")[0]) for name in (saver.save_tensor_name, saver.restore_op_name)
+    )
+    if restore:
+        restored = Restoration(graph.block, restore, graph.library)
+        variables |= {name: partial(checkpoint.read, *saved) for name, saved in restored.variables.items()}
+        tables = {name: [partial(checkpoint.read, *saved) for saved in pair] for name, pair in restored.tables.items()}
+    else:  # then a variable's initializer is only what it was before training
+        variables = {}
+    if init := graph.body.ops.get(meta.init_op or ""):
+        _apply_init_op(init, variables)
+    for op in (save, restore):
+        if op and op.block and not op.is_used:
+            op.erase()
+
+    module = graph.module()
+    module.carried.update(meta_graph=meta, signature=chosen, folder=folder, variables=variables, tables=tables)
+    return module
+
+
+def _checkpoint_prefix(file: Opened) -> str | None:
+    if file.path is None:
+        return None
+    if file.format == "metagraph":
+        return os.path.splitext(file.path)[0]
+    return os.path.join(os.path.dirname(file.path), "variables", "variables")
+
+
+def _feed_assets(graph: Graph, meta: MetaGraph, folder: str | None) -> None:
+    for node, name in meta.assets.items():
+        if name.startswith(("/", "\\")) or ":" in name or ".." in name.replace("\\", "/").split("/"):
+            raise BadInput(f"the path of the asset {name!r} leads out of the model's folder")
+        op = graph.body.ops.get(node)
+        if op and folder and len(op.results) == 1:
+            path = np.array(os.fsencode(os.path.join(folder, "assets", name)), object)
+            op.name, op.attrs, op.result.type = "tf.Const", {"dtype": string, "value": path}, TensorType(string, ())
+            op.set_operands(())
+
+
+def _declare_shapes(graph: Graph, signature: Signature) -> None:
+    """An input need not be a Placeholder, and then the signature may be all that knows its shape."""
+    for name in signature.inputs.values():
+        value = graph.body.tensors.get(name.removesuffix(":0"))
+        if value and value.type.shape is None and (shape := signature.types[name].shape):
+            value.type = value.type.with_shape(shape)
+
+
+def _apply_init_op(init: Op, variables: Values) -> None:
+    """What the init op assigns, it assigns after the restore."""
+    for op in upstream([init]):
+        if name := assigned_variable(op):
+            variables.pop(name, None)
+            if read := constant_value(op.operands[1]):
+                variables[name] = read
