@@ -6,8 +6,7 @@ from tensorferry.errors import Unsupported
 from tensorferry.ir import Module, Symbol, Value
 from tensorferry.ir.sizes import shape_text
 from tensorferry.rewrite.passes import graph_pass
-
-STORED_SHAPE = "tensorferry.stored_shape"
+from tensorferry.schemas.tflite import STORED_SHAPE
 
 
 @graph_pass(

@@ -67,7 +67,7 @@ class Legalizer(Translator):
             if not op.regions and op.results and (results := self.of_empty_tensors(op)) is not None:
                 return results
         results = super().translate(op, operands)
-        if op.results and op.results[0].type.element.bits >= 32:
+        if op.regions or (op.results and op.results[0].type.element.bits >= 32):
             self.ranges.infer(op)
         return results
 
@@ -174,20 +174,19 @@ class Legalizer(Translator):
         return self.refused_inputs[-1]
 
     def leaving(self, old: Value, translated: Value) -> Value:
-        if not can_store(old.element):
-            reason = _no_such_type(old)
-        elif not old.type.is_static:
-            reason = "its size depends on the data"
-        elif _is_empty(old):
-            reason = _EMPTY
-        elif not self.ranges.fits(old):
-            reason = _TOO_WIDE
-        elif self.refused_inputs:  # this keeps them listed, even if nothing reads them
-            reason = "an input is refused"
-        else:
-            return translated
-        error = NotKnown(reason, "choose other outputs with --output")
-        return _refused(Origin("output", self.output_names[old]), error, translated, *self.refused_inputs)
+        origin = Origin("output", self.output_names[old])
+        if reason := self.output_problem(old):
+            translated = _refused(origin, NotKnown(reason, "choose other outputs with --output"), translated)
+        if self.refused_inputs:  # this keeps them listed, even if nothing reads them
+            translated = _refused(origin, NotKnown("an input is refused"), translated, *self.refused_inputs)
+        return translated
+
+    def output_problem(self, output: Value) -> str | None:
+        if not can_store(output.element):
+            return _no_such_type(output)
+        if not output.type.is_static:
+            return "its size depends on the data"
+        return _EMPTY if _is_empty(output) else None if self.ranges.fits(output) else _TOO_WIDE
 
     def record(self, old: Value, new: Value) -> None:
         if old.source and not new.source and new.constant is None and new.element is not i48 and self.ranges.fits(old):

@@ -142,19 +142,17 @@ class Ranges:
             low, high = value.element.bounds
             self.known[value] = max(ends[0], low), min(ends[1], high)
 
-    def infer(self, op: Op) -> bool:
-        """Note the ranges of the op's results. False if nothing is known of such an op."""
+    def infer(self, op: Op) -> None:
+        """Note the ranges of the op's results."""
         if op.name == IF:
             for result, *branches in zip(op.results, *(region.results for region in op.regions)):
                 self.assume(result, hull(*map(self.of, branches)))
-            return True
-        element = op.results[0].element
-        if not element.is_integer or (rule := _RULES.get(op.kind)) is None:
-            return False
+            return
+        if (rule := _RULES.get(op.kind)) is None or not (element := op.result.element).is_integer:
+            return
         ends = rule(op, *map(self.of, op.operands))
         for result in op.results:
             self.known[result] = ends if _within(ends, element.bounds) else element.bounds
-        return True
 
     def enter_loop(self, loop: Op) -> None:
         """Find ranges that hold in every round. They start as the first values, and widen until the body keeps them."""
