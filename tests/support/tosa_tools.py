@@ -1,0 +1,22 @@
+"""Arm's validator and reference model, found on PATH."""
+
+import subprocess
+
+TARGET = (
+    "specification_version=1.0 level=none profiles=pro_int,pro_fp "
+    "extensions=int16,int4,bf16,fft,variable,controlflow,doubleround"
+)
+
+
+def validate(path):
+    command = ["tosa-opt", path, f"--tosa-attach-target={TARGET}", "--tosa-validate=strict-op-spec-alignment"]
+    done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, errors="replace")
+    assert done.returncode == 0, done.stderr[:2000]
+
+
+def run_reference(path, arrays):
+    """The outputs of one call, from the variables' first values. `arrays` have the types of the file's arguments."""
+    from tensorferry.importers import load
+    from tensorferry.runtimes.reference_model import ReferenceProgram
+
+    return ReferenceProgram(path, load(path)).run(arrays)
