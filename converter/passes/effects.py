@@ -7,7 +7,7 @@ from functools import cache
 from tensorferry.ir import Module, Op, Value
 from tensorferry.ir.calls import functions_in
 from tensorferry.ir.types import resource
-from tensorferry.schemas.tf_ops import is_stateful, op_schema
+from tensorferry.schemas.tf_ops import op_schema
 
 _DIAGNOSTICS = frozenset({"Assert", "Print", "PrintV2", "CheckNumerics", "CheckNumericsV2", "DebugIdentityV2"})
 READS = frozenset({
@@ -37,7 +37,10 @@ def has_effect(op: Op) -> bool:
     kind = op.kind
     if kind in READS or kind in CALLS or kind in _FORWARDS or is_diagnostic(op):
         return False
-    return bool(_reference_operands(kind)) or (is_stateful(kind) and bool(op.operands) and "Random" not in kind)
+    schema = op_schema(kind)
+    if schema is None or _reference_operands(kind):
+        return True
+    return schema.is_stateful and bool(op.operands) and "Random" not in kind
 
 
 @cache

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from tensorferry.errors import BadInput
-from tensorferry.ir import Array, Element, Module, Op, ShapeAttr, TensorType, Variable
+from tensorferry.errors import BadInput, Unsupported
+from tensorferry.ir import Array, Builder, Element, Module, Op, Origin, ShapeAttr, TensorType, Variable, build
 from tensorferry.ir.sizes import shape_text
-from tensorferry.ir.types import element_of
+from tensorferry.ir.types import element_of, type_of
 from tensorferry.passes.effects import written_values
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.schemas.tf_ops import VARIABLE_OPS
+
+_MUTABLE_TABLES = ("tf.MutableHashTableV2", "tf.MutableHashTableOfTensorsV2", "tf.MutableDenseHashTableV2")
+_TABLE_UPDATES = ("tf.LookupTableInsertV2", "tf.LookupTableRemoveV2")
 
 
 @graph_pass(
@@ -31,6 +34,10 @@ def tf_freeze_variables(module: Module) -> None:
     The constant takes the place of the handle, so a ReadVariableOp may now read a plain tensor. Run `tf-prune` first,
     or initializers and optimizers count as writes.
     """
+    for table in module.main.body.walk(*_MUTABLE_TABLES):
+        if table.origin and (saved := module.carried.get("tables", {}).get(table.origin.name)):
+            _fill_table(module, table, table.origin.name, *(read() for read in saved))
+    module.carried.pop("tables", None)
     variables = _distinct(module, list(module.main.body.walk(*VARIABLE_OPS)))
     if not variables:
         return
@@ -41,6 +48,8 @@ def tf_freeze_variables(module: Module) -> None:
             f"the variable {missing[0]!r}{more} no value in this file",
             "give the SavedModel or the .meta file with its checkpoint, or a frozen graph",
         )
+    if module.attrs.get("tensorferry.format") == "graphdef":
+        module.note("a GraphDef holds no trained values, so its variables have those of their initializers")
     written = written_values(module)
     for name, op in variables.items():
         array = module.variables.pop(name).initial if name in module.variables else sources[name]()
@@ -51,6 +60,27 @@ def tf_freeze_variables(module: Module) -> None:
             placement = {key: op.attrs[key] for key in ("device",) if key in op.attrs}
             op.name, op.attrs = "tf.Const", {**placement, "dtype": type.element, "value": array}
             op.result.type = type
+
+
+def _fill_table(module: Module, table: Op, name: str, keys: Array, values: Array) -> None:
+    """A table that is in the checkpoint gets an initializer, as a static one has."""
+    if any(module.walk(*_TABLE_UPDATES)):
+        raise Unsupported(f"the model changes a lookup table as it runs, so {name!r} cannot be frozen")
+    readers = list(table.result.users)
+    with Builder(module.main.body, table.next) as builder:
+        contents = []
+        for role, array in (("keys", keys), ("values", values)):
+            builder.origin = Origin("Const", f"{name}/saved_{role}")
+            contents.append(
+                build("tf.Const", (), [type_of(array)], {"dtype": element_of(array.dtype), "value": array}).result
+            )
+        builder.origin = Origin("LookupTableImportV2", f"{name}/saved_import")
+        types = {"Tin": contents[0].element, "Tout": contents[1].element}
+        initializer = build("tf.LookupTableImportV2", [table.result, *contents], (), types)
+    for reader in readers:
+        reader.set_awaits((*reader.awaits, initializer))
+    if table.name == "tf.MutableHashTableV2":
+        table.name = "tf.HashTableV2"
 
 
 def _distinct(module: Module, ops: list[Op]) -> dict[str, Op]:

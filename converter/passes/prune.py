@@ -75,7 +75,7 @@ def _sweep(module: Module) -> list[Function]:
 
 def _remove_dead(block: Block) -> None:
     live: set[Op] = set()
-    pending = [block.terminator]
+    pending = [op for op in block.ops() if not op.results and not op.name.startswith("tf.")]  # the terminator is one
     while pending:
         if (op := pending.pop()) not in live:
             live.add(op)
@@ -130,8 +130,9 @@ def _guarded_condition(op: Op) -> list[Op]:
 def _await_table_initializers(module: Module) -> None:
     body = module.main.body
     tables = [op for op in body.ops() if op.name in _STATIC_TABLES]
-    for table in tables:
-        initializers = [user for user in table.result.users if _initializes_table(module, user)]
+    needed = upstream([body.terminator]) if tables else set()
+    for table in filter(needed.__contains__, tables):
+        initializers = [user for user in table.result.users if user not in needed and _initializes_table(module, user)]
         earlier = upstream(initializers)
         for user in table.result.users:
             if user not in earlier:

@@ -42,7 +42,10 @@ def read_saved_model(file: Opened, signature: str | None, tags: Collection[str] 
         _declare_shapes(graph, chosen)
 
     checkpoint = Checkpoint(_checkpoint_prefix(file))
-    variables, tables = initial_values(graph.block), {}
+    # An initializer says only what a variable was before training. A local variable is never trained, or saved.
+    local = meta.local_variables
+    variables = {name: read for name, read in initial_values(graph.block).items() if name in local} if local else {}
+    tables = {}
     saver = meta.header.saver_def
     save, restore = (
         graph.body.ops.get(name.partition(":")[0]) for name in (saver.save_tensor_name, saver.restore_op_name)
@@ -51,8 +54,6 @@ def read_saved_model(file: Opened, signature: str | None, tags: Collection[str] 
         restored = Restoration(graph.block, restore, graph.library)
         variables |= {name: partial(checkpoint.read, *saved) for name, saved in restored.variables.items()}
         tables = {name: [partial(checkpoint.read, *saved) for saved in pair] for name, pair in restored.tables.items()}
-    else:  # then a variable's initializer is only what it was before training
-        variables = {}
     if init := graph.body.ops.get(meta.init_op or ""):
         _apply_init_op(init, variables)
     for op in (save, restore):

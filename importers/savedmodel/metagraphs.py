@@ -69,6 +69,11 @@ class MetaGraph:
         return names[0].removesuffix(":0") if names else None
 
     @property
+    def local_variables(self) -> set[str]:
+        definitions = self.collection("local_variables").bytes_list.value
+        return {parse("VariableDef", data).variable_name.removesuffix(":0") for data in definitions}
+
+    @property
     def assets(self) -> dict[str, str]:
         """Each node that a loader feeds with a path, and the file's name within the folder `assets`."""
         packed = self.collection("saved_model_assets").any_list.value

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from tensorferry.errors import BadInput, no_such
 from tensorferry.ir import Module, Value
+from tensorferry.schemas.tflite import ALIAS
 
 T = TypeVar("T")
-ALIAS = "tensorferry.alias"  # beside NAME: the key that a .tflite signature has for it
 
 
 class Port(NamedTuple):
@@ -33,7 +33,8 @@ class Ports:
         self.outputs = [Port(*named) for named in main.outputs]
         self._result_attrs = dict(zip(main.body.results, main.result_attrs))
         signature = module.carried.get("signature")
-        if signature is not None and not isinstance(signature, BadInput):
+        self._undecided = signature if isinstance(signature, BadInput) else None
+        if signature is not None and not self._undecided:
             self.inputs, self.outputs = (
                 [Port(key, self._in_signature(name)) for key, name in side.items()]
                 for side in (signature.inputs, signature.outputs)
@@ -71,7 +72,7 @@ class Ports:
         for op in self.main.body:
             if op.origin and op.origin.name == name and not op.results:
                 raise BadInput(f"{op.origin.op} {name!r} gives no tensor", "name a node that has an output")
-        raise no_such(role, name, [*names, *self.tensors])
+        raise self._undecided or no_such(role, name, [*names, *self.tensors])
 
     def _in_signature(self, name: str) -> Value:
         value = self.tensors.get(name.removesuffix(":0"))
