@@ -10,13 +10,13 @@ import numpy as np
 from tensorferry.errors import Invalid
 from tensorferry.ir import Array, Element, TensorType, Value
 from tensorferry.ir.sizes import agreed, product
-from tensorferry.ir.types import i32
+from tensorferry.ir.types import i32, i64
 from tensorferry.ops.definition import Sizes, composite, core_op
-from tensorferry.ops.elementwise import cast, mul
+from tensorferry.ops.elementwise import cast, equal, mul, select
 from tensorferry.ops.measuring import vector
 from tensorferry.ops.operands import common_element, entries
 from tensorferry.ops.reductions import reduce_sum
-from tensorferry.ops.shapes import checked_shape, reshape
+from tensorferry.ops.shapes import checked_shape, merged, reshape, unsqueeze
 
 Combine: TypeAlias = Literal["replace", "add", "mul", "min", "max"]
 
@@ -38,6 +38,11 @@ def _in_range(indices: Array, size: int) -> Array:
     if indices.size and not 0 <= indices.min() <= indices.max() < size:
         raise Invalid(f"an index is out of range for an axis of size {size}")
     return indices
+
+
+def as_indices(indices: Value) -> Value:
+    """Indices of any integer type, in one that these ops take."""
+    return cast(indices, to=i64 if indices.element.bits == 64 else i32)
 
 
 @core_op
@@ -75,8 +80,14 @@ def gather_nd(x: Value, indices: Value) -> Value:
     depth = int(indices.shape[-1])
     if depth > x.rank:
         raise Invalid(f"it has {depth} coordinates for a tensor of rank {x.rank}")
-    rows = reshape(x, (product(x.shape[:depth]), *x.shape[depth:]))
-    return gather(rows, flat_indices(indices, x.shape[:depth]), axis=0)
+    return gather(merged(x, 0, depth), flat_indices(indices, x.shape[:depth]), axis=0)
+
+
+@composite
+def one_hot(indices: Value, depth: Sizes, on: Value, off: Value, *, axis: int) -> Value:
+    """A new axis that is `on` at each index and `off` elsewhere. An index out of range, or negative, is on nowhere."""
+    positions = unsqueeze(iota(depth, element=indices.element), axes=tuple(range(1, indices.rank - axis + 1)))
+    return select(equal(unsqueeze(indices, axes=(axis,)), positions), on, off)
 
 
 @core_op
@@ -99,3 +110,12 @@ def _scatter(x: Array, indices: Array, updates: Array, *, combine: Combine, uniq
         combiners: dict[str, Any] = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
         combiners[combine].at(result, indices, updates)
     return result
+
+
+def scatter_nd(x: Value, indices: Value, updates: Value, combine: Combine) -> Value:
+    """`scatter` into the slices whose leading coordinates stand on the last axis of `indices`."""
+    if indices.rank == 1:
+        indices = unsqueeze(indices, axes=(1,))
+    depth, listed = int(indices.shape[-1]), indices.rank - 1
+    positions = merged(flat_indices(indices, x.shape[:depth]), 0, listed)
+    return reshape(scatter(merged(x, 0, depth), positions, merged(updates, 0, listed), combine=combine), x.shape)

@@ -11,7 +11,7 @@ import numpy as np
 from tensorferry.errors import NotKnown
 from tensorferry.ir import Element, Size, Symbol, TensorType, Value, build
 from tensorferry.ir.builder import current
-from tensorferry.ir.sizes import OPEN_SIZE_HINT, is_static
+from tensorferry.ir.sizes import OPEN_SIZE_HINT, is_static, product
 from tensorferry.ir.types import i64
 from tensorferry.ops.definition import CORE_OPS, const, core_op
 from tensorferry.ops.elementwise import cast
@@ -65,13 +65,18 @@ def size_value(size: Size, element: Element = i64) -> Value:
     return cast(reshape(vector([size]), ()), to=element) if isinstance(size, Symbol) else const(size, element)
 
 
+def entry_count(x: Value) -> Size:
+    """How many entries `x` has, also where its rank is not known."""
+    return product(reshape(x, [-1]).shape if x.type.shape is None else x.shape)
+
+
 def _measured(size: Size) -> Value:
     assert isinstance(size, Symbol)
     if witness := current().recall(size):
         how, value, position = witness
         listed = shape_of(value) if how == "axis" else reshape(value, [-1])
         return slice_(cast(listed, to=i64), [position], [1], axes=(0,))
-    if not size.operator:
+    if not size.operands:
         raise NotKnown("it needs a size that is open", OPEN_SIZE_HINT)
     operands = [operand for operand in size.operands if operand != 1 or size.operator != "mul"]
     result: Value = reduce(CORE_OPS[f"core.{size.operator}"], [vector([operand]) for operand in operands])

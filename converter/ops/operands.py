@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorferry.errors import Invalid, NotKnown
-from tensorferry.ir import Array, Element, Shape, Symbol, Value
+from tensorferry.ir import Array, Element, Shape, Size, Symbol, Value
 from tensorferry.ir.builder import current
 from tensorferry.ops.definition import MOST_FOLLOWED, Sizes, const, offer_sizes, partial_of
+
+ENTRY = "entry"  # marks a symbol that is read from a tensor. Unlike the size of an axis, it may be negative.
 
 
 def constant(value: Value, what: str = "one of its operands") -> Array:
@@ -43,11 +45,33 @@ def entries(sizes: Sizes) -> Shape:
         count = math.prod(sizes.static_shape)
         if count > MOST_FOLLOWED:
             raise NotKnown(f"one of its operands lists {count} sizes that are not constants")
-        array = sizes.partial = np.array([Symbol() for _ in range(count)], object).reshape(sizes.static_shape)
+        symbols = [Symbol(operator=ENTRY) for _ in range(count)]
+        array = sizes.partial = np.array(symbols, object).reshape(sizes.static_shape)
         if sizes.rank == 1:
             current().known[tuple(array)] = sizes  # so that `vector` gives this value back whole
     offer_sizes([sizes])
     return tuple(array.reshape(-1).tolist())
+
+
+def _ingredients(size: Size) -> Iterator[Size]:
+    """All that a size is computed from, each once."""
+    pending, seen = [size], {size}
+    while pending:
+        yield (part := pending.pop())
+        if isinstance(part, Symbol):
+            pending += [operand for operand in part.operands if operand not in seen]
+            seen.update(part.operands)
+
+
+def is_read_from_data(size: Size) -> bool:
+    """Whether it depends on the entries of a tensor, and not on shapes alone."""
+    return any(isinstance(part, Symbol) and part.operator == ENTRY for part in _ingredients(size))
+
+
+def never_negative(size: Size) -> bool:
+    """Whether that is certain, because nothing negative goes into it."""
+    parts = _ingredients(size)
+    return all(part.operator != ENTRY if isinstance(part, Symbol) else part >= 0 for part in parts)
 
 
 def scalar(number: Any, like: Value | Element) -> Value:
@@ -61,6 +85,11 @@ def axis_of(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise Invalid(f"axis {axis} is out of range for rank {rank}")
     return int(axis % rank)
+
+
+def axis_in(x: Value, axis: Value) -> int:
+    """The axis of `x` that a constant operand names."""
+    return axis_of(integer(axis, "its axis"), x.rank)
 
 
 def axes_of(axes: Iterable[int], rank: int) -> tuple[int, ...]:

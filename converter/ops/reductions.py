@@ -15,7 +15,7 @@ from tensorferry.ops.definition import CoreOp, Sizes, core_op
 from tensorferry.ops.elementwise import add, cast, div
 from tensorferry.ops.measuring import size_value
 from tensorferry.ops.operands import entries
-from tensorferry.ops.shapes import checked_shape, narrow, pad_axis, replaced
+from tensorferry.ops.shapes import checked_shape, narrow, pad_axis, replaced, reverse
 
 
 def _reduced_type(x: Value, *, axes: tuple[int, ...], keep: bool = False) -> TensorType:
@@ -115,6 +115,17 @@ def scan(x: Value, axis: int, combine: Callable[[Value, Value], Value], neutral:
     for distance in (1 << bit for bit in range(max(size - 1, 0).bit_length())):
         x = combine(x, pad_axis(narrow(x, axis, 0, size - distance), axis, distance, 0, neutral))
     return x
+
+
+def running(
+    x: Value, axis: int, accumulate: Callable[[Value], Value], neutral: float, exclusive: bool, backward: bool
+) -> Value:
+    """Give `accumulate` TensorFlow's options: to leave each entry out of its own result, and to start at the end."""
+    flipped = (axis,) if backward else ()
+    x = reverse(x, axes=flipped)
+    if exclusive:
+        x = narrow(pad_axis(x, axis, 1, 0, neutral), axis, 0, x.shape[axis])
+    return reverse(accumulate(x), axes=flipped)
 
 
 @cumsum.decomposition

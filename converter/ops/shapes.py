@@ -103,6 +103,11 @@ def _reshape(x: Array, shape: Array) -> Array:
     return x.reshape(_numbers(shape))
 
 
+def merged(x: Value, start: int, stop: int) -> Value:
+    """`x` with one axis in the place of those from `start` up to `stop`."""
+    return reshape(x, (*x.shape[:start], product(x.shape[start:stop]), *x.shape[stop:]))
+
+
 def _squeezed(x: Value, axes: tuple[int, ...]) -> Shape:
     for axis in axes:
         agreed((x.shape[axis], 1))

@@ -1,0 +1,148 @@
+"""Arithmetic, comparisons and logic on single entries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+
+from tensorferry import ops as core
+from tensorferry.errors import Unsupported
+from tensorferry.ir import Value
+from tensorferry.passes.lower.table import lowers
+from tensorferry.rewrite.translator import result_type
+
+_ONE_TO_ONE: dict[tuple[str, ...], Callable[..., Value]] = {
+    ("tf.Abs", "tfl.ABS", "tfl.STABLEHLO_ABS"): core.abs_,
+    ("tf.Neg", "tfl.NEG", "tfl.STABLEHLO_NEGATE"): core.neg,
+    ("tf.Ceil", "tfl.CEIL"): core.ceil,
+    ("tf.Floor", "tfl.FLOOR", "tfl.STABLEHLO_FLOOR"): core.floor,
+    ("tf.Exp", "tfl.EXP", "tfl.STABLEHLO_EXPONENTIAL"): core.exp,
+    ("tf.Log", "tfl.LOG", "tfl.STABLEHLO_LOG"): core.log,
+    ("tf.Sqrt", "tfl.SQRT"): core.sqrt,
+    ("tf.Rsqrt", "tfl.RSQRT", "tfl.STABLEHLO_RSQRT"): core.rsqrt,
+    ("tf.Square", "tfl.SQUARE"): core.square,
+    ("tf.Sin", "tfl.SIN"): core.sin,
+    ("tf.Cos", "tfl.COS", "tfl.STABLEHLO_COSINE"): core.cos,
+    ("tf.Tanh", "tfl.TANH", "tfl.STABLEHLO_TANH"): core.tanh,
+    ("tf.Sigmoid", "tfl.LOGISTIC", "tfl.STABLEHLO_LOGISTIC"): core.sigmoid,
+    ("tf.Reciprocal", "tf.Inv"): core.reciprocal,
+    ("tf.Erf",): core.erf,
+    ("tf.Expm1",): core.expm1,
+    ("tf.Log1p",): core.log1p,
+    ("tf.Sign",): core.sign,
+    ("tf.Add", "tf.AddV2", "tfl.ADD", "tfl.STABLEHLO_ADD"): core.add,
+    ("tf.Sub", "tfl.SUB", "tfl.STABLEHLO_SUBTRACT"): core.sub,
+    ("tf.Mul", "tfl.MUL", "tfl.STABLEHLO_MULTIPLY"): core.mul,
+    ("tf.Div", "tf.RealDiv", "tfl.DIV", "tfl.STABLEHLO_DIVIDE"): core.div,
+    ("tf.FloorDiv", "tfl.FLOOR_DIV"): core.floor_div,
+    ("tf.FloorMod", "tfl.FLOOR_MOD"): core.floor_mod,
+    ("tf.Mod", "tf.TruncateMod", "tfl.STABLEHLO_REMAINDER"): core.remainder,
+    ("tf.Pow", "tfl.POW", "tfl.STABLEHLO_POWER"): core.pow_,
+    ("tf.Maximum", "tfl.MAXIMUM", "tfl.STABLEHLO_MAXIMUM"): core.maximum,
+    ("tf.Minimum", "tfl.MINIMUM", "tfl.STABLEHLO_MINIMUM"): core.minimum,
+    ("tf.Greater", "tfl.GREATER"): core.greater,
+    ("tf.GreaterEqual", "tfl.GREATER_EQUAL"): core.greater_equal,
+    ("tf.Less", "tfl.LESS"): core.less,
+    ("tf.LessEqual", "tfl.LESS_EQUAL"): core.less_equal,
+    ("tf.LogicalNot", "tfl.LOGICAL_NOT"): core.logical_not,
+    ("tf.LogicalAnd", "tfl.LOGICAL_AND"): core.logical_and,
+    ("tf.LogicalOr", "tfl.LOGICAL_OR"): core.logical_or,
+    ("tf.Invert",): core.bitwise_not,
+    ("tf.BitwiseAnd",): core.bitwise_and,
+    ("tf.BitwiseOr",): core.bitwise_or,
+    ("tf.BitwiseXor", "tfl.BITWISE_XOR"): core.bitwise_xor,
+    ("tf.SelectV2", "tfl.SELECT_V2", "tfl.STABLEHLO_SELECT"): core.select,
+}
+for _names, _op in _ONE_TO_ONE.items():
+    lowers(*_names)(_op)
+
+
+@lowers("tf.AddN", "tf.AccumulateNV2", "tfl.ADD_N")
+def add_n(*terms: Value) -> Value:
+    return reduce(core.add, terms)
+
+
+@lowers("tf.SquaredDifference", "tfl.SQUARED_DIFFERENCE")
+def squared_difference(x: Value, y: Value) -> Value:
+    if x.element.kind == "complex":
+        raise Unsupported("it is not supported on complex numbers")
+    return core.square(core.sub(x, y))
+
+
+@lowers("tf.Round", "tf.Rint", "tfl.ROUND")
+def round_(x: Value) -> Value:
+    return core.round_half_even(x) if x.element.is_float else x
+
+
+@lowers("tfl.SIGN")
+def sign_without_nan(x: Value) -> Value:
+    """LiteRT gives 0 for NaN."""
+    return core.sub(core.cast(core.greater(x, 0), to=x.element), core.cast(core.less(x, 0), to=x.element))
+
+
+@lowers("tfl.ATAN2", "tf.Atan2")
+def atan2(y: Value, x: Value) -> Value:
+    from tensorferry.ops import trigonometry
+
+    return trigonometry.atan2(y, x)
+
+
+def _shapes_clash(x: Value, y: Value) -> bool:
+    pairs = [(a, b) for a, b in zip(x.shape[::-1], y.shape[::-1]) if a != b and 1 not in (a, b)]
+    return any(int(a) != int(b) for a, b in pairs)  # with an open size, the rank of the result would be open
+
+
+@lowers("tf.Equal", "tfl.EQUAL")
+def equal(x: Value, y: Value, *, incompatible_shape_error: bool = True) -> Value:
+    return core.const(False) if not incompatible_shape_error and _shapes_clash(x, y) else core.equal(x, y)
+
+
+@lowers("tf.NotEqual", "tfl.NOT_EQUAL")
+def not_equal(x: Value, y: Value, *, incompatible_shape_error: bool = True) -> Value:
+    return core.const(True) if not incompatible_shape_error and _shapes_clash(x, y) else core.not_equal(x, y)
+
+
+@lowers("tf.Select", "tfl.SELECT")
+def select_rows(condition: Value, then: Value, otherwise: Value) -> Value:
+    """A condition of rank 1 picks whole rows."""
+    if condition.type.shape is not None and condition.rank == 1:
+        condition = core.unsqueeze(condition, axes=tuple(range(1, then.rank)))
+    return core.select(condition, then, otherwise)
+
+
+def _shift_amount(y: Value) -> Value:
+    return core.clamp(y, low=0, high=y.element.bits - 1)
+
+
+@lowers("tf.LeftShift")
+def left_shift(x: Value, y: Value) -> Value:
+    return core.shift_left(x, _shift_amount(y))
+
+
+@lowers("tf.RightShift", "tfl.RIGHT_SHIFT")
+def right_shift(x: Value, y: Value) -> Value:
+    return core.shift_right(x, _shift_amount(y))
+
+
+@lowers(
+    "tf.Cast",
+    "tfl.CAST",
+    "tfl.STABLEHLO_CONVERT",
+    limits="Truncate must be off where a float is narrowed",
+)
+def cast(x: Value, *, Truncate: bool = False) -> Value:
+    to = result_type().element
+    if Truncate and x.element.kind in ("float", "complex") and to.kind in ("float", "complex") and to is not x.element:
+        raise Unsupported("Truncate=True is not supported")
+    if x.element.kind == "complex" and to.kind != "complex":
+        from tensorferry.ops.complex import parts
+
+        x, _ = parts(x)
+    return core.cast(x, to=to)
+
+
+@lowers("tf.Bitcast", "tfl.BITCAST", limits="to or from a float type only for constants")
+def bitcast(x: Value) -> Value:
+    from tensorferry.ops.bits import reinterpreted
+
+    return reinterpreted(x, result_type().element)
