@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from tensorferry.errors import Invalid
-from tensorferry.ir import Block, Builder, Symbol, TensorType, Value, build
+from tensorferry.ir import Block, Builder, Element, Symbol, TensorType, Value, build
+from tensorferry.ir.types import unknown
 from tensorferry.ops.definition import offer_sizes
-from tensorferry.ops.operands import common_element
 
 IF, WHILE, YIELD = "core.if", "core.while", "core.yield"
 READ_STATE, WRITE_STATE = "core.read_state", "core.write_state"
 
 
+@contextmanager
+def _discarded_on_failure() -> Iterator[list[Block]]:
+    blocks: list[Block] = []
+    try:
+        yield blocks
+    except BaseException:
+        for block in blocks:
+            block.clear()
+        raise
+
+
 def region(types: Iterable[TensorType], fill: Callable[..., Iterable[Value]]) -> Block:
     """A block with these arguments that yields what `fill` builds from them."""
     block = Block(types)
-    try:
-        with Builder(block, nested=True):
-            offer_sizes(block.arguments)
-            build(YIELD, list(fill(*block.arguments)))
-    except BaseException:
-        block.clear()
-        raise
+    with _discarded_on_failure() as blocks, Builder(block, nested=True):
+        blocks.append(block)
+        offer_sizes(block.arguments)
+        build(YIELD, list(fill(*block.arguments)))
     return block
 
 
@@ -40,11 +49,18 @@ def if_else(
     """Branch on a bool of rank 0. If that is a constant, only its branch is built, in place."""
     if condition.constant is not None:
         return list(then() if condition.constant else otherwise())
-    branches = [region((), then), region((), otherwise)]
-    pairs = list(zip(*(branch.results for branch in branches), strict=True))
-    return _results(
-        IF, [condition], [a.type.widened(b.type).with_element(common_element((a, b))) for a, b in pairs], branches
-    )
+    with _discarded_on_failure() as branches:
+        branches += (region((), fill) for fill in (then, otherwise))
+        pairs = zip(*(branch.results for branch in branches), strict=True)
+        types = [a.type.widened(b.type).with_element(_shared_element(a.type, b.type)) for a, b in pairs]
+    return _results(IF, [condition], types, branches)
+
+
+def _shared_element(first: TensorType, second: TensorType) -> Element:
+    """Only an op that is blocked has a result of an unknown element type."""
+    if unknown not in (first.element, second.element) and first.element is not second.element:
+        raise Invalid(f"one of its results is both {first!r} and {second!r}")
+    return second.element if first.element is unknown else first.element
 
 
 def while_loop(
@@ -67,11 +83,13 @@ def while_loop(
         if (verdict := test.results[0].constant) is not None and not verdict:
             test.clear()
             return list(initial)
-        body = region(carried.values(), lambda *values: step(*all_values(values)))
-        widened = dict(carried)
-        for position, (before, after) in enumerate(zip(all_values(body.arguments), body.results, strict=True)):
-            if after is not before:
-                widened[position] = _holding_both(before.type, after.type, free)
+        with _discarded_on_failure() as blocks:
+            blocks.append(test)
+            blocks.append(body := region(carried.values(), lambda *values: step(*all_values(values))))
+            widened = dict(carried)
+            for position, (before, after) in enumerate(zip(all_values(body.arguments), body.results, strict=True)):
+                if after is not before:
+                    widened[position] = _holding_both(before.type, after.type, free)
         if widened == carried:
             break
         carried = dict(sorted(widened.items()))
@@ -83,9 +101,7 @@ def while_loop(
 
 
 def _holding_both(before: TensorType, after: TensorType, free: set[Symbol]) -> TensorType:
-    if before.element is not after.element:
-        raise Invalid(f"a loop variable changes from {before!r} to {after!r}")
-    wide = before.widened(after)
+    wide = before.widened(after).with_element(_shared_element(before, after))
     if wide.shape is None or before.shape is None:
         return wide
     sizes = [old if old in free else new for old, new in zip(before.shape, wide.shape)]
@@ -99,7 +115,10 @@ def _after_loop(type: TensorType, free: set[Symbol]) -> TensorType:
 
 def read_state(name: str, type: TensorType) -> Value:
     """The value that a variable of the module has now. Reads and writes keep their order."""
-    return build(READ_STATE, (), [type], {"name": name}).result
+    sizes = type.shape and tuple(Symbol() if isinstance(size, Symbol) else size for size in type.shape)
+    results = build(READ_STATE, (), [type.with_shape(sizes)], {"name": name}).results
+    offer_sizes(results)
+    return results[0]
 
 
 def write_state(name: str, value: Value) -> None:

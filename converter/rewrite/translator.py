@@ -18,6 +18,7 @@ from tensorferry.ir.builder import current
 from tensorferry.limits import MAX_NESTING, MAX_OPS
 from tensorferry.ops.definition import CORE_OPS, offer_sizes
 from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
+from tensorferry.rewrite.bundles import flattened
 from tensorferry.rewrite.rules import Rule, Rules
 from tensorferry.rewrite.selection import disabled_names
 
@@ -81,7 +82,7 @@ class Translator:
         try:
             for op in ops[:-1]:
                 builder.origin = op.origin or outer_origin
-                operands = [values[operand] for operand in op.operands]
+                operands = self.operands(op)
                 try:
                     results = self.translate(op, operands)
                     if len(results) < len(op.results):
@@ -152,6 +153,11 @@ class Translator:
 
     # What follows is there to be overridden.
 
+    def operands(self, op: Op) -> list[Any]:
+        """What the op's operands have become."""
+        values = self.values
+        return [values[operand] for operand in op.operands]
+
     def refusal(self, op: Op) -> Unsupported:
         """The error for an op that no rule takes."""
         return Unsupported("the target has no way to express it")
@@ -178,7 +184,7 @@ class Translator:
 
     def tensors(self, operands: Iterable[Any]) -> list[Value]:
         """The values that such an op depends on."""
-        return [operand for operand in operands if isinstance(operand, Value)]
+        return flattened(operands)
 
     def record(self, old: Value, new: Any) -> None:
         """Pass on the record of which source tensor a value equals."""

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple
 
 from tensorferry import ops as core
-from tensorferry.errors import Unsupported
-from tensorferry.ir import Module, Op, TensorType, Value
+from tensorferry.errors import BadInput, Invalid, Unsupported
+from tensorferry.ir import Builder, Enum, Function, FunctionRef, Module, Op, Source, TensorType, Value
+from tensorferry.ir.builder import current
+from tensorferry.ir.ordering import BACK_EDGES
 from tensorferry.ir.types import none
+from tensorferry.passes.lower.state import Handle, State
 from tensorferry.passes.lower.table import load_lowerings, lowers
+from tensorferry.rewrite.blockers import mark_blocked
+from tensorferry.rewrite.bundles import Bundle
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.rewrite.rules import Rule
-from tensorferry.rewrite.translator import Translator
+from tensorferry.rewrite.translator import Translator, translator
 
 ACTIVATION = "fused_activation_function"
 
@@ -42,16 +48,72 @@ def _declared_defaults(op: Op) -> Mapping[str, Any]:
     return option_defaults(op.kind)
 
 
+class Call(NamedTuple):
+    """Where the walk is. The source tensors in here are named with `prefix`, or cannot be named if that is None."""
+
+    function: str
+    prefix: str | None
+    bindings: Mapping[str, Any]  # the values of attributes that the function leaves to its caller
+
+
 class Lowering(Translator):
     rules = lowers
+
+    def __init__(self, module: Module) -> None:
+        super().__init__(module)
+        self.state = State(module.variables)
+        self.calls = [Call(module.main.name, "", {})]
+        self.fixed: Mapping[Op | Value, float] = {}  # flags that are given another value, as a trial
+
+    def function(self, old: Function) -> Function:
+        for dialect in {name.partition(".")[0] for name in {op.name for op in self.module.walk()}} & {"tf", "tfl"}:
+            load_lowerings(dialect)
+        return super().function(old)
+
+    def call(self, callee: FunctionRef, arguments: Sequence[Any], *, named: bool = False) -> list[Any]:
+        """Lower a function's body at the current place. If `named`, its tensors are known as "caller/tensor"."""
+        function, outer, origin = self.module.functions.get(callee.name), self.calls[-1], current().origin
+        if function is None:
+            raise Invalid(f"it calls {callee.name!r}, which is not in the model")
+        if any(call.function == callee.name for call in self.calls):
+            raise Unsupported(f"the function {callee.name!r} calls itself, so it cannot be inlined")
+        if len(arguments) != len(function.body.arguments):
+            raise Invalid(f"{callee.name!r} takes {len(function.body.arguments)} arguments, not {len(arguments)}")
+        prefix = f"{outer.prefix}{origin.name}/" if named and origin and outer.prefix is not None else None
+        with self.inside(Call(callee.name, prefix, self.bound(dict(callee.attrs)))):
+            return self.inline(function.body, arguments)
+
+    @contextmanager
+    def inside(self, call: Call) -> Iterator[None]:
+        self.calls.append(call)
+        try:
+            yield
+        finally:
+            self.calls.pop()
+
+    def in_region(self) -> AbstractContextManager[None]:
+        return self.inside(self.calls[-1]._replace(prefix=None))
+
+    def condition(self, value: Value) -> Value:
+        """What a branch or a loop is decided by. If it is a constant, code that never runs is not lowered."""
+        return value
+
+    def bound(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        bindings = self.calls[-1].bindings
+        if not bindings:
+            return attrs
+        return {name: bindings.get(value, value) if type(value) is Enum else value for name, value in attrs.items()}
+
+    def operands(self, op: Op) -> list[Any]:
+        """A variable that stands where a tensor does is read by each op that takes it, when that op runs."""
+        operands = super().operands(op)
+        return list(map(self.state.dereferenced, operands)) if self.state.has_references else operands
 
     def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         if (array := op.results[0].constant if op.results else None) is not None:
             return [core.const(array, op.results[0].element)]
         if op.name == "tfl.no_value":
             return [None]
-        if op.dialect in ("tf", "tfl"):
-            load_lowerings(op.dialect)
         return super().translate(op, operands)
 
     def apply(self, rule: Rule, op: Op, operands: list[Any]) -> Any:
@@ -64,7 +126,7 @@ class Lowering(Translator):
     def attributes(self, op: Op, rule: Rule) -> dict[str, Any]:
         """An attribute that the rule does not read must hold its default: a forgotten one is never a wrong model."""
         defaults = _declared_defaults(op)
-        attrs = {**defaults, **op.attrs}
+        attrs = self.bound({**defaults, **op.attrs})
         if rule.reads is None:
             return attrs
         for name, default in defaults.items():
@@ -72,16 +134,76 @@ class Lowering(Translator):
                 raise Unsupported(f"{name}={attrs[name]!r} is not supported")
         return {name: attrs[name] for name in rule.reads if name in attrs}
 
+    def blocked(self, op: Op, operands: list[Any], error: Exception) -> Sequence[Any]:
+        """The op may write to any variable that it can reach, so whatever reads that later is blocked too."""
+        captured = [self.values[value] for region in op.regions for value in region.captures()]
+        for handle in dict.fromkeys(each for each in (*super().operands(op), *captured) if type(each) is Handle):
+            self.state.spoil(handle, error)
+        return super().blocked(op, [*operands, *captured], error)
+
     def refusal(self, op: Op) -> Unsupported:
         return Unsupported(
             "there is no lowering for this op", "cut it off with --input or --output, or add one with --plugin"
         )
 
+    def held_type(self, old: Value) -> TensorType:
+        """The type of the core value that holds a source tensor."""
+        return old.type.with_element(old.element)
+
     def boundary_type(self, argument: Value) -> TensorType:
         return argument.type.with_element(argument.element)
 
     def guessed_types(self, op: Op) -> list[TensorType]:
-        return [result.type.with_element(result.element) for result in op.results if result.element is not none]
+        return [self.held_type(result) for result in op.results if result.element is not none]
+
+    def entering(self, old: Value, new: Value) -> Any:
+        return core.scalar(self.fixed[old], like=new) if old in self.fixed else new
+
+    def leaving(self, old: Value, translated: Any) -> Value:
+        translated = self.state.dereferenced(translated)
+        if isinstance(translated, Value):
+            return translated
+        with Builder(current().block, origin=old.op and old.op.origin, nested=True):
+            try:
+                return (translated if isinstance(translated, Bundle) else Bundle()).as_tensor()
+            except Unsupported as error:
+                return mark_blocked(error, self.tensors([translated]), [self.held_type(old)]).result
+
+    def source_of(self, old: Value) -> Source | None:
+        """What the check calls this tensor. One inside a branch or a loop has no single value, and no name."""
+        source, prefix = old.source, self.calls[-1].prefix
+        if source is None or prefix is None:
+            return None
+        return source._replace(name=prefix + source.name) if prefix else source
+
+    def record(self, old: Value, new: Any) -> None:
+        if type(new) is Value and new.source is None:
+            new.source = self.source_of(old)
+
+
+def lowering() -> Lowering:
+    """The walk that the running rule is part of."""
+    walk = translator()
+    assert isinstance(walk, Lowering)
+    return walk
+
+
+def assign_operand(position: int, value: Value) -> Any:
+    """Write to the variable that is this operand of the op being lowered, and give that variable."""
+    walk = lowering()
+    variable = walk.values[walk.current_op.operands[position]]
+    walk.state.write(variable, value)
+    return variable
+
+
+def new_lowering(module: Module, quantized: str) -> Lowering:
+    for function in module.functions.values():
+        results = (result for op in function.body.walk() for result in op.results)
+        if any(value.type.quantization for value in (*function.body.arguments, *results)):
+            from tensorferry.passes.quantized.walk import quantized_lowering
+
+            return quantized_lowering(module, quantized)
+    return Lowering(module)
 
 
 @graph_pass(
@@ -95,6 +217,7 @@ class Lowering(Translator):
           %y = "core.clamp"(%x) {low = 0, high = 6} : (tensor<2x3xf32>) -> tensor<2x3xf32>
           return %y : tensor<2x3xf32>
         }""",
+    needed=True,
 )
 def lower(module: Module, *, quantized: str = "exact") -> None:
     """Rewrite `@main` in core ops, with its calls inlined.
@@ -102,4 +225,12 @@ def lower(module: Module, *, quantized: str = "exact") -> None:
     With `quantized=exact`, quantized ops become LiteRT's integer arithmetic. With `simulated` they become float ops
     between a dequantize and a quantize.
     """
-    module.functions = {"main": Lowering(module).function(module.main)}
+    if next(module.walk(*BACK_EDGES), None):
+        raise BadInput("a graph with NextIteration nodes cannot be lowered", "run tf-raise-control-flow first")
+    walk = new_lowering(module, quantized)
+    main = walk.function(module.main)
+    if constants := walk.state.never_written():  # as constants they fold, and can be weights
+        walk = new_lowering(module, quantized)
+        walk.state.constants = constants
+        main = walk.function(module.main)
+    module.functions, module.variables = {"main": main}, walk.state.variables

@@ -1,0 +1,102 @@
+"""Branches and loops over anything that a source value may stand for: tensors, bundles of them, and handles.
+
+The regions are built on a guess at the form of each item. If one turns out to need a wider form, as a list does once
+the shape of its elements is seen, they are built again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+from tensorferry import ops as core
+from tensorferry.errors import Invalid, Unsupported
+from tensorferry.ir import Value
+from tensorferry.ir.types import boolean, string
+from tensorferry.passes.lower.walk import lowering
+from tensorferry.rewrite.bundles import Bundle, flattened, form_of, rebuilt
+
+Body: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
+_MOST_GUESSES = 16
+
+
+class _Wider(Exception):
+    """Raised from inside a region, with items of the forms that are needed."""
+
+    def __init__(self, items: Sequence[Any]) -> None:
+        self.items = items
+
+
+def truth(x: Value) -> Value:
+    """TensorFlow's rule: a scalar is true unless it is zero, and any other tensor unless it is empty."""
+    if x.type.shape is None and x.element is boolean:
+        return core.reshape(x, ())
+    if x.rank:
+        return core.greater(core.reduce_min(core.shape_of(x), axes=(0,)), 0)
+    return x if x.element is boolean else core.not_equal(x, core.scalar(b"" if x.element is string else 0, like=x))
+
+
+def branch(condition: Value, then: Body, otherwise: Body, arguments: Sequence[Any] = ()) -> Sequence[Any]:
+    """`condition` is a bool of rank 0."""
+    walk = lowering()
+    condition = walk.condition(condition)
+    if condition.constant is not None:
+        return (then if condition.constant else otherwise)(arguments)
+    forms: list[Sequence[Any]] = []
+
+    def results(body: Body) -> list[Value]:
+        with walk.in_region():
+            items = list(map(walk.state.dereferenced, body(arguments)))
+        if not forms:
+            forms.append(items)
+        return flattened(_conformed(items, forms[-1]))
+
+    for _ in range(_MOST_GUESSES):
+        try:
+            values = core.if_else(condition, partial(results, then), partial(results, otherwise))
+            return rebuilt(forms[-1], values)
+        except _Wider as wider:
+            forms.append(wider.items)
+    raise _unsettled()
+
+
+def loop(initial: Sequence[Any], keep_going: Callable[[Sequence[Any]], Value], step: Body) -> Sequence[Any]:
+    """`keep_going` gives a bool of rank 0."""
+    walk = lowering()
+
+    def test(*values: Value) -> Value:
+        with walk.in_region():
+            return walk.condition(keep_going(rebuilt(initial, values)))
+
+    def body(*values: Value) -> list[Value]:
+        with walk.in_region():
+            items = list(map(walk.state.dereferenced, step(rebuilt(initial, values))))
+        return flattened(_conformed(items, initial))
+
+    for _ in range(_MOST_GUESSES):
+        try:
+            return rebuilt(initial, core.while_loop(flattened(initial), test, body))
+        except _Wider as wider:
+            initial = list(map(_joined, initial, wider.items))
+    raise _unsettled()
+
+
+def _conformed(items: Sequence[Any], forms: Sequence[Any]) -> Sequence[Any]:
+    if len(items) != len(forms):
+        raise Invalid(f"one of its functions gives {len(items)} results, where {len(forms)} are needed")
+    items = list(map(_joined, items, forms))
+    if list(map(form_of, items)) != list(map(form_of, forms)):
+        raise _Wider(items)
+    return items
+
+
+def _joined(item: Any, other: Any) -> Any:
+    if isinstance(other, Bundle):
+        item = other.from_tensor(item) if isinstance(item, Value) else item
+        return item.joined(other) if isinstance(item, Bundle) else item
+    return item
+
+
+def _unsettled() -> Unsupported:
+    return Unsupported("it chooses between variables or tables while the model runs")
