@@ -1,0 +1,185 @@
+"""The walk from core ops to ONNX, and the interface of what it builds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorferry.errors import BadInput, NotKnown, Unsupported, no_such
+from tensorferry.ir import NAME, Builder, Function, Module, Op, Origin, TensorType, Value, splat_value
+from tensorferry.ir.attributes import stored
+from tensorferry.ir.builder import current
+from tensorferry.ir.sizes import shape_text
+from tensorferry.ops.control import READ_STATE, WRITE_STATE
+from tensorferry.passes.common_subexpressions import merge_equal_ops
+from tensorferry.passes.dead_code import dead_code, is_pure
+from tensorferry.passes.onnx import layout
+from tensorferry.passes.onnx.control import stored_type
+from tensorferry.passes.onnx.layout import View
+from tensorferry.passes.onnx.nodes import constant, node
+from tensorferry.passes.onnx.table import legalizes
+from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
+from tensorferry.rewrite.passes import graph_pass, import_all
+from tensorferry.rewrite.translator import Translator
+from tensorferry.schemas.onnx import DEFAULT, IR_VERSIONS, OPSET, data_type
+
+_MOST_REPEATED_BYTES = 1 << 16
+
+
+class Legalization(Translator):
+    """Every old value stands for a `View`."""
+
+    rules = legalizes
+
+    def __init__(self, module: Module, turned: Sequence[str]) -> None:
+        super().__init__(module)
+        main = module.main
+        self.inputs = {value: name for name, value in main.inputs}
+        self.outputs = iter(name for name, _ in main.outputs)
+        self.turned = turned
+
+    def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        return list(map(_completed, super().translate(op, operands), op.results))
+
+    def blocked(self, op: Op, operands: list[Any], error: Exception) -> Sequence[Any]:
+        return list(map(_completed, super().blocked(op, operands, error), op.results))
+
+    def refusal(self, op: Op) -> Unsupported:
+        return Unsupported("ONNX has no way to express it")
+
+    def tensors(self, operands: Iterable[View]) -> list[Value]:
+        return [operand.plain() for operand in operands]
+
+    def guessed_types(self, op: Op) -> list[TensorType]:
+        return [stored_type(result.type) for result in op.results]
+
+    def record(self, old: Value, new: View) -> None:
+        if old.source is not None and new.value.source is None:
+            order = sorted(range(len(new.axes)), key=lambda at: new.axes[at] or 0)
+            in_order = new.known_shape is None or new.long(new.axes) == new.long(range(new.rank))
+            new.value.source = old.source if in_order else None  # ORDER
+
+    def _axes(self, name: str, value: Value) -> tuple[int, ...]:
+        rank = len(value.type.shape or ())
+        return layout.channels_first(rank) if name in self.turned else tuple(range(rank))
+
+    def boundary_type(self, argument: Value) -> TensorType:
+        shape, axes = argument.type.shape, self._axes(self.inputs[argument], argument)
+        return stored_type(argument.type).with_shape(shape and tuple(shape[axis] for axis in axes))
+
+    def entering(self, old: Value, new: Value) -> View:
+        name = self.inputs[old]
+        hint = f"add --input '{name}=[SIZE,...]', with ? for a size that stays open"
+        return View(_declarable(new, Origin("input", name), hint), self._axes(name, old), old.type.shape)
+
+    def leaving(self, old: Value, translated: View) -> Value:
+        name = next(self.outputs)
+        current().origin = origin = Origin("output", name)
+        value = translated.value if old.type.shape is None else translated.laid(self._axes(name, old))
+        return _declarable(value, origin, "give the model's inputs fixed sizes with --input")
+
+
+def _completed(new: View | Value, old: Value) -> View:
+    """A rule's result, with the shape that the core op has."""
+    shape = old.type.shape
+    view = View.of(new, shape) if isinstance(new, Value) else View(new.value, new.axes, shape)
+    if shape is None:
+        return View.of(new if isinstance(new, Value) else new.plain(), None)
+    if view.value.type.shape is None and view.value.op is not None:
+        view.value.type = view.value.type.with_shape(view.sizes(view.axes))
+    return view
+
+
+def _declarable(value: Value, origin: Origin, rank_hint: str) -> Value:
+    """The value, or a marker if it cannot be an input or an output."""
+    if value.type.shape is None:
+        error: Unsupported = (NotKnown if value.op else Unsupported)(
+            "ONNX needs its rank, which is not known", rank_hint
+        )
+    elif not data_type(value.element) or value.element.kind == "complex":
+        error = Unsupported(f"ONNX Runtime has no {value.element!r} tensors", "choose others with --input or --output")
+    else:
+        return value
+    marker = mark_blocked(error, [value], [value.type])
+    marker.origin = origin
+    return marker.result
+
+
+def _expose_state(module: Module) -> None:
+    """Make each variable an input with a default, and its next value an output."""
+    main = module.main
+    writes = {op.attrs["name"]: op for op in main.body if op.name == WRITE_STATE}
+    for read in [op for op in main.body if op.name == READ_STATE]:
+        name, state = read.attrs["name"], Value(read.result.type)
+        initial = module.variables[name].initial
+        default = np.zeros(state.static_shape, state.element.dtype) if initial is None else initial
+        read.result.replace_with(state)
+        read.erase()
+        main.body.arguments.append(state)
+        main.argument_attrs.append({NAME: name, DEFAULT: default})
+        main.body.terminator.set_operands([*main.body.results, writes[name].operands[0] if name in writes else state])
+        main.result_attrs.append({NAME: f"{name}/next"})
+        module.note("state is carried by extra inputs, which have defaults, and by the last outputs")
+    for write in writes.values():
+        write.erase()
+    module.variables = {}
+
+
+def _turned_names(main: Function, given: Sequence[str]) -> list[str]:
+    values = dict(main.inputs + main.outputs)
+    by_tensor = {name.removesuffix(":0"): name for name in values}
+    names = [name if name in values else by_tensor.get(name.removesuffix(":0"), name) for name in given]
+    for name in names:
+        if name not in values:
+            raise no_such("input or output", name, values)
+        if len(values[name].type.shape or ()) < 3:
+            raise BadInput(f"--channels-first needs an image, but {name!r} is {shape_text(values[name].type.shape)}")
+    return names
+
+
+def _shrink_constants(module: Module) -> None:
+    """Let the runtime fill a large constant that only repeats itself."""
+    for op in module.walk("onnx.Constant"):
+        array = op.attrs["value"]
+        if array.nbytes > _MOST_REPEATED_BYTES and op.block is not None:
+            part = stored(array) if splat_value(array) is None else array[(slice(1),) * array.ndim]
+            if part.size < array.size:
+                with Builder(op.block, before=op, origin=op.origin):
+                    filled = node("Expand", constant(part), list(array.shape))
+                filled.type = op.result.type
+                op.result.replace_with(filled)
+                op.erase()
+
+
+@graph_pass(
+    needed=True,
+    before="""
+        func.func @main(%x: tensor<1x4x4x2xf32>) -> tensor<1x2x4x4xf32> {
+          %t = "core.transpose"(%x) {order = [0, 3, 1, 2]} : (tensor<1x4x4x2xf32>) -> tensor<1x2x4x4xf32>
+          %y = "core.exp"(%t) : (tensor<1x2x4x4xf32>) -> tensor<1x2x4x4xf32>
+          return %y : tensor<1x2x4x4xf32>
+        }""",
+    after="""
+        func.func @main(%x: tensor<1x4x4x2xf32>) -> tensor<1x2x4x4xf32> {
+          %e = "onnx.Exp"(%x) : (tensor<1x4x4x2xf32>) -> tensor<1x4x4x2xf32>
+          %y = "onnx.Transpose"(%e) {perm = [0, 3, 1, 2]} : (tensor<1x4x4x2xf32>) -> tensor<1x2x4x4xf32>
+          return %y : tensor<1x2x4x4xf32>
+        }""",
+)
+def legalize_onnx(module: Module, *, opset: int = 21, channels_first: Sequence[str] = ()) -> None:
+    """Rewrite core ops as ONNX ops. A transpose is put off until an op needs it, and so most cancel out.
+
+    `channels-first` names the inputs and outputs whose last axis is to come second.
+    """
+    if opset not in IR_VERSIONS:
+        raise BadInput(f"--opset must be from {min(IR_VERSIONS)} to {max(IR_VERSIONS)}, not {opset}")
+    import_all(__package__)
+    module.attrs[OPSET] = opset
+    turned = _turned_names(module.main, channels_first)
+    _expose_state(module)
+    module.functions = {"main": Legalization(module, turned).function(module.main)}
+    dead_code(module)
+    merge_equal_ops(module.main.body, lambda op: is_pure(op) and op.name != BLOCKED)
+    _shrink_constants(module)
