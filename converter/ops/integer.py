@@ -151,3 +151,36 @@ def _rounding_shift(x: Array, amount: Array) -> Any:
 def _rounding_shift_in_int64(x: Value, amount: Value) -> Value:
     doubled = e.shift_right(e.mul(e.cast(x, to=i64), 2), e.cast(amount, to=i64))
     return e.cast(e.shift_right(e.add(doubled, 1), 1), to=i32)
+
+
+@core_op
+def resize_fixed(x: Value, *, sizes: tuple[int, ...], scale: tuple[int, ...], offset: tuple[int, ...]) -> TensorType:
+    """Resize an int8 NHWC image bilinearly, and leave the sums undivided.
+
+    `scale` is (n, d) for the height, then for the width. New pixel i lies at (i * d + offset) / n, and the weights of
+    its two neighbours add up to n.
+    """
+    return TensorType(i32, (x.shape[0], *sizes, x.shape[3]))
+
+
+def fixed_neighbours(old: int, new: int, unit: int, step: int, start: int) -> tuple[Array, Array]:
+    """Two rows of pixels, those before and those after each new one, and two rows of their weights."""
+    before, share = np.divmod(np.arange(new) * step + start, unit)
+    return np.clip([before, before + 1], 0, old - 1), np.stack([unit - share, share])
+
+
+def weighed_neighbours(x: Value, axis: int, pixels: Array, weights: Array) -> Value:
+    first, second = (
+        e.mul(gather(x, const(own, i32), axis=axis), const(weight.reshape(-1, *(1,) * (3 - axis)), i32))
+        for own, weight in zip(pixels, weights)
+    )
+    return e.add(first, second)
+
+
+@resize_fixed.decomposition
+def _resize_by_gathers(x: Value, *, sizes: tuple[int, ...], scale: tuple[int, ...], offset: tuple[int, ...]) -> Value:
+    x = e.cast(x, to=i32)
+    for at in (1, 0):
+        neighbours = fixed_neighbours(int(x.shape[1 + at]), sizes[at], scale[2 * at], scale[2 * at + 1], offset[at])
+        x = weighed_neighbours(x, 1 + at, *neighbours)
+    return x

@@ -1,0 +1,102 @@
+"""Dynamic-range ops: float tensors, int8 weights, and an input that is quantized anew for each product.
+
+Such an op first gets its float lowering, on dequantized weights. Each product that reads those is then done in integers.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tensorferry import ops as core
+from tensorferry.ir import Op, Quantization, Value
+from tensorferry.ir.types import f32, i8, i32, u8
+from tensorferry.ops.definition import CORE_OPS, offer_sizes
+from tensorferry.ops.windows import no_padding, same_pads, spans
+from tensorferry.passes.quantized.tensors import Tensor, is_quantized
+from tensorferry.passes.quantized.weights import ahead_of, dequantized, laid_out, spelled_out
+
+_PRODUCTS = (core.conv.name, core.conv_transpose.name, core.dense.name, core.matmul.name)
+
+
+def float_operands(op: Op, operands: list[Any]) -> list[Any]:
+    """LiteRT takes no notice of the weights' zero point. Old files call their int8 weights uint8."""
+
+    def floats(old: Value, new: Value) -> Value:
+        assert old.type.quantization
+        scales, _, axis = old.type.quantization
+        integers = core.cast(new, to=i8) if new.element is u8 else new
+        return dequantized(Tensor(integers, integers.type._replace(quantization=Quantization(scales, (0,), axis))))
+
+    return [floats(old, new) if is_quantized(old.type) else new for old, new in zip(op.operands, operands)]
+
+
+def is_asymmetric(op: Op) -> bool:
+    """Whether the input gets a zero point. Convolutions have no option for that."""
+    if op.name == "tfl.CONV_2D":
+        x, weights = op.operands[:2]
+        is_grouped = x.type.shape is not None and x.shape[-1] != weights.shape[-1]
+        return is_grouped or len(set(Tensor(weights, weights.type).scales.tolist())) > 1
+    return bool(op.attrs.get("asymmetric_quantize_inputs", "CONV" in op.name))
+
+
+def _symmetric(x: Value, axes: tuple[int, ...]) -> tuple[Value, Value, None]:
+    reach = core.reduce_max(core.abs_(x), axes=axes, keep=True)
+    reach = core.select(core.equal(reach, 0), core.scalar(127, f32), reach)
+    return core.round_half_away(core.mul(x, core.div(127, reach))), core.div(reach, 127), None
+
+
+def _asymmetric(x: Value, axes: tuple[int, ...]) -> tuple[Value, Value, Value]:
+    low = core.minimum(core.reduce_min(x, axes=axes, keep=True), 0)
+    reach = core.sub(core.maximum(core.reduce_max(x, axes=axes, keep=True), 0), low)
+    scale = core.select(core.equal(reach, 0), core.scalar(1, f32), core.div(reach, 255))
+    zero_point = core.clamp(core.round_half_away(core.sub(-128, core.div(low, scale))), low=-128, high=127)
+    steps = core.round_half_away(core.add(zero_point, core.mul(x, core.reciprocal(scale))))
+    return core.clamp(steps, low=-128, high=127), scale, zero_point
+
+
+def _without_padding(x: Value, weights: Value, attrs: dict[str, Any]) -> tuple[Value, dict[str, Any]]:
+    """Pad the floats of a convolution instead. Their zeros become a zero point that no attribute could name."""
+    pads = attrs["padding"]
+    if pads == "same":
+        pads = list(map(same_pads, x.shape[1:-1], spans(weights.shape[1:-1], attrs["dilations"]), attrs["strides"]))
+    before, after = zip((0, 0), *pads, (0, 0))
+    return core.pad(x, before, after, core.scalar(0, f32)), attrs | {"padding": no_padding(x.rank - 2)}
+
+
+def _integer_product(product: Op, weights: Value, scales: tuple[float, ...], asymmetric: bool) -> Value:
+    x, _, *bias = product.operands
+    multiply, attrs = CORE_OPS[product.name], product.attrs | {"zero_points": (0, 0)}
+    if asymmetric and multiply is core.conv:
+        x, attrs = _without_padding(x, weights, attrs)
+    axes = (x.rank - 1,) if multiply in (core.dense, core.matmul) else tuple(range(1, x.rank))
+    steps, scale, zero_point = (_asymmetric if asymmetric else _symmetric)(x, axes)
+    sums = multiply(core.cast(steps, to=i8), weights, **attrs)
+    if zero_point and multiply is core.conv_transpose:  # which weights reach a cell depends on its place
+        sums = core.sub(sums, multiply(core.broadcast_to(core.cast(zero_point, to=i8), x.shape), weights, **attrs))
+    elif zero_point:
+        inputs = (weights.rank - 2,) if multiply is core.matmul else tuple(range(1, weights.rank))
+        totals = core.reduce_sum(core.cast(weights, to=i32), axes=inputs, keep=multiply is core.matmul)
+        sums = core.sub(sums, core.mul(core.cast(zero_point, to=i32), totals))
+    result = core.mul(core.cast(sums, to=f32), core.mul(scale, core.const(np.float32(scales).squeeze())))
+    return core.add(result, bias[0]) if bias else result
+
+
+def multiply_in_integers(weights: Value, asymmetric: bool) -> None:
+    """Replace the products with these dequantized weights. Whatever else reads them gets floats, as in LiteRT."""
+    if weights.op is None or weights.op.block is None:  # they were part of a guess at a loop's types
+        return
+    for form in laid_out(weights):
+        assert form.op
+        for user in list(form.users):
+            outputs = form.rank - 1 if user.name == core.matmul.name else 0
+            if user.name in _PRODUCTS and user.operands[1] is form and form.op.attrs["axis"] in (None, outputs):
+                with ahead_of(user):
+                    offer_sizes(user.operands)
+                    result = _integer_product(user, form.op.operands[0], form.op.attrs["scales"], asymmetric)
+                user.result.replace_with(result)
+                user.erase()
+        if any(user.is_used for user in form.users):
+            with ahead_of(form.op):
+                form.replace_with(spelled_out(form))

@@ -1,0 +1,1 @@
+"""LiteRT's reference kernels for quantized tensors, in plain integer core ops."""

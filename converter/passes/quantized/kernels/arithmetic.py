@@ -1,0 +1,97 @@
+"""Arithmetic and comparisons of two quantized tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tensorferry import ops as core
+from tensorferry.ir import Value
+from tensorferry.ir.types import i8, i16, i32, u8
+from tensorferry.ops.integer import leading_zeros
+from tensorferry.passes.quantized import fixed_point
+from tensorferry.passes.quantized.multipliers import encoded, multiplier, saturated, scaled
+from tensorferry.passes.quantized.table import kernels, lowered
+from tensorferry.passes.quantized.tensors import Tensor, output
+
+
+def _on_one_scale(x: Tensor, y: Tensor, left_shift: int) -> tuple[Value, Value, float]:
+    """Both in int32, with room for what rounding would lose, and the scale that they then have."""
+    twice_greatest = 2 * max(x.scale, y.scale)
+
+    def widened(each: Tensor) -> Value:
+        share = each.scale / twice_greatest
+        return each.centred(left_shift - 1) if share == 0.5 else scaled(each.centred(left_shift), multiplier(share))
+
+    return widened(x), widened(y), twice_greatest / (1 << left_shift)
+
+
+def _sum(combine: Callable[[Value, Value], Value], x: Tensor, y: Tensor, by_shifts: bool) -> Value:
+    result = output()
+    result.expect(i8, u8, i16)
+    exponents: list[Any] = [each.binary_exponent for each in (x, y, result)] if by_shifts else [None]
+    if result.element is i16 and None not in exponents:
+        terms = [fixed_point.halved(each.centred(), max(exponents[2] - own, 0)) for each, own in zip((x, y), exponents)]
+        return saturated(combine(*terms), i16)
+    a, b, scale = _on_one_scale(x, y, 15 if result.element is i16 else 20)
+    return encoded(combine(a, b), scale / result.scale, result)
+
+
+@kernels("tfl.ADD")
+def add(x: Tensor, y: Tensor, *, pot_scale_int16: bool = False) -> Value:
+    return _sum(core.add, x, y, pot_scale_int16)
+
+
+@kernels("tfl.SUB")
+def sub(x: Tensor, y: Tensor, *, pot_scale_int16: bool = False) -> Value:
+    return _sum(core.sub, x, y, pot_scale_int16)
+
+
+@kernels("tfl.SQUARED_DIFFERENCE")
+def squared_difference(x: Tensor, y: Tensor) -> Value:
+    x.expect(i8)
+    a, b, scale = _on_one_scale(x, y, 7)
+    return encoded(core.square(core.sub(a, b)), scale * scale / output().scale, output())
+
+
+@kernels("tfl.MUL")
+def mul(x: Tensor, y: Tensor) -> Value:
+    result, product = output(), core.mul(x.centred(), y.centred())
+    if x.element is i16 and result.element is i8:  # the gates of an LSTM, both taken to be from -1 to 1
+        return saturated(fixed_point.halved(fixed_point.times(product, 1 << 16), 8), i8, result.zero_point)
+    return encoded(product, x.scale * y.scale / result.scale, result)
+
+
+@kernels("tfl.DIV")
+def div(x: Tensor, y: Tensor) -> Value:
+    """It multiplies by a fixed-point reciprocal. LiteRT stops at a division by zero, and here that counts as by 1."""
+    result, divisor = output(), y.centred()
+    dividend = core.select(core.less(divisor, 0), core.neg(x.centred()), x.centred())
+    inverse, zeros = fixed_point.reciprocal(core.maximum(core.abs_(divisor), 1))
+    headroom = core.sub(leading_zeros(core.bitwise_xor(dividend, core.shift_right(dividend, 31))), 1)
+    quotient = fixed_point.times(core.shift_left(dividend, headroom), inverse)
+    digits, shift = (int(part[0]) for part in multiplier(x.scale / (y.scale * result.scale)))
+    halvings = core.add(core.sub(headroom, zeros), shift)
+    steps = fixed_point.halved(fixed_point.times(quotient, digits), core.clamp(halvings, low=0, high=31))
+    return saturated(
+        core.select(core.greater(halvings, 31), core.scalar(0, i32), steps), result.element, result.zero_point
+    )
+
+
+@kernels("tfl.PRELU")
+def prelu(x: Tensor, alpha: Tensor) -> Value:
+    result, centred = output(), x.centred()
+    scale, result_scale = np.float32(x.scale), np.float32(result.scale)
+    rising = encoded(x, scale / result_scale, result)
+    falling = encoded(core.mul(centred, alpha.centred()), scale * np.float32(alpha.scale) / result_scale, result)
+    return core.select(core.greater_equal(centred, 0), rising, falling)
+
+
+@kernels("tfl.EQUAL", "tfl.NOT_EQUAL", "tfl.LESS", "tfl.LESS_EQUAL", "tfl.GREATER", "tfl.GREATER_EQUAL")
+def comparison(x: Tensor, y: Tensor) -> Any:
+    """It compares real values with 8 bits of fraction, so steps that are finer than that may count as equal."""
+    if x.element is not i8:
+        return lowered(x.value, y.value)
+    return lowered(*(scaled(each.centred(8), multiplier(each.scale)) for each in (x, y)))

@@ -1,0 +1,115 @@
+"""Ops that move or pick stored integers. Their ordinary lowerings do the work."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tensorferry import ops as core
+from tensorferry.errors import Unsupported
+from tensorferry.ir import Op, Value
+from tensorferry.ir.types import f32, i8, u8
+from tensorferry.ops.integer import table
+from tensorferry.ops.quantization import along
+from tensorferry.passes.quantized.table import kernels, lowered
+from tensorferry.passes.quantized.tensors import UNSIGNED_SHIFT, Encoding, Tensor, nearest, output, values
+from tensorferry.rewrite.translator import result_type
+
+_UNCHANGED = [
+    f"tfl.{kind}"
+    for kind in [
+        "ARG_MAX",
+        "ARG_MIN",
+        "BATCH_TO_SPACE_ND",
+        "BROADCAST_TO",
+        "DEPTH_TO_SPACE",
+        "DYNAMIC_UPDATE_SLICE",
+        "EXPAND_DIMS",
+        "GATHER",
+        "GATHER_ND",
+        "MATRIX_SET_DIAG",
+        "MAXIMUM",
+        "MAX_POOL_2D",
+        "MINIMUM",
+        "MIRROR_PAD",
+        "PACK",
+        "REDUCE_MAX",
+        "REDUCE_MIN",
+        "RESHAPE",
+        "RESIZE_NEAREST_NEIGHBOR",
+        "REVERSE_SEQUENCE",
+        "REVERSE_V2",
+        "SELECT",
+        "SELECT_V2",
+        "SLICE",
+        "SPACE_TO_DEPTH",
+        "SPLIT",
+        "SPLIT_V",
+        "SQUEEZE",
+        "STRIDED_SLICE",
+        "TILE",
+        "TOPK_V2",
+        "TRANSPOSE",
+        "UNPACK",
+    ]
+]
+ONLY_MOVE = frozenset((*_UNCHANGED, "tfl.EMBEDDING_LOOKUP", "tfl.PAD", "tfl.PADV2", "tfl.SPACE_TO_BATCH_ND"))
+
+
+def needs_no_arithmetic(op: Op) -> bool:
+    return op.name == "tfl.CONCATENATION" and len({each.type.quantization for each in (*op.operands, op.result)}) == 1
+
+
+@kernels(*_UNCHANGED)
+def unchanged(*operands: Tensor | None, **options: Any) -> Any:
+    return lowered(*values(operands))
+
+
+def _padded(x: Tensor, amounts: Tensor, fill: Tensor | None = None) -> Value:
+    """`amounts` may leave out the axes after its own. The padding stands for a real zero."""
+    flat = core.entries(amounts.value)
+    flat += (0,) * (2 * x.value.rank - len(flat))
+    zero_point = Encoding(result_type(), shifts_unsigned=bool(x.shift)).zero_point
+    filler = core.reshape(fill.value, ()) if fill else core.scalar(zero_point, like=x.value)
+    return core.pad(x.value, flat[::2], flat[1::2], filler)
+
+
+@kernels("tfl.PAD", "tfl.PADV2")
+def pad(x: Tensor, amounts: Tensor, fill: Tensor | None = None) -> Value:
+    return _padded(x, amounts, fill)
+
+
+@kernels("tfl.SPACE_TO_BATCH_ND")
+def space_to_batch(x: Tensor, block: Tensor, amounts: Tensor) -> Any:
+    with_batch = core.pad_axis(amounts.value, 0, 1, 0)
+    padded = _padded(x, Tensor(with_batch, with_batch.type))
+    return lowered(padded, block.value, core.full(amounts.value.shape, 0, like=amounts.value))
+
+
+def _requantized(x: Tensor, result: Encoding) -> Value:
+    if x.type.quantization == result.type.quantization:
+        return x.value
+    if x.type.element is not u8:
+        raise Unsupported(f"it joins {x.type.element!r} tensors of different scales, which LiteRT does only for uint8")
+    ratio = np.float32(x.scale) * (1 / np.float32(result.scale))
+    steps = nearest(np.arange(256, dtype=np.float32) * ratio + (UNSIGNED_SHIFT - x.zero_point) * ratio)
+    return table(x.value, core.const(np.clip(steps + result.zero_point, *i8.bounds), i8))
+
+
+@kernels("tfl.CONCATENATION")
+def concatenation(*parts: Tensor, **options: Any) -> Any:
+    return lowered(*(_requantized(part, output()) for part in parts))
+
+
+@kernels("tfl.EMBEDDING_LOOKUP")
+def embedding_lookup(indices: Tensor, rows: Tensor) -> Value:
+    """For a float result, LiteRT reads the rows as int8 with no zero point."""
+    if result_type().element is not f32:
+        return core.gather(rows.value, indices.value, axis=0)
+    if rows.axis:
+        raise Unsupported("its table is quantized along another axis than the first")
+    integers = core.bitwise_xor(rows.value, UNSIGNED_SHIFT) if rows.shift else core.cast(rows.value, to=i8)
+    scales = core.const(along(rows.scales, rows.axis, rows.value))
+    picked = core.cast(core.gather(integers, indices.value, axis=0), to=f32)
+    return core.mul(picked, scales if rows.axis is None else core.gather(scales, indices.value, axis=0))
