@@ -28,6 +28,11 @@ def resize(
     return x.type.with_shape((x.shape[0], *new, x.shape[3]))
 
 
+@resize.shortcut
+def _same_size(x: Value, sizes: Sizes, *, mode: str, align_corners: bool, half_pixel: bool) -> Value | None:
+    return x if entries(sizes) == x.shape[1:-1] and not (align_corners and half_pixel) else None
+
+
 def resize_scale(old: Size, new: Size, align_corners: bool) -> Value:
     """How far apart the new pixels are, in old ones."""
     before, after = size_value(old, f32), size_value(new, f32)
@@ -35,14 +40,15 @@ def resize_scale(old: Size, new: Size, align_corners: bool) -> Value:
     return e.select(e.greater(after, 1), e.div(e.sub(before, 1), e.sub(after, 1)), plain) if align_corners else plain
 
 
-def _pixel(position: Value, old: Size) -> Value:
+def pixel_at(position: Value, old: Size) -> Value:
+    """The index for a whole-numbered float position, or the nearest that is inside the image."""
     return e.minimum(e.maximum(e.cast(position, to=i32), 0), size_value(old - 1, i32))
 
 
 def nearest_pixels(old: Size, new: Size, align_corners: bool, half_pixel: bool) -> Value:
     """The old pixel that each new one copies. A constant, if the sizes are."""
     position = e.mul(e.add(iota([new], element=f32), 0.5 * half_pixel), resize_scale(old, new, align_corners))
-    return _pixel(round_half_away(position) if align_corners else e.floor(position), old)
+    return pixel_at(round_half_away(position) if align_corners else e.floor(position), old)
 
 
 def linear_pixels(old: Size, new: Size, align_corners: bool, half_pixel: bool) -> tuple[Value, Value, Value]:
@@ -50,7 +56,7 @@ def linear_pixels(old: Size, new: Size, align_corners: bool, half_pixel: bool) -
     centre = 0.5 * half_pixel
     position = e.sub(e.mul(e.add(iota([new], element=f32), centre), resize_scale(old, new, align_corners)), centre)
     below = e.floor(position)
-    return _pixel(below, old), _pixel(e.ceil(position), old), e.sub(position, below)
+    return pixel_at(below, old), pixel_at(e.ceil(position), old), e.sub(position, below)
 
 
 @resize.decomposition
