@@ -29,12 +29,17 @@ def truncating_cast(x: Value, *, to: Element) -> Value:
     source = source_op().operands[0]
     if not _is_whole(source):
         x = tosa.select(tosa.compare("greater", x, 0), tosa.unary("floor", x), tosa.unary("ceil", x))
-    if min(to.bounds[1], legalizer().ranges.of(source)[1]) > INT32[1] or to.bits == 64:
-        x = tosa.cast(x, f32)
-        turns = tosa.unary("floor", tosa.binary("add", tosa.mul(x, 2.0**-32), 0.5))
-        rest = tosa.binary("sub", x, tosa.mul(turns, 2.0**32))
-        x = tosa.select(tosa.compare("greater", tosa.unary("abs", x), 2.0**55), 0, rest)
+    low, high = legalizer().ranges.of(source)
+    if to.bounds[1] > INT32[1] and (low < INT32[0] or high > INT32[1]):
+        x = _wrapped(tosa.cast(x, f32))
     return narrowed(tosa.cast(x, i32), to)
+
+
+def _wrapped(x: Value) -> Value:
+    """The whole number in int32's range that has the same low 32 bits. Past 2**55, those are all zero."""
+    size, turns = tosa.unary("abs", x), tosa.unary("floor", tosa.binary("add", tosa.mul(x, 2.0**-32), 0.5))
+    rest = tosa.select(tosa.compare("greater", size, 2.0**55), 0, tosa.binary("sub", x, tosa.mul(turns, 2.0**32)))
+    return tosa.select(tosa.compare("greater_equal", size, 2.0**31), rest, x)
 
 
 @legalizes(core.cast)

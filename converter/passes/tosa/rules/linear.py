@@ -172,9 +172,11 @@ def conv(
 
 
 def _is_simple_transpose(op: Op) -> bool:
+    """TOSA's has two dimensions, no dilation and no groups. IREE cannot compile it with 48-bit sums."""
     attrs, window = op.attrs, op.operands[1].static_shape[1:-1]
     crops_fit = all(max(crops) < size for crops, size in zip(attrs["crops"], window))
-    return crops_fit and attrs["dilations"] == (1, 1) and attrs["groups"] == 1 and not _is_plain_integer(op)
+    has_types = op.result.element is not i48 and not _is_plain_integer(op)
+    return crops_fit and has_types and attrs["dilations"] == (1, 1) and attrs["groups"] == 1
 
 
 @legalizes(core.conv_transpose, where=[_is_simple_transpose])

@@ -71,15 +71,14 @@ def top_k(x: Value, count: Value) -> tuple[Value, Value]:
     least = -math.inf if x.element.is_float else max(x.element.bounds[0], INT32[0])
     places = core.iota(x.shape[-1:])
 
+    def first(values: Value, smallest: bool) -> Value:
+        return core.unsqueeze(core.argmax(values, axis=last, smallest=smallest, element=i32), axes=(last,))
+
     def take(taken: Value) -> tuple[Value, Value]:
-        rest = core.select(taken, core.scalar(least, x), x)
-        greatest, first_left = (
-            core.argmax(rest, axis=last, element=i32),
-            core.argmax(taken, axis=last, smallest=True, element=i32),
-        )
+        greatest = first(core.select(taken, core.scalar(least, x), x), smallest=False)
         # When all that is left equals the filling, the first greatest entry may be one that is taken.
-        all_least = core.equal(core.reduce_max(rest, axes=(last,)), least)
-        position = core.unsqueeze(core.select(all_least, first_left, greatest), axes=(last,))
+        is_taken = core.gather(taken, greatest, axis=last, batch_dims=last)
+        position = core.select(is_taken, first(taken, smallest=True), greatest)
         return position, core.logical_or(taken, core.equal(places, position))
 
     def step(at: Value, positions: Value, taken: Value) -> tuple[Value, Value, Value]:
