@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 
@@ -18,6 +17,7 @@ _BINARY = {
     "hdf5": rb"\x89HDF",
     "zip": rb"PK\x03\x04",
     "archive": rb"\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd|.{257}ustar",
+    "utf-16": rb"\xff\xfe|\xfe\xff",
     "mlir bytecode": rb"ML\xefR",
     "weights": rb"GGUF|\x93NUMPY|\x80[\x02-\x05]|...\0\0\0\0\0\{\"",
     "savedmodel": rb"\x08\x01(?:\x12|\Z)",
@@ -39,8 +39,6 @@ _TEXT = {
 
 def text_of(data: Bytes) -> str:
     """The text of a file, without its byte order mark."""
-    if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return str(data, "utf-16", "replace")
     return str(data, "utf-8-sig", "surrogateescape")
 
 

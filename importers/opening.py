@@ -26,6 +26,7 @@ _FOREIGN = {
     "archive": ("is an archive", "unpack it, and name the model in it"),
     "onnx": ("is an ONNX model, which is a target and not a source", _SOURCES),
     "tosa flatbuffer": ("is a TOSA flatbuffer, not a TensorFlow model", _SOURCES),
+    "utf-16": ("is text in UTF-16", "save it as UTF-8"),
     "mlir bytecode": ("is MLIR bytecode", "print it as text, with --mlir-print-op-generic"),
     "weights": ("is a pickle or a file of arrays, not a TensorFlow model", _SOURCES),
     "json": ("is JSON, such as TensorFlow.js and Keras write, not a TensorFlow graph", _SOURCES),

@@ -10,7 +10,7 @@ from tensorferry.ir.attributes import FunctionRef
 
 def functions_in(values: Iterable[Any]) -> list[str]:
     """The names of the functions among these attribute values."""
-    names = []
+    names: list[str] = []
     for value in values:
         if type(value) is FunctionRef:
             names += (value.name, *functions_in(attribute for _, attribute in value.attrs))

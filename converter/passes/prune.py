@@ -5,9 +5,9 @@ from __future__ import annotations
 from tensorferry.errors import BadInput
 from tensorferry.ir import Block, Function, Module, Op
 from tensorferry.ir.calls import functions_in
-from tensorferry.ir.ordering import place_in_order, predecessors, upstream
+from tensorferry.ir.ordering import BACK_EDGES, place_in_order, predecessors, upstream
 from tensorferry.limits import MAX_NESTING
-from tensorferry.passes.effects import READS, has_effect, writes_variable
+from tensorferry.passes.effects import READS, has_effect, is_diagnostic, writes_variable
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.schemas.tf_ops import TABLE_IMPORTS, VARIABLE_OPS
 
@@ -33,11 +33,11 @@ _PASS_THROUGH = ("tf.Print", "tf.CheckNumerics", "tf.CheckNumericsV2")
           return %seen : tensor<2xf32>
         }""",
 )
-def tf_prune(module: Module) -> None:
+def tf_prune(module: Module, *, keep_control_edges: bool = False) -> None:
     """Remove the nodes and functions that no output needs: savers, optimizers, summaries, asserts and prints.
 
     A variable update that an output awaits stays. So does the initializer of a static table, which every reader of the
-    table then awaits.
+    table then awaits. A control edge that orders no effect goes, unless `keep-control-edges` spares those of `@main`.
     """
     module.carried.pop("unread_functions", None)
     module.carried.pop("gradients", None)
@@ -47,7 +47,7 @@ def tf_prune(module: Module) -> None:
         ordered = any(writes_variable(op) for op in module.walk())
         effectful: set[str] = set()
         for function in functions:
-            if _drop_idle_waits(function.body, effectful, ordered):
+            if _drop_idle_waits(function.body, effectful, ordered, keep_control_edges and function is module.main):
                 effectful.add(function.name)
         _sweep(module)
 
@@ -93,16 +93,21 @@ def _remove_dead(block: Block) -> None:
             op.erase()
 
 
-def _drop_idle_waits(block: Block, effectful: set[str], ordered: bool) -> bool:
+def _drop_idle_waits(block: Block, effectful: set[str], ordered: bool, only_checks: bool) -> bool:
     """Drop each control edge that leads to no effect and into no branch or loop. Tell if the block has an effect.
 
-    If variables are written at all (`ordered`), the time of a read matters too.
+    If variables are written at all (`ordered`), the time of a read matters too. With `only_checks`, just the
+    edges to asserts and the like are dropped.
     """
     matter: set[Op] = set()
     found = False
     for op in block.ops():
         if op.awaits:
-            op.set_awaits([other for other in op.awaits if other in matter or other.kind.endswith("NextIteration")])
+            op.set_awaits(
+                other
+                for other in op.awaits
+                if other in matter or other.name in BACK_EDGES or (only_checks and not _is_check(other))
+            )
         kind = op.kind
         acts = (
             (op.dialect != "func" and has_effect(op))
@@ -114,6 +119,10 @@ def _drop_idle_waits(block: Block, effectful: set[str], ordered: bool) -> bool:
         if acts or kind in _GATES or not matter.isdisjoint(before):
             matter.add(op)
     return found
+
+
+def _is_check(op: Op) -> bool:
+    return is_diagnostic(op) or (op.origin is not None and "/AssertGuard/" in op.origin.name)
 
 
 def _guarded_condition(op: Op) -> list[Op]:

@@ -20,7 +20,7 @@ def packaged(name: str) -> bytes:
 
 POOL = descriptor_pool.DescriptorPool()
 for _, _file, _ in fields(packaged("tf_protos.binpb")):
-    POOL.AddSerializedFile(_file)
+    POOL.AddSerializedFile(bytes(_file))
 
 
 @cache

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tensorferry.errors import BadInput, Invalid
 from tensorferry.importers.graphdef.nodes import Node
 from tensorferry.ir import Block, Element, FunctionRef, Op, Origin, ShapeAttr, Source, Symbol, TensorType, Value
 from tensorferry.ir.ordering import place_in_order
-from tensorferry.ir.types import Array, unknown
+from tensorferry.ir.types import unknown
 from tensorferry.limits import MAX_RANK
 from tensorferry.schemas.tf_ops import MAX_RESULTS, OpSchema, op_schema
 from tensorferry.schemas.tf_values import function_name
@@ -126,7 +128,7 @@ class Body:
 
 
 def _constant_type(element: Element, value: Any) -> TensorType:
-    if not isinstance(value, Array):
+    if not isinstance(value, np.ndarray):
         raise Invalid("it has no value")
     if element is unknown or value.dtype != element.dtype:
         raise Invalid(f"its dtype is {element}, but its value is of another type")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from functools import cached_property
 from math import prod
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -145,7 +146,7 @@ def _parse_part(part: str, shape: tuple[int, ...]) -> Box:
         raise Invalid(f"the graph asks for the slice {part!r} of it") from None
 
 
-def _within(inner: Box, outer: Box) -> Any:
+def _within(inner: Box, outer: Box) -> tuple[slice | EllipsisType, ...]:
     """The index that takes one box out of an array that holds another."""
     return (*(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer)), ...)
 

@@ -110,7 +110,8 @@ def _signature(name: str, definition: Any) -> Signature:
         )
         for info in (*inputs.values(), *outputs.values())
     }
-    return Signature(name, *({key: info.name for key, info in side.items()} for side in (inputs, outputs)), types=types)
+    input_names, output_names = ({key: info.name for key, info in side.items()} for side in (inputs, outputs))
+    return Signature(name, input_names, output_names, types)
 
 
 def _dense_tensors(key: str, info: Any) -> Iterator[tuple[str, Any]]:

@@ -27,7 +27,8 @@ def read_table(data: Bytes) -> dict[bytes, bytes]:
         raise CutShort
     footer = data[-_FOOTER:]
     index_handle = footer[varint(footer, varint(footer, 0)[1])[1] :]  # it follows that of the meta index
-    table, end = {}, 0
+    table: dict[bytes, bytes] = {}
+    end = 0
     for _, handle in _entries(_block(data, index_handle)):
         start, at = varint(handle, 0)
         if start < end:
