@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorferry.errors import Invalid
+from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Array, Element, Shape, TensorType, Value
 from tensorferry.ir.sizes import broadcast_shapes, larger, smaller
 from tensorferry.ir.types import boolean, i32, i64
@@ -36,6 +36,12 @@ def _arithmetic_type(x: Value, y: Value) -> TensorType:
 
 def _comparison_type(x: Value, y: Value) -> TensorType:
     return _arithmetic_type(x, y).with_element(boolean)
+
+
+def _ordering_type(x: Value, y: Value) -> TensorType:
+    if x.element.kind == "complex":  # NumPy would order them, and so a formula for real numbers would fold wrongly
+        raise Unsupported("it is not supported on complex numbers")
+    return _comparison_type(x, y)
 
 
 class Binary(CoreOp[[Value | float, Value | float], Value]):
@@ -116,8 +122,8 @@ bitwise_xor = _binary("bitwise_xor", np.bitwise_xor)
 shift_left = _binary("shift_left", np.left_shift)  # by at least 0 and less than the width
 shift_right = _binary("shift_right", np.right_shift)  # a signed type keeps its sign
 equal = _binary("equal", np.equal, _comparison_type)
-greater = _binary("greater", np.greater, _comparison_type)
-greater_equal = _binary("greater_equal", np.greater_equal, _comparison_type)
+greater = _binary("greater", np.greater, _ordering_type)
+greater_equal = _binary("greater_equal", np.greater_equal, _ordering_type)
 
 
 def less(x: Value | float, y: Value | float) -> Value:

@@ -12,32 +12,32 @@ from tensorferry.passes.lower.table import lowers
 from tensorferry.rewrite.translator import result_type
 
 _ONE_TO_ONE: dict[tuple[str, ...], Callable[..., Value]] = {
-    ("tf.Abs", "tfl.ABS", "tfl.STABLEHLO_ABS"): core.abs_,
-    ("tf.Neg", "tfl.NEG", "tfl.STABLEHLO_NEGATE"): core.neg,
+    ("tf.Abs", "tfl.ABS"): core.abs_,
+    ("tf.Neg", "tfl.NEG"): core.neg,
     ("tf.Ceil", "tfl.CEIL"): core.ceil,
-    ("tf.Floor", "tfl.FLOOR", "tfl.STABLEHLO_FLOOR"): core.floor,
-    ("tf.Exp", "tfl.EXP", "tfl.STABLEHLO_EXPONENTIAL"): core.exp,
-    ("tf.Log", "tfl.LOG", "tfl.STABLEHLO_LOG"): core.log,
+    ("tf.Floor", "tfl.FLOOR"): core.floor,
+    ("tf.Exp", "tfl.EXP"): core.exp,
+    ("tf.Log", "tfl.LOG"): core.log,
     ("tf.Sqrt", "tfl.SQRT"): core.sqrt,
-    ("tf.Rsqrt", "tfl.RSQRT", "tfl.STABLEHLO_RSQRT"): core.rsqrt,
+    ("tf.Rsqrt", "tfl.RSQRT"): core.rsqrt,
     ("tf.Square", "tfl.SQUARE"): core.square,
     ("tf.Sin", "tfl.SIN"): core.sin,
-    ("tf.Cos", "tfl.COS", "tfl.STABLEHLO_COSINE"): core.cos,
-    ("tf.Tanh", "tfl.TANH", "tfl.STABLEHLO_TANH"): core.tanh,
-    ("tf.Sigmoid", "tfl.LOGISTIC", "tfl.STABLEHLO_LOGISTIC"): core.sigmoid,
+    ("tf.Cos", "tfl.COS"): core.cos,
+    ("tf.Tanh", "tfl.TANH"): core.tanh,
+    ("tf.Sigmoid", "tfl.LOGISTIC"): core.sigmoid,
     ("tf.Reciprocal", "tf.Inv"): core.reciprocal,
     ("tf.Erf",): core.erf,
     ("tf.Expm1",): core.expm1,
     ("tf.Log1p",): core.log1p,
     ("tf.Sign",): core.sign,
     ("tf.Add", "tf.AddV2", "tfl.ADD", "tfl.STABLEHLO_ADD"): core.add,
-    ("tf.Sub", "tfl.SUB", "tfl.STABLEHLO_SUBTRACT"): core.sub,
+    ("tf.Sub", "tfl.SUB"): core.sub,
     ("tf.Mul", "tfl.MUL", "tfl.STABLEHLO_MULTIPLY"): core.mul,
-    ("tf.Div", "tf.RealDiv", "tfl.DIV", "tfl.STABLEHLO_DIVIDE"): core.div,
+    ("tf.Div", "tf.RealDiv", "tfl.DIV"): core.div,
     ("tf.FloorDiv", "tfl.FLOOR_DIV"): core.floor_div,
     ("tf.FloorMod", "tfl.FLOOR_MOD"): core.floor_mod,
-    ("tf.Mod", "tf.TruncateMod", "tfl.STABLEHLO_REMAINDER"): core.remainder,
-    ("tf.Pow", "tfl.POW", "tfl.STABLEHLO_POWER"): core.pow_,
+    ("tf.Mod", "tf.TruncateMod"): core.remainder,
+    ("tf.Pow", "tfl.POW"): core.pow_,
     ("tf.Maximum", "tfl.MAXIMUM", "tfl.STABLEHLO_MAXIMUM"): core.maximum,
     ("tf.Minimum", "tfl.MINIMUM", "tfl.STABLEHLO_MINIMUM"): core.minimum,
     ("tf.Greater", "tfl.GREATER"): core.greater,
@@ -51,18 +51,18 @@ _ONE_TO_ONE: dict[tuple[str, ...], Callable[..., Value]] = {
     ("tf.BitwiseAnd",): core.bitwise_and,
     ("tf.BitwiseOr",): core.bitwise_or,
     ("tf.BitwiseXor", "tfl.BITWISE_XOR"): core.bitwise_xor,
-    ("tf.SelectV2", "tfl.SELECT_V2", "tfl.STABLEHLO_SELECT"): core.select,
+    ("tf.SelectV2", "tfl.SELECT_V2"): core.select,
 }
 for _names, _op in _ONE_TO_ONE.items():
     lowers(*_names)(_op)
 
 
-@lowers("tf.AddN", "tf.AccumulateNV2", "tfl.ADD_N")
+@lowers("tf.AddN", "tfl.ADD_N")
 def add_n(*terms: Value) -> Value:
     return reduce(core.add, terms)
 
 
-@lowers("tf.SquaredDifference", "tfl.SQUARED_DIFFERENCE")
+@lowers("tf.SquaredDifference", "tfl.SQUARED_DIFFERENCE", limits="not on complex numbers")
 def squared_difference(x: Value, y: Value) -> Value:
     if x.element.kind == "complex":
         raise Unsupported("it is not supported on complex numbers")
@@ -127,7 +127,6 @@ def right_shift(x: Value, y: Value) -> Value:
 @lowers(
     "tf.Cast",
     "tfl.CAST",
-    "tfl.STABLEHLO_CONVERT",
     limits="Truncate must be off where a float is narrowed",
 )
 def cast(x: Value, *, Truncate: bool = False) -> Value:

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from tensorferry import ops as core
 from tensorferry.ir import Value
+from tensorferry.ops.products import matrix_product, transposed
 from tensorferry.passes.lower.table import lowers
 from tensorferry.rewrite.translator import result_type
-
-
-def _transposed(x: Value) -> Value:
-    return core.move_axis(x, -1, -2)
 
 
 def _adjoint(x: Value) -> Value:
@@ -17,26 +14,19 @@ def _adjoint(x: Value) -> Value:
         from tensorferry.ops.complex import conjugate
 
         x = conjugate(x)
-    return _transposed(x)
+    return transposed(x)
 
 
 @lowers("tf.MatMul", "tf.SparseMatMul", ignores=["a_is_sparse", "b_is_sparse"])
 def matmul(a: Value, b: Value, *, transpose_a: bool, transpose_b: bool) -> Value:
     a, b = (core.cast(core.with_rank(factor, 2), to=result_type().element) for factor in (a, b))
-    return matrix_product(_transposed(a) if transpose_a else a, _transposed(b) if transpose_b else b)
+    return matrix_product(transposed(a) if transpose_a else a, transposed(b) if transpose_b else b)
 
 
 @lowers("tf.BatchMatMul", "tf.BatchMatMulV2", "tf.BatchMatMulV3", "tfl.BATCH_MATMUL")
 def batch_matmul(a: Value, b: Value, *, adj_x: bool, adj_y: bool) -> Value:
     a, b = (core.cast(factor, to=result_type().element) for factor in (a, b))
     return matrix_product(_adjoint(a) if adj_x else a, _adjoint(b) if adj_y else b)
-
-
-def matrix_product(a: Value, b: Value) -> Value:
-    """A constant matrix on the right is the weights of a layer."""
-    if b.constant is not None and b.rank == 2 and b.element.is_float:
-        return core.dense(a, _transposed(b))
-    return core.matmul(a, b)
 
 
 @lowers("tf.MatrixDiag", "tfl.MATRIX_DIAG")

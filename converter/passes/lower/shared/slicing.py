@@ -64,7 +64,7 @@ def strided_slice(
     return core.unsqueeze(core.squeeze(python_slice(x, cuts), axes=tuple(picked)), axes=tuple(added))
 
 
-@lowers("tfl.DYNAMIC_UPDATE_SLICE", "tf.XlaDynamicUpdateSlice")
+@lowers("tfl.DYNAMIC_UPDATE_SLICE")
 def dynamic_update_slice(x: Value, update: Value, start: Value) -> Value:
     return updated_slice(x, update, core.entries(start))
 
