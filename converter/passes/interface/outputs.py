@@ -15,10 +15,11 @@ from tensorferry.passes.interface.names import Port
 _MOST_OUTPUTS = 64
 _LOSSES = ("tf.SoftmaxCrossEntropyWithLogits", "tf.SparseSoftmaxCrossEntropyWithLogits")
 _GRADIENTS = re.compile(r"(?:^|/)(?:gradients(?:_\d+)?|gradient_tape)/")
-# What TensorFlow's own tools leave unread: savers, the spare ends of conds, sizes that were then found in a static
-# shape, and the nodes that the quantize_nodes transform has bypassed.
+# What TensorFlow's own tools leave unread: savers, asserts, the spare ends of conds, sizes that were then found in a
+# static shape, and the nodes that the quantize_nodes transform has bypassed.
 _SPARE = re.compile(
-    r"^save(?:_\d+)?/|(?:^|/)report_uninitialized|/(?:switch_[tf]|pred_id|(?:Shape|Rank|Size)(?:_\d+)?)$|_eightbit/"
+    r"^save(?:_\d+)?/|(?:^|/)report_uninitialized|/AssertGuard/"
+    r"|/(?:switch_[tf]|pred_id|(?:Shape|Rank|Size)(?:_\d+)?)$|_eightbit/"
 )
 _SPARE_OPS = (
     "Switch",
@@ -48,6 +49,7 @@ def find_outputs(module: Module, fed: Collection[Value]) -> list[Port]:
     ends = [op for op in ops if _is_end(op, backward) and not any(result in fed for result in op.results)]
     live = downstream([*body.arguments, *fed, *(result for op in sources for result in op.results)])
     ends = [op for op in ends if op in live] or ends
+    ends = [op for op in ends if backward or not op.awaited_by] or ends
     ends = [op for op in ends if op.kind != "Exit"] or ends  # a loop has one for each variable, wanted or not
     candidates = [Port.of(result) for op in ends for result in _offered(op)]
     if backward:
@@ -70,7 +72,7 @@ def _is_logging(op: Op) -> bool:
 
 def _is_end(op: Op, backward: set[Op]) -> bool:
     users = [user for result in op.results for user in result.users]
-    if not all(user in backward for user in users) or op in backward or (op.awaited_by and not users):
+    if not all(user in backward for user in users) or op in backward:
         return False
     if op.name in PLACEHOLDERS or op.kind in _SPARE_OPS or _SPARE.search(_name(op)):
         return False

@@ -1,0 +1,95 @@
+"""Files as they really come."""
+
+import gzip
+import io
+import pickle
+import zipfile
+
+import pytest
+from onnx import helper
+
+from tensorferry import importers
+from tensorferry.errors import BadInput
+from tensorferry.importers.formats import detect
+from tests.support.graphs import graph_def, node, nodes_of, placeholder
+
+GRAPH = graph_def(placeholder("x"), node("y", "Tanh", "x"))
+TEXT = str(GRAPH).encode()
+
+
+def zipped(name):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr(name, "{}")
+    return buffer.getvalue()
+
+
+SAME = {
+    "binary": GRAPH.SerializeToString(),
+    "versions first": graph_def().SerializeToString() + GRAPH.SerializeToString(),
+    "text": TEXT,
+    "blank lines": b"\n\n" + TEXT,
+    "CRLF": TEXT.replace(b"\n", b"\r\n"),
+    "byte order mark": b"\xef\xbb\xbf" + TEXT,
+    "comments": b"# mod\xe8le {\n" + TEXT.replace(b"{\n", b"{ # it's }\n"),
+}
+FOREIGN = {
+    "is empty": b"",
+    "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n",
+    "web page": b"\n<!DOCTYPE html>\n<html><head><title>Sign in</title></head></html>\n",
+    "Keras HDF5": b"\x89HDF\r\n\x1a\n" + bytes(100),
+    "Keras archive": zipped("metadata.json"),
+    "zip archive": zipped("model.pb"),
+    "an archive": gzip.compress(TEXT),
+    "ONNX": helper.make_model(helper.make_graph([], "g", [], [])).SerializeToString(),
+    "a pickle": pickle.dumps([1]),
+    "JSON": b'{"format": "graph-model"}',
+    "UTF-16": str(GRAPH).encode("utf-16"),
+    "not a model": b"Some notes on the model.",
+    "line 2, column 3.*nome": TEXT.replace(b"name", b"nome", 1),
+    "nested too deeply|line 1": b'node { attr { key: "a" value { '
+    + b'func { attr { key: "a" value { ' * 2000
+    + b"\n}\n",
+}
+
+
+@pytest.mark.parametrize("data", SAME.values(), ids=SAME)
+def test_content_decides_and_the_name_does_not(data, tmp_path):
+    (path := tmp_path / "modèle (1).TFLITE").write_bytes(data)
+    assert detect(path) == "graphdef"
+    assert list(nodes_of(importers.load(path))) == ["x", "y"]
+
+
+@pytest.mark.parametrize("length", range(1, 128))
+def test_a_length_that_looks_like_text(length):
+    name = "node".ljust(length, "s")[:length]
+    assert list(nodes_of(importers.load(graph_def({"name": name, "op": "NoOp"})))) == [name]
+
+
+@pytest.mark.parametrize("words", FOREIGN)
+def test_other_files_are_named_for_what_they_are(words):
+    with pytest.raises(BadInput, match=words):
+        importers.load(FOREIGN[words])
+
+
+@pytest.mark.parametrize("share", [10, 30, 50, 95])
+@pytest.mark.parametrize("form", ["binary", "text"])
+def test_cut_short(form, share):
+    with pytest.raises(BadInput, match="cut short"):
+        importers.load(SAME[form][: len(SAME[form]) * share // 100])
+
+
+def test_paths_that_hold_no_model(tmp_path):
+    with pytest.raises(BadInput, match="does not exist"):
+        importers.load(tmp_path / "missing.pb")
+    with pytest.raises(BadInput, match="empty folder"):
+        importers.load(tmp_path)
+    (tmp_path / "frozen.pb").write_bytes(SAME["binary"])
+    with pytest.raises(BadInput, match=r"name one of its files: .*frozen\.pb"):
+        importers.load(tmp_path)
+
+
+def test_flags_that_do_not_apply():
+    with pytest.raises(BadInput, match="leave out --signature"):
+        importers.load(GRAPH, signature="serving_default")
+    with pytest.raises(BadInput, match="leave out --tags"):
+        importers.load(GRAPH, tags=["serve"])
