@@ -28,10 +28,14 @@ class Origin(NamedTuple):
 
 
 class Source(NamedTuple):
-    """The source tensor that a value equals, once `shift` has been added to that tensor."""
+    """The source tensor that a value equals, once `shift` has been added to that tensor.
+
+    If there is an `order`, the value is transposed by it, and then reshaped to that tensor's shape.
+    """
 
     name: str
     shift: int = 0
+    order: tuple[int, ...] = ()
 
 
 class Value:
@@ -173,6 +177,14 @@ class Op:
                 op.awaited_by = {}
             op.awaited_by[self] = None
 
+    def replace_with(self, other: Op) -> None:
+        """Make all that reads or awaits this op read or await another, which gives the results that are used."""
+        for old, new in zip(self.results, other.results):
+            new.type = old.type if new.type.shape is None else new.type
+            old.replace_with(new)
+        for waiter in list(self.awaited_by or ()):
+            waiter.set_awaits(other if awaited is self else awaited for awaited in waiter.awaits)
+
     def detach(self) -> Op:
         """Take it out of its block, with its edges intact, to be put elsewhere."""
         self.previous.next, self.next.previous = self.next, self.previous
@@ -236,6 +248,10 @@ class Block:
         return ops
 
     @property
+    def first(self) -> Op:
+        return self._ring.next
+
+    @property
     def terminator(self) -> Op:
         return self._ring.previous
 
@@ -252,7 +268,7 @@ class Block:
         return op
 
     def prepend(self, op: Op) -> Op:
-        return self.insert(op, self._ring.next)
+        return self.insert(op, self.first)
 
     def clear(self) -> None:
         """Erase every op, so that the values around the block no longer count them as users."""

@@ -24,25 +24,25 @@ from tensorferry.ops.elementwise import (
 from tensorferry.ops.indexing import flat_indices, gather, gather_nd, iota, scatter
 from tensorferry.ops.linear import conv, conv_transpose, dense, matmul
 from tensorferry.ops.measuring import shape_of, size_value, vector
-from tensorferry.ops.operands import axes_of, axis_of, constant, entries, integer, integers, scalar
+from tensorferry.ops.operands import axes_of, axis_in, axis_of, constant, entries, integer, integers, scalar
 from tensorferry.ops.pooling import average_pool, max_pool
 from tensorferry.ops.reductions import (
     argmax, cumsum, mean, reduce_all, reduce_any, reduce_max, reduce_min, reduce_product, reduce_sum, scan, top_k,
 )
 from tensorferry.ops.resizing import resize
 from tensorferry.ops.shapes import (
-    assume_shape, broadcast_to, concat, full, mirror_pad, move_axis, narrow, pad, pad_axis, replaced, reshape,
+    assume_shape, broadcast_to, concat, full, merged, mirror_pad, move_axis, narrow, pad, pad_axis, replaced, reshape,
     reverse, slice_, split, squeeze, stack, tile, transpose, unsqueeze, with_rank,
 )
 
 __all__ = [
-    "Sizes", "abs_", "add", "argmax", "assume_shape", "average_pool", "axes_of", "axis_of", "bitwise_and",
+    "Sizes", "abs_", "add", "argmax", "assume_shape", "average_pool", "axes_of", "axis_in", "axis_of", "bitwise_and",
     "bitwise_not", "bitwise_or", "bitwise_xor", "broadcast_to", "cast", "ceil", "clamp", "concat", "const",
     "constant", "conv", "conv_transpose", "cos", "cumsum", "dense", "div", "elu", "entries", "equal", "erf", "exp",
     "expm1", "flat_indices", "floor", "floor_div", "floor_mod", "full", "gather", "gather_nd", "gelu", "greater",
     "greater_equal", "hard_sigmoid", "hard_swish", "if_else", "integer", "integers", "iota", "layer_norm",
     "leaky_relu", "less", "less_equal", "log", "log1p", "log_softmax", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "matmul", "max_pool", "maximum", "mean", "minimum", "mirror_pad", "move_axis", "mul", "narrow",
+    "logical_xor", "matmul", "max_pool", "maximum", "mean", "merged", "minimum", "mirror_pad", "move_axis", "mul", "narrow",
     "neg", "not_equal", "pad", "pad_axis", "pow_", "prelu", "read_state", "reciprocal", "reduce_all", "reduce_any",
     "reduce_max", "reduce_min", "reduce_product", "reduce_sum", "relu", "remainder", "replaced", "reshape",
     "resize", "reverse", "round_half_away", "round_half_even", "rsqrt", "scalar", "scan", "scatter", "select",

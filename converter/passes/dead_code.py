@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from tensorferry.ir import Block, Module, Op
+from itertools import compress
+
+from tensorferry.ir import Block, Module, Op, Value
 from tensorferry.rewrite.passes import graph_pass
 
 _READS = ("core.read_state", "tosa.variable_read")
+_STRUCTURED = ("core.if", "core.while")
 _WRITES = ("core.write_state", "tosa.variable_write")
 
 
@@ -32,33 +35,67 @@ def dead_code(module: Module) -> None:
     if module.variables:
         for op in module.walk(*_WRITES):
             writes.setdefault(op.attrs["name"], []).append(op)
-    live: set[Op] = set()
+    live: set[Op | Value] = set()
     read: set[str] = set()
-    pending = [function.body.terminator for function in module.functions.values()]
+    pending: list[Op | Value] = [function.body.terminator for function in module.functions.values()]
+    passed_on: dict[Value, list[Value]] = {}  # what each result and argument of a core branch or loop is made from
     while pending:
-        op = pending.pop()
-        if op in live:
+        item = pending.pop()
+        if item in live:
             continue
-        live.add(op)
-        for operand in op.operands:
-            if operand.op is not None:
-                pending.append(operand.op)
-        for region in op.regions:
-            pending.append(region.terminator)
-        if op.block is not None and op.block.parent is not None:
-            pending.append(op.block.parent)
-        if op.name in _READS:
-            read.add(op.attrs["name"])
-            pending += writes.pop(op.attrs["name"], ())
+        live.add(item)
+        if isinstance(item, Value):
+            pending += passed_on.get(item, ())
+            if item.op is not None:
+                pending.append(item.op)
+            continue
+        if item.name in _STRUCTURED:
+            pending += _decided_by(item, passed_on, live)
+        else:
+            pending += item.operands
+            pending += [region.terminator for region in item.regions]
+        if item.block is not None and item.block.parent is not None:
+            pending.append(item.block.parent)
+        if item.name in _READS:
+            read.add(item.attrs["name"])
+            pending += writes.pop(item.attrs["name"], ())
     for function in module.functions.values():
         _sweep(function.body, live)
     module.variables = {name: variable for name, variable in module.variables.items() if name in read}
 
 
-def _sweep(block: Block, live: set[Op]) -> None:
+def _decided_by(op: Op, passed_on: dict[Value, list[Value]], live: set[Op | Value]) -> list[Value]:
+    """What a live branch or loop needs so far: its condition, and the sources of the values that are live already."""
+    first, second = op.regions
+    if op.name == "core.if":
+        needed, rows = list(op.operands), zip(op.results, first.results, second.results)
+        sources = {result: [a, b] for result, a, b in rows}
+    else:
+        needed, sources = list(first.results), {}
+        for *own, initial, following in zip(op.results, first.arguments, second.arguments, op.operands, second.results):
+            sources |= dict.fromkeys(own, [*own, initial, following])
+    passed_on |= sources
+    return needed + [source for value in sources if value in live for source in sources[value]]
+
+
+def _drop_dead_results(op: Op, live: set[Op | Value]) -> None:
+    keep = [result in live for result in op.results]
+    op.results = list(compress(op.results, keep))
+    live.update(region.terminator for region in op.regions)
+    for region in op.regions:
+        region.arguments = list(compress(region.arguments, keep))
+    for user in (
+        [region.terminator for region in op.regions] if op.name == "core.if" else [op, op.regions[1].terminator]
+    ):
+        user.set_operands(compress(user.operands, keep))
+
+
+def _sweep(block: Block, live: set[Op | Value]) -> None:
     for op in block.ops():
         if op not in live:
             op.erase()
-        else:
+        elif op.regions:
+            if op.name in _STRUCTURED:
+                _drop_dead_results(op, live)
             for region in op.regions:
                 _sweep(region, live)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorferry.ir import IntArray, Op, Origin, Source, TensorType, Value, build
+from tensorferry.errors import Unsupported
+from tensorferry.ir import IntArray, Op, TensorType, Value, build
 from tensorferry.ir.builder import current
 from tensorferry.ir.types import Element, element_of, f32, i32
 
@@ -76,8 +77,23 @@ def rebuilt_as(op: Op, name: str, *operands: Value, after: Sequence[Op] = (), **
     return new
 
 
-def named(value: Value, name: str) -> Value:
-    """Give the TensorFlow node that makes this value a name of its own."""
-    assert value.op is not None
-    value.op.origin, value.source = Origin(value.op.kind, name), Source(name)
-    return value
+def tf_op(kind: str, *inputs: Value | Sequence[Value], **attrs: Any) -> Op:
+    """A TensorFlow op, with a sequence for each list input. Attributes that the inputs imply, such as T, are filled in."""
+    from tensorferry.schemas.tf_ops import op_schema
+
+    schema = op_schema(kind)
+    if schema is None:
+        raise Unsupported(f"TensorFlow has no op {kind}")
+    operands: list[Value] = []
+    for declared, given in zip(schema.inputs, inputs, strict=True):
+        values = [given] if isinstance(given, Value) else list(given)
+        operands += values
+        if declared.type_list_attr:
+            attrs[declared.type_list_attr] = tuple(value.element for value in values)
+        if declared.number_attr:
+            attrs[declared.number_attr] = len(values)
+        if declared.type_attr:
+            attrs.setdefault(declared.type_attr, values[0].element)
+    given_attrs = schema.defaults | attrs
+    types = [TensorType(element, None) for declared in schema.outputs for element in declared.elements(given_attrs)]
+    return build(f"tf.{kind}", operands, types, attrs)

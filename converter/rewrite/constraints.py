@@ -128,8 +128,3 @@ def no_control_inputs(op: Op) -> bool:
 def no_control_edges(op: Op) -> bool:
     """It waits for no other op, and none waits for it."""
     return not op.awaits and not op.awaited_by
-
-
-def not_fetched(op: Op) -> bool:
-    """No result of it is returned, so no user of a graph asks for it by name."""
-    return not any(user.name == "func.return" for result in op.results for user in result.users)

@@ -51,13 +51,14 @@ def _rewrite(pattern: Pattern, root: Op, captured: Captured, is_removable: Calla
     while (earlier := earlier.next) is not root:
         touched.append(earlier)
     made = list(touched)
+    touched += [user for result in root.results for user in result.users]
     if isinstance(replacement, Op):
-        for waiter in list(root.awaited_by or ()):
-            waiter.set_awaits(replacement if awaited is root else awaited for awaited in waiter.awaits)
-        replacement = replacement.results
-    for old, new in zip(root.results, [replacement] if isinstance(replacement, Value) else replacement, strict=True):
-        touched += old.users
-        old.replace_with(new)
+        root.replace_with(replacement)
+    else:
+        for old, new in zip(
+            root.results, [replacement] if isinstance(replacement, Value) else replacement, strict=True
+        ):
+            old.replace_with(new)
     return touched + erase_unused([*made, root], lambda op: op is root or is_removable(op))
 
 
