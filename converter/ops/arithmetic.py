@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from itertools import product
 from typing import Any
 
 import numpy as np
 
+from tensorferry.errors import Unsupported
 from tensorferry.ir import Array, Value
 from tensorferry.ir.types import f32
 from tensorferry.ops import elementwise as e
@@ -47,32 +47,14 @@ def round_half_away(x: Value) -> Value:
     return e.select(e.greater_equal(e.abs_(e.sub(x, whole)), 0.5), e.add(whole, sign(x)), whole)
 
 
-def _halves(x: Value) -> tuple[Value, Value]:
-    """Two floats that add up to `x`, each with half its digits, so that their products are exact (Veltkamp)."""
-    spread = e.mul(x, 2.0 ** (27 if x.element.bits == 64 else 12) + 1)
-    high = e.sub(spread, e.sub(spread, x))
-    return high, e.sub(x, high)
-
-
-def _less_multiples(x: Value, y: Value) -> Value:
-    """`x` less about as many times `y` as fit, with no rounding: that of the product is taken back (Dekker)."""
-    count = truncate(e.div(x, y))
-    multiple = e.mul(count, y)
-    error = e.neg(multiple)
-    for a, b in product(_halves(count), _halves(y)):
-        error = e.add(error, e.mul(a, b))
-    return e.select(e.equal(count, 0), x, e.sub(e.sub(x, multiple), error))
-
-
 @binary_composite
 def remainder(x: Value, y: Value) -> Value:
-    """C's `%` and `fmod`: the result has the sign of `x`. A float32 one is exact while the quotient is below 2**44."""
+    """C's `%` and `fmod`: the result has the sign of `x`. A target needs a rule of its own for float32 and float64."""
     if not x.element.is_float:
         return e.sub(x, e.mul(e.div(x, y), y))
-    rest, size = (e.abs_(e.cast(each, to=f32) if x.element.bits < 32 else each) for each in (x, y))
-    rest = _less_multiples(_less_multiples(rest, size), size)  # a large quotient has more digits than one float
-    rest = e.select(e.less(rest, 0), e.add(rest, size), e.select(e.less(rest, size), rest, e.sub(rest, size)))
-    return e.mul(e.cast(rest, to=x.element), sign(x))
+    if x.element.bits >= 32:  # a rounded quotient can be off by a whole divisor
+        raise Unsupported("the target has no exact remainder of floats")
+    return e.cast(remainder(e.cast(x, to=f32), e.cast(y, to=f32)), to=x.element)
 
 
 remainder.evaluate = np.fmod

@@ -96,7 +96,7 @@ def lgamma(x: Value) -> Value:
 
 @float_function
 def digamma(x: Value) -> Value:
-    positive = e.greater(x, 0)
+    positive = e.greater_equal(x, 0)
     *rungs, top = _ladder(e.select(positive, x, e.sub(1, x)))
     inverse = e.reciprocal(top)
     series = e.mul(inverse, polynomial(square(inverse), [b / n for n, b in _BERNOULLI.items()]))

@@ -29,12 +29,12 @@ _ONE_TO_ONE: dict[tuple[str, ...], Callable[..., Value]] = {
     ("tf.Erf",): core.erf,
     ("tf.Expm1",): core.expm1,
     ("tf.Log1p",): core.log1p,
-    ("tf.Sign",): core.sign,
+    ("tf.Sign", "tfl.SIGN"): core.sign,
     ("tf.Add", "tf.AddV2", "tfl.ADD", "tfl.STABLEHLO_ADD"): core.add,
     ("tf.Sub", "tfl.SUB"): core.sub,
     ("tf.Mul", "tfl.MUL", "tfl.STABLEHLO_MULTIPLY"): core.mul,
     ("tf.Div", "tf.RealDiv", "tfl.DIV"): core.div,
-    ("tf.FloorDiv", "tfl.FLOOR_DIV"): core.floor_div,
+    ("tf.FloorDiv",): core.floor_div,
     ("tf.FloorMod", "tfl.FLOOR_MOD"): core.floor_mod,
     ("tf.Mod", "tf.TruncateMod"): core.remainder,
     ("tf.Pow", "tfl.POW"): core.pow_,
@@ -74,10 +74,15 @@ def round_(x: Value) -> Value:
     return core.round_half_even(x) if x.element.is_float else x
 
 
-@lowers("tfl.SIGN")
-def sign_without_nan(x: Value) -> Value:
-    """LiteRT gives 0 for NaN."""
-    return core.sub(core.cast(core.greater(x, 0), to=x.element), core.cast(core.less(x, 0), to=x.element))
+@lowers("tfl.FLOOR_DIV")
+def exact_floor_div(x: Value, y: Value) -> Value:
+    """LiteRT divides floats in double precision, where float32 may round a quotient up to a whole number."""
+    rounded = core.floor_div(x, y)
+    if not x.element.is_float:
+        return rounded
+    less = core.sub(rounded, 1)
+    exact = core.round_half_even(core.div(core.sub(x, core.floor_mod(x, y)), y))
+    return core.select(core.equal(exact, less), less, rounded)
 
 
 @lowers("tfl.ATAN2", "tf.Atan2")

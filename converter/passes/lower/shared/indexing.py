@@ -21,9 +21,7 @@ def gather(x: Value, indices: Value, *, axis: int = 0, batch_dims: int = 0) -> V
 
 @lowers("tf.GatherV2")
 def gather_v2(x: Value, indices: Value, axis: Value, *, batch_dims: int) -> Value:
-    along = core.integer(axis, "its axis")
-    # TensorFlow takes axis 0 to mean the first one after the batch.
-    return gathered(x, indices, along or (batch_dims % indices.rank if batch_dims < 0 else batch_dims), batch_dims)
+    return gathered(x, indices, core.integer(axis, "its axis"), batch_dims)
 
 
 @lowers("tfl.EMBEDDING_LOOKUP")

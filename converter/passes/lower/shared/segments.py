@@ -51,10 +51,10 @@ def _unsorted(combine: Combine) -> Callable[[Value, Value, Value], Value]:
     return lambda x, ids, count: by_any_segment(x, ids, core.entries(count)[0], combine)
 
 
-lowers("tf.UnsortedSegmentSum", "tf.SegmentSumV2", "tfl.UNSORTED_SEGMENT_SUM")(_unsorted("add"))
-lowers("tf.UnsortedSegmentProd", "tf.SegmentProdV2", "tfl.UNSORTED_SEGMENT_PROD")(_unsorted("mul"))
-lowers("tf.UnsortedSegmentMax", "tf.SegmentMaxV2", "tfl.UNSORTED_SEGMENT_MAX")(_unsorted("max"))
-lowers("tf.UnsortedSegmentMin", "tf.SegmentMinV2", "tfl.UNSORTED_SEGMENT_MIN")(_unsorted("min"))
+lowers("tf.UnsortedSegmentSum", "tfl.UNSORTED_SEGMENT_SUM")(_unsorted("add"))
+lowers("tf.UnsortedSegmentProd", "tfl.UNSORTED_SEGMENT_PROD")(_unsorted("mul"))
+lowers("tf.UnsortedSegmentMax", "tfl.UNSORTED_SEGMENT_MAX")(_unsorted("max"))
+lowers("tf.UnsortedSegmentMin", "tfl.UNSORTED_SEGMENT_MIN")(_unsorted("min"))
 
 
 @lowers("tf.SegmentSum", "tfl.SEGMENT_SUM", limits=SIZE_FROM_DATA)

@@ -11,6 +11,8 @@ from tensorferry.ops.shapes import merged
 from tensorferry.ops.slicing import Cut, if_negative, python_slice
 from tensorferry.passes.lower.table import lowers
 
+CONSTANT_STRIDES = "its strides must be constants"
+
 
 @lowers("tf.Slice", "tfl.SLICE")
 def slice_(x: Value, begin: Value, size: Value) -> Value:
@@ -22,11 +24,11 @@ def slice_(x: Value, begin: Value, size: Value) -> Value:
     return core.slice_(x, starts, counts, axes=tuple(range(x.rank)))
 
 
-@lowers("tf.StridedSlice", "tfl.STRIDED_SLICE", limits="its strides must be constants")
+@lowers("tf.StridedSlice", limits=CONSTANT_STRIDES)
 def strided_slice(
     x: Value,
-    begin: Value,
-    end: Value,
+    begin: core.Sizes,
+    end: core.Sizes,
     strides: Value,
     *,
     begin_mask: int,
@@ -34,7 +36,6 @@ def strided_slice(
     ellipsis_mask: int,
     new_axis_mask: int,
     shrink_axis_mask: int,
-    offset: bool = False,
 ) -> Value:
     """Each entry of the operands is one item of a Python subscript, and the masks say which kind."""
     items = list(zip(core.entries(begin), core.entries(end), core.integers(strides, "its strides"), strict=True))
@@ -57,11 +58,19 @@ def strided_slice(
         if shrink_axis_mask >> item & 1:
             picked[axis] = start + if_negative(start, x.shape[axis])
         else:
-            stop = start + stop if offset else stop
             cuts.append((axis, None if begin_mask >> item & 1 else start, None if end_mask >> item & 1 else stop, step))
         axis += 1
     x = core.slice_(x, list(picked.values()), [1] * len(picked), axes=tuple(picked))
     return core.unsqueeze(core.squeeze(python_slice(x, cuts), axes=tuple(picked)), axes=tuple(added))
+
+
+@lowers("tfl.STRIDED_SLICE", limits=CONSTANT_STRIDES)
+def lite_strided_slice(x: Value, begin: Value, end: Value, strides: Value, *, offset: bool, **masks: int) -> Value:
+    """Unlike TensorFlow, LiteRT applies the begin mask to a single index too. With `offset`, `end` is a length."""
+    items = enumerate(zip(core.entries(begin), core.integers(strides, "its strides"), strict=True))
+    starts = [-(step < 0) if masks["begin_mask"] >> item & 1 else start for item, (start, step) in items]
+    stops = [start + length for start, length in zip(core.entries(begin), core.entries(end))] if offset else end
+    return strided_slice(x, starts, stops, strides, **masks)
 
 
 @lowers("tfl.DYNAMIC_UPDATE_SLICE")

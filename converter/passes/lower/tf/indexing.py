@@ -27,21 +27,6 @@ def tensor_scatter_sub(x: Value, indices: Value, updates: Value) -> Value:
     return scatter_nd(x, as_indices(indices), core.neg(updates), "add")
 
 
-@lowers("tf.InplaceUpdate")
-def inplace_update(x: Value, indices: Value, rows: Value) -> Value:
-    return core.scatter(x, indices, rows)
-
-
-@lowers("tf.InplaceAdd")
-def inplace_add(x: Value, indices: Value, rows: Value) -> Value:
-    return core.scatter(x, indices, rows, combine="add")
-
-
-@lowers("tf.InplaceSub")
-def inplace_sub(x: Value, indices: Value, rows: Value) -> Value:
-    return core.scatter(x, indices, core.neg(rows), combine="add")
-
-
 @lowers(
     "tf.DynamicStitch",
     "tf.ParallelDynamicStitch",

@@ -14,7 +14,7 @@ from tensorferry.ir.types import i32
 from tensorferry.ops.measuring import entry_count
 from tensorferry.ops.shapes import merged
 from tensorferry.passes.lower.shared.shapes import joined
-from tensorferry.passes.lower.shared.slicing import strided_slice
+from tensorferry.passes.lower.shared.slicing import CONSTANT_STRIDES, strided_slice
 from tensorferry.passes.lower.table import lowers
 from tensorferry.rewrite.translator import result_type
 
@@ -88,7 +88,7 @@ def roll(x: Value, shifts: Value, axes: Value) -> Value:
     return x
 
 
-@lowers("tf.TensorStridedSliceUpdate", limits="its strides must be constants")
+@lowers("tf.TensorStridedSliceUpdate", limits=CONSTANT_STRIDES)
 def strided_slice_update(x: Value, begin: Value, end: Value, strides: Value, update: Value, **masks: Any) -> Value:
     """Slicing the positions of the entries shows where the update goes."""
     flat = merged(x, 0, x.rank)
