@@ -7,6 +7,7 @@ fields, so the library makes the small parts, and the weights are streamed in be
 from __future__ import annotations
 
 from collections.abc import Iterable
+from io import BytesIO
 from typing import BinaryIO, NamedTuple, TypeAlias
 
 from tensorferry.ir import Array
@@ -26,7 +27,7 @@ Part: TypeAlias = "bytes | Array | Field"  # an array stands for its entries in 
 def field(number: int, *parts: Part) -> Field:
     """A field that holds a message or bytes, made of these parts."""
     size = size_of(parts)
-    head = _varint(number << 3 | 2) + _varint(size)
+    head = varint(number << 3 | 2) + varint(size)
     return Field((head, *parts), len(head) + size)
 
 
@@ -44,7 +45,13 @@ def write_parts(file: BinaryIO, parts: Iterable[Part]) -> None:
             file.writelines(chunk.data for chunk in chunks(part))
 
 
-def _varint(number: int) -> bytes:
+def joined(*parts: Part) -> bytes:
+    """The bytes of a message that is small."""
+    write_parts(file := BytesIO(), parts)
+    return file.getvalue()
+
+
+def varint(number: int) -> bytes:
     digits = bytearray()
     while number > 127:
         digits.append(number & 127 | 128)

@@ -26,13 +26,14 @@ for _kind in ("Add", "Sub", "Mul", "Div", "Pow"):
     _maps(_kind.lower(), _kind)
 for _kind in ("Not", "And", "Or", "Xor"):
     _maps(f"logical_{_kind.lower()}", _kind)
-for _kind in ("Elu", "Selu", "Softplus"):
+for _kind in ("Elu", "Selu", "Softplus", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"):
     _maps(_kind.lower(), _kind, on_narrow_floats)
 _maps("maximum", "Max")
 _maps("minimum", "Min")
 _maps("select", "Where")
 _maps("greater", "Greater", gives=boolean)
 _maps("greater_equal", "GreaterOrEqual", gives=boolean)
+_maps("is_nan", "IsNaN", on_floats, gives=boolean)
 _maps("reciprocal", "Reciprocal", on_floats)
 _maps("round_half_even", "Round", on_floats)
 _maps("sign", "Sign")

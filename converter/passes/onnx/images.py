@@ -1,4 +1,4 @@
-"""Pools and resizing."""
+"""Pools, blocks and resizing."""
 
 from __future__ import annotations
 
@@ -53,6 +53,14 @@ def average_by_sums(x: Value, *, window: tuple[int, ...], strides: tuple[int, ..
     if x.element.is_integer:
         total = core.add(total, core.mul(core.sign(total), core.div(count, 2)))
     return core.cast(core.div(total, count), to=x.element)
+
+
+@legalizes("core.space_to_depth", "core.depth_to_space")
+def move_blocks(x: View, *, block: int) -> Any:
+    if not holds(f32, x.element):
+        return NotImplemented
+    kind = "SpaceToDepth" if source_op().kind == "space_to_depth" else "DepthToSpace"
+    return View(node(kind, x.laid(channels_first(4)), blocksize=block), channels_first(4))
 
 
 def _whole_factor(old: Size, new: Size) -> int:

@@ -59,7 +59,7 @@ class Legalization(Translator):
         if old.source is not None and new.value.source is None:
             order = sorted(range(len(new.axes)), key=lambda at: new.axes[at] or 0)
             in_order = new.known_shape is None or new.long(new.axes) == new.long(range(new.rank))
-            new.value.source = old.source if in_order else None  # ORDER
+            new.value.source = old.source if in_order else old.source._replace(order=tuple(order))
 
     def _axes(self, name: str, value: Value) -> tuple[int, ...]:
         rank = len(value.type.shape or ())
@@ -178,6 +178,7 @@ def legalize_onnx(module: Module, *, opset: int = 21, channels_first: Sequence[s
     import_all(__package__)
     module.attrs[OPSET] = opset
     turned = _turned_names(module.main, channels_first)
+    module.carried["channels_first"] = tuple(turned)
     _expose_state(module)
     module.functions = {"main": Legalization(module, turned).function(module.main)}
     dead_code(module)

@@ -169,6 +169,16 @@ def slice_(x: View, starts: View, counts: View, *, axes: tuple[int, ...], steps:
     return x.holding(node("Slice", x.value, first, _ends(x, first, counts, axes, steps), places, list(steps) or None))
 
 
+@legalizes("core.clipped_slice")
+def clipped_slice(
+    x: View, *, axes: tuple[int, ...], starts: tuple[int, ...], stops: tuple[int, ...], steps: tuple[int, ...]
+) -> View:
+    x = x.storing(axes)
+    return x.holding(
+        node("Slice", x.value, list(starts), list(stops), [x.axes.index(axis) for axis in axes], list(steps))
+    )
+
+
 @legalizes(core.reverse)
 def reverse(x: View, *, axes: tuple[int, ...]) -> View:
     places = [x.axes.index(axis) for axis in x.long(axes)]

@@ -1,0 +1,46 @@
+"""Models written in core ops, taken to ONNX and held against the core's own NumPy evaluation."""
+
+import tempfile
+from pathlib import Path
+
+from tensorferry.ir import Symbol
+from tensorferry.ir.types import type_of
+from tensorferry.ir.verifier import verify_module
+from tensorferry.passes.dead_code import dead_code
+from tensorferry.passes.onnx.legalize import legalize_onnx
+from tensorferry.rewrite.blockers import find_blockers, refuse
+from tests.support.cases import assert_close
+from tests.support.core_graphs import core_module
+from tests.support.core_runtime import CoreProgram
+from tests.support.targets import run_onnx
+
+
+def legalized(module, **options):
+    module = module.clone()
+    legalize_onnx(module, **options)
+    dead_code(module)
+    refuse("the model cannot be written as ONNX", find_blockers(module))
+    verify_module(module)
+    return module
+
+
+def node_kinds(module):
+    return [op.kind for op in module.walk() if op.dialect == "onnx" and op.kind not in ("Constant", "NoValue", "Yield")]
+
+
+def assert_onnx_agrees(function, *arrays, open=(), variables=None, calls=1, rtol=1e-5, atol=1e-6, **options):
+    """`open` are axes of the first input whose sizes the model does not state. Returns the kinds of its nodes."""
+    types = [type_of(array) for array in arrays]
+    types[0] = types[0].with_shape(tuple(Symbol() if axis in open else n for axis, n in enumerate(arrays[0].shape)))
+    source = core_module(function, *types, variables=variables)
+    program, module = CoreProgram(source), legalized(source, **options)
+    with tempfile.TemporaryDirectory() as folder:
+        results = run_onnx(module, Path(folder), [arrays] * calls)
+    for actual in results:
+        for position, (got, wanted) in enumerate(zip(actual, program.run(arrays), strict=True)):
+            try:
+                assert_close(got, wanted, rtol=rtol, atol=atol)
+            except AssertionError as error:
+                error.add_note(f"in output {position}, from {source.main.body.results[position]}")
+                raise
+    return node_kinds(module)
