@@ -39,7 +39,7 @@ _TEXT = {
 
 def text_of(data: Bytes) -> str:
     """The text of a file, without its byte order mark."""
-    return str(data, "utf-8-sig", "surrogateescape")
+    return str(data, "utf-8-sig", "replace")
 
 
 def sniff(data: Bytes) -> str:

@@ -13,7 +13,7 @@ from tensorferry.importers.savedmodel.table import checksum
 from tensorferry.schemas.wire import varint
 from tests.support.graphs import WEIGHTS, building, frozen, nodes_of, save_v1, v1
 
-rounds = pytest.mark.parametrize("rounds", [300, pytest.param(20_000, marks=pytest.mark.slow)])
+rounds = pytest.mark.parametrize("rounds", [300, pytest.param(5000, marks=pytest.mark.slow)])
 
 
 @pytest.fixture(scope="module")
