@@ -1,6 +1,6 @@
 """Dynamic-range ops: float tensors, int8 weights, and an input that is quantized anew for each product.
 
-Such an op first gets its float lowering, on dequantized weights. Each product that reads those is then done in integers.
+Such an op first gets its float lowering, on dequantized weights. Each product with those is then done in integers.
 """
 
 from __future__ import annotations
@@ -50,8 +50,8 @@ def _symmetric(x: Value, axes: tuple[int, ...]) -> tuple[Value, Value, None]:
 def _asymmetric(x: Value, axes: tuple[int, ...]) -> tuple[Value, Value, Value]:
     low = core.minimum(core.reduce_min(x, axes=axes, keep=True), 0)
     reach = core.sub(core.maximum(core.reduce_max(x, axes=axes, keep=True), 0), low)
-    scale = core.select(core.equal(reach, 0), core.scalar(1, f32), core.div(reach, 255))
-    zero_point = core.clamp(core.round_half_away(core.sub(-128, core.div(low, scale))), low=-128, high=127)
+    reach = core.select(core.equal(reach, 0), core.scalar(255, f32), reach)
+    scale, zero_point = core.div(reach, 255), core.round_half_away(core.sub(-128, core.mul(core.div(low, reach), 255)))
     steps = core.round_half_away(core.add(zero_point, core.mul(x, core.reciprocal(scale))))
     return core.clamp(steps, low=-128, high=127), scale, zero_point
 

@@ -10,7 +10,7 @@ import numpy as np
 from tensorferry import ops as core
 from tensorferry.ir import Array, Block, Builder, Element, Value
 from tensorferry.ir.types import i8, i16, i32
-from tensorferry.ops.integer import mul_shift, table
+from tensorferry.ops.fixed_point import mul_shift, table
 from tensorferry.passes.quantized.tensors import Tensor, nearest
 
 

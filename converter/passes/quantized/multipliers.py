@@ -9,7 +9,7 @@ import numpy as np
 from tensorferry import ops as core
 from tensorferry.ir import Array, Element, Value
 from tensorferry.ir.types import i8, i32, i48
-from tensorferry.ops.integer import rescale
+from tensorferry.ops.fixed_point import rescale
 from tensorferry.passes.quantized.tensors import Encoding, Tensor, nearest
 
 

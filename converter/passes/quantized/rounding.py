@@ -7,7 +7,7 @@ import numpy as np
 from tensorferry import ops as core
 from tensorferry.ir import Array, Value
 from tensorferry.ir.types import i8, i32
-from tensorferry.ops.integer import mul_shift, rounding_shift
+from tensorferry.ops.fixed_point import mul_shift, rounding_shift
 from tensorferry.passes.quantized.multipliers import Multiplier, multiplier, scaled
 
 

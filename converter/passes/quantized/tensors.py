@@ -14,7 +14,7 @@ from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Array, Element, TensorType, Value
 from tensorferry.ir.types import i8, i32, u8
-from tensorferry.ops.integer import rescale
+from tensorferry.ops.fixed_point import rescale
 from tensorferry.rewrite.translator import result_type
 
 UNSIGNED_SHIFT = -128

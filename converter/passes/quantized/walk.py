@@ -1,4 +1,4 @@
-"""The lowering walk for a model with quantized tensors. Core values are plain integers: the source op has the scales."""
+"""The lowering walk for a model with quantized tensors. Core values are plain integers: source ops have the scales."""
 
 from __future__ import annotations
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from tensorferry import ops as core
 from tensorferry.ir import Value
-from tensorferry.ir.types import i8, i16, i32, u8
-from tensorferry.ops.integer import leading_zeros
-from tensorferry.passes.quantized import fixed_point
+from tensorferry.ir.types import i8, i16, u8
+from tensorferry.ops.fixed_point import leading_zeros
+from tensorferry.passes.lower.walk import lowering
+from tensorferry.passes.quantized import fixed_math
 from tensorferry.passes.quantized.multipliers import encoded, multiplier, saturated, scaled
 from tensorferry.passes.quantized.table import kernels, lowered
 from tensorferry.passes.quantized.tensors import Tensor, output
+from tensorferry.rewrite.translator import source_op
 
 
 def _on_one_scale(x: Tensor, y: Tensor, left_shift: int) -> tuple[Value, Value, float]:
@@ -33,7 +33,7 @@ def _sum(combine: Callable[[Value, Value], Value], x: Tensor, y: Tensor, by_shif
     result.expect(i8, u8, i16)
     exponents: list[Any] = [each.binary_exponent for each in (x, y, result)] if by_shifts else [None]
     if result.element is i16 and None not in exponents:
-        terms = [fixed_point.halved(each.centred(), max(exponents[2] - own, 0)) for each, own in zip((x, y), exponents)]
+        terms = [fixed_math.halved(each.centred(), max(exponents[2] - own, 0)) for each, own in zip((x, y), exponents)]
         return saturated(combine(*terms), i16)
     a, b, scale = _on_one_scale(x, y, 15 if result.element is i16 else 20)
     return encoded(combine(a, b), scale / result.scale, result)
@@ -60,7 +60,7 @@ def squared_difference(x: Tensor, y: Tensor) -> Value:
 def mul(x: Tensor, y: Tensor) -> Value:
     result, product = output(), core.mul(x.centred(), y.centred())
     if x.element is i16 and result.element is i8:  # the gates of an LSTM, both taken to be from -1 to 1
-        return saturated(fixed_point.halved(fixed_point.times(product, 1 << 16), 8), i8, result.zero_point)
+        return saturated(fixed_math.halved(fixed_math.times(product, 1 << 16), 8), i8, result.zero_point)
     return encoded(product, x.scale * y.scale / result.scale, result)
 
 
@@ -69,29 +69,32 @@ def div(x: Tensor, y: Tensor) -> Value:
     """It multiplies by a fixed-point reciprocal. LiteRT stops at a division by zero, and here that counts as by 1."""
     result, divisor = output(), y.centred()
     dividend = core.select(core.less(divisor, 0), core.neg(x.centred()), x.centred())
-    inverse, zeros = fixed_point.reciprocal(core.maximum(core.abs_(divisor), 1))
+    inverse, zeros = fixed_math.reciprocal(core.maximum(core.abs_(divisor), 1))
     headroom = core.sub(leading_zeros(core.bitwise_xor(dividend, core.shift_right(dividend, 31))), 1)
-    quotient = fixed_point.times(core.shift_left(dividend, headroom), inverse)
     digits, shift = (int(part[0]) for part in multiplier(x.scale / (y.scale * result.scale)))
+    quotient = fixed_math.times(fixed_math.times(core.shift_left(dividend, headroom), inverse), digits)
     halvings = core.add(core.sub(headroom, zeros), shift)
-    steps = fixed_point.halved(fixed_point.times(quotient, digits), core.clamp(halvings, low=0, high=31))
-    return saturated(
-        core.select(core.greater(halvings, 31), core.scalar(0, i32), steps), result.element, result.zero_point
+    wrapped = core.bitwise_and(halvings, 31)
+    faulty = core.add(core.shift_right(quotient, wrapped), core.add(core.shift_right(quotient, 31), 1))
+    lowering().module.note(
+        "LiteRT's quantized DIV gives wrong values where a quotient is far below one step (it shifts by more than 31 "
+        "bits), and the converted model gives the same ones as LiteRT on x86"
     )
+    steps = core.select(core.equal(wrapped, halvings), fixed_math.halved(quotient, wrapped), faulty)
+    return saturated(steps, result.element, result.zero_point)
 
 
 @kernels("tfl.PRELU")
 def prelu(x: Tensor, alpha: Tensor) -> Value:
+    alpha.expect(i8, u8)
     result, centred = output(), x.centred()
-    scale, result_scale = np.float32(x.scale), np.float32(result.scale)
-    rising = encoded(x, scale / result_scale, result)
-    falling = encoded(core.mul(centred, alpha.centred()), scale * np.float32(alpha.scale) / result_scale, result)
-    return core.select(core.greater_equal(centred, 0), rising, falling)
+    falling = encoded(core.mul(centred, alpha.centred()), x.scale * alpha.scale / result.scale, result)
+    return core.select(core.less(centred, 0), falling, encoded(x, x.scale / result.scale, result))
 
 
 @kernels("tfl.EQUAL", "tfl.NOT_EQUAL", "tfl.LESS", "tfl.LESS_EQUAL", "tfl.GREATER", "tfl.GREATER_EQUAL")
 def comparison(x: Tensor, y: Tensor) -> Any:
-    """It compares real values with 8 bits of fraction, so steps that are finer than that may count as equal."""
-    if x.element is not i8:
+    """It compares real values with 8 bits of fraction. Only for the order of int16 does it take the stored integers."""
+    if x.element is i16 and source_op().kind not in ("EQUAL", "NOT_EQUAL"):
         return lowered(x.value, y.value)
     return lowered(*(scaled(each.centred(8), multiplier(each.scale)) for each in (x, y)))

@@ -10,7 +10,7 @@ from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Array, Value
 from tensorferry.ir.types import i8, i16, i32, i48, i64, u8
-from tensorferry.ops.integer import rescale
+from tensorferry.ops.fixed_point import rescale
 from tensorferry.passes.quantized.multipliers import Multiplier, encoded, multiplier, saturated, scaled
 from tensorferry.passes.quantized.table import kernels, lowered
 from tensorferry.passes.quantized.tensors import UNSIGNED_SHIFT, Encoding, Tensor, output
@@ -101,10 +101,8 @@ def fully_connected(x: Tensor, weights: Tensor, bias: Tensor | None = None, **op
     if x.element is i16:
         dropped_bits = max((_reach(x, weights, bias, 0) + (1 << 16)).bit_length() - 31, 0)
         sums, real = _narrowed(sums, dropped_bits), real * 2.0**dropped_bits
-    if result.element is i8 and x.element is i8:
+    if result.element is i8:
         return rounded_to_8_bits(sums, real, result.zero_point)
-    if x.type.element is u8:
-        return encoded(sums, real, result)
     report_inexact("it rounds a float64 product to 16 bits, and int32 arithmetic cannot follow that at every tie")
     return saturated(rounded_to_16_bits(sums, real), result.element, result.zero_point)
 

@@ -10,7 +10,7 @@ from tensorferry import ops as core
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Op, Value
 from tensorferry.ir.types import f32, i8, u8
-from tensorferry.ops.integer import table
+from tensorferry.ops.fixed_point import table
 from tensorferry.ops.quantization import along
 from tensorferry.passes.quantized.table import kernels, lowered
 from tensorferry.passes.quantized.tensors import UNSIGNED_SHIFT, Encoding, Tensor, nearest, output, values

@@ -10,7 +10,7 @@ from tensorferry import ops as core
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Value
 from tensorferry.ir.types import i8, u8
-from tensorferry.passes.quantized import fixed_point
+from tensorferry.passes.quantized import fixed_math
 from tensorferry.passes.quantized.multipliers import Multiplier, encoded, multiplier, saturated, scaled
 from tensorferry.passes.quantized.table import kernels
 from tensorferry.passes.quantized.tensors import Tensor, output
@@ -44,7 +44,7 @@ def mean(x: Tensor, axes: Tensor, *, keep_dims: bool) -> Value:
 
 def _scaled_product(x: Value, y: Value, by: Multiplier) -> Value:
     """(x * y * digits) >> shift, rounded once. `y` has 16 bits and the digits 15, so their product fits."""
-    from tensorferry.ops.integer import mul_shift
+    from tensorferry.ops.fixed_point import mul_shift
 
     return mul_shift(x, core.mul(y, int(by.digits[0])), shift=int(by.shifts[0]))
 
@@ -71,9 +71,9 @@ def l2_normalization(x: Tensor) -> Value:
     """The result has a scale of 1/128 and lies in the middle of its type, whatever the file says."""
     x.expect(i8, u8)
     centred = x.centred()
-    digits, exponent = fixed_point.inverse_sqrt(
+    digits, exponent = fixed_math.inverse_sqrt(
         core.reduce_sum(core.square(centred), axes=(centred.rank - 1,), keep=True)
     )
     if x.type.element is u8:
-        return saturated(fixed_point.multiplied(core.mul(centred, 128), digits, exponent), i8)
-    return saturated(fixed_point.multiplied(centred, digits, core.add(exponent, 7)), i8)
+        return saturated(fixed_math.multiplied(core.mul(centred, 128), digits, exponent), i8)
+    return saturated(fixed_math.multiplied(centred, digits, core.add(exponent, 7)), i8)

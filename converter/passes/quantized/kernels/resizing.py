@@ -10,7 +10,7 @@ from tensorferry import ops as core
 from tensorferry.errors import Invalid
 from tensorferry.ir import Array, Value
 from tensorferry.ir.types import f32, i8, i16, i32, u8
-from tensorferry.ops.integer import fixed_neighbours, rescale, resize_fixed, rounding_shift, weighed_neighbours
+from tensorferry.ops.fixed_point import fixed_neighbours, rescale, resize_fixed, rounding_shift, weighed_neighbours
 from tensorferry.passes.quantized.multipliers import saturated
 from tensorferry.passes.quantized.table import kernels
 from tensorferry.passes.quantized.tensors import UNSIGNED_SHIFT, Tensor

@@ -11,8 +11,8 @@ from tensorferry import ops as core
 from tensorferry.errors import Invalid
 from tensorferry.ir import Array, Value
 from tensorferry.ir.types import i8, i16, i32, u8
-from tensorferry.ops.integer import leading_zeros, rounding_shift
-from tensorferry.passes.quantized import fixed_point
+from tensorferry.ops.fixed_point import leading_zeros, rounding_shift
+from tensorferry.passes.quantized import fixed_math
 from tensorferry.passes.quantized.lookup import interpolated, sampled, tabulated
 from tensorferry.passes.quantized.multipliers import multiplier, saturated, scaled
 from tensorferry.passes.quantized.table import kernels
@@ -33,18 +33,18 @@ def _row_sums(x: Value) -> Value:
 
 def _gap_table(scale: float, function: Callable[[Value], Value], beyond: int) -> Array:
     """A function of minus each of the 256 gaps, which it gets in Q5. `beyond` is for those that Q5 does not hold."""
-    real = min(scale * (1 << (31 - _GAP_BITS)), fixed_point.INT32_MAX)
+    real = min(scale * (1 << (31 - _GAP_BITS)), fixed_math.INT32_MAX)
     if not real > 1:
         raise Invalid("its input's scale, times beta, is too small for LiteRT's kernel")
     exponent, digits = math.frexp(real)[1], int(multiplier(real).digits[0])
     gaps = np.arange(min((31 << (31 - _GAP_BITS)) >> exponent, 255) + 1)
-    near = tabulated(lambda x: function(fixed_point.times(x, digits)), np.int32(-gaps << exponent))
+    near = tabulated(lambda x: function(fixed_math.times(x, digits)), np.int32(-gaps << exponent))
     return np.append(near, np.full(256 - len(near), beyond, np.int32))
 
 
 def _exponentials(gaps: Value, scale: float) -> tuple[Value, Value]:
     """Each in Q0, and the sum of each row in Q12."""
-    entries = _gap_table(scale, lambda x: fixed_point.exp_of_negative(x, _GAP_BITS), 0)
+    entries = _gap_table(scale, lambda x: fixed_math.exp_of_negative(x, _GAP_BITS), 0)
     exponentials = core.gather(core.const(entries), gaps, axis=0)
     return exponentials, _row_sums(rounding_shift(exponentials, core.scalar(_SUM_BITS, i32)))
 
@@ -70,9 +70,9 @@ def softmax(x: Tensor, *, beta: float) -> Value:
     x.expect(i8, u8)
     element = output().element
     exponentials, sums = _exponentials(_gaps(x), x.scale * beta)
-    inverse, zeros = fixed_point.reciprocal(sums)
+    inverse, zeros = fixed_math.reciprocal(sums)
     # Eight bits go first, because the whole shift can pass 31 in a long row.
-    shares = core.shift_right(fixed_point.times(exponentials, inverse), 8)
+    shares = core.shift_right(fixed_math.times(exponentials, inverse), 8)
     steps = rounding_shift(shares, core.sub(_SUM_BITS + 23 - element.bits, zeros))
     return saturated(steps, element, element.bounds[0])
 
@@ -82,5 +82,5 @@ def log_softmax(x: Tensor) -> Value:
     x.expect(i8, u8)
     gaps, least = _gaps(x), -16 << (31 - _GAP_BITS)  # from there on, the result is the least of its type
     below = core.gather(core.const(np.maximum(_gap_table(x.scale, lambda x: x, least), least)), gaps, axis=0)
-    logarithms = fixed_point.logarithm(_exponentials(gaps, x.scale)[1], _SUM_BITS)
-    return saturated(fixed_point.halved(core.sub(below, logarithms), 31 - _GAP_BITS - 4), i8, 127)
+    logarithms = fixed_math.logarithm(_exponentials(gaps, x.scale)[1], _SUM_BITS)
+    return saturated(fixed_math.halved(core.sub(below, logarithms), 31 - _GAP_BITS - 4), i8, 127)

@@ -12,10 +12,10 @@ import numpy as np
 from tensorferry import ops as core
 from tensorferry.ir import Array, Value
 from tensorferry.ir.types import i8, i16, i32, u8
-from tensorferry.ops.integer import rounding_shift, table
-from tensorferry.passes.quantized import fixed_point
+from tensorferry.ops.fixed_point import rounding_shift, table
+from tensorferry.passes.quantized import fixed_math
 from tensorferry.passes.quantized.lookup import all_values, interpolated, pointwise, sampled
-from tensorferry.passes.quantized.multipliers import encoded, multiplier, saturated
+from tensorferry.passes.quantized.multipliers import encoded, multiplier, saturated, scaled
 from tensorferry.passes.quantized.table import kernels
 from tensorferry.passes.quantized.tensors import Encoding, Tensor, nearest, output
 from tensorferry.rewrite.translator import source_op
@@ -32,14 +32,12 @@ def relu(x: Tensor) -> Value:
 
 @kernels("tfl.LEAKY_RELU")
 def leaky_relu(x: Tensor, *, alpha: float) -> Value:
-    result, scale = output(), np.float32(x.scale)
+    result = output()
 
     def kernel(x: Tensor) -> Value:
-        centred = x.centred()
-        rising = encoded(x, scale / np.float32(result.scale), result)
-        slope = scale * np.float32(abs(alpha)) / np.float32(result.scale)
-        falling = encoded(core.neg(centred) if alpha < 0 else centred, slope, result)
-        return core.select(core.greater_equal(centred, 0), rising, falling)
+        sloped = scaled(x, multiplier(x.scale * abs(alpha) / result.scale))
+        falling = saturated(core.neg(sloped) if alpha < 0 else sloped, result.element, result.zero_point)
+        return core.select(core.less(x.centred(), 0), falling, encoded(x, x.scale / result.scale, result))
 
     return pointwise(x, kernel)
 
@@ -47,9 +45,7 @@ def leaky_relu(x: Tensor, *, alpha: float) -> Value:
 @kernels("tfl.ABS")
 def abs_(x: Tensor) -> Value:
     result = output()
-    return pointwise(
-        x, lambda x: encoded(core.abs_(x.centred()), np.float32(x.scale) / np.float32(result.scale), result)
-    )
+    return pointwise(x, lambda x: encoded(core.abs_(x.centred()), x.scale / result.scale, result))
 
 
 @kernels("tfl.HARD_SWISH")
@@ -63,13 +59,13 @@ def hard_swish(x: Tensor) -> Value:
     def kernel(x: Tensor) -> Value:
         wide = x.centred(7)
         if gate_shift < 15:
-            gate = fixed_point.doubled(
-                fixed_point.times(fixed_point.doubled(wide, 14 - gate_shift, 16), gate_digits, 16), 1, 16
+            gate = fixed_math.doubled(
+                fixed_math.times(fixed_math.doubled(wide, 14 - gate_shift, 16), gate_digits, 16), 1, 16
             )
         else:
-            gate = fixed_point.halved(fixed_point.times(wide, gate_digits, 16), min(gate_shift - 15, 31))
-        product = core.mul(core.shift_right(core.add(gate, 1 << 15), 1), fixed_point.times(wide, digits, 16))
-        steps = fixed_point.halved(core.div(product, 1 << 15), min(max(shift - 15, 0), 31))
+            gate = fixed_math.halved(fixed_math.times(wide, gate_digits, 16), min(gate_shift - 15, 31))
+        product = core.mul(core.shift_right(core.add(gate, 1 << 15), 1), fixed_math.times(wide, digits, 16))
+        steps = fixed_math.halved(core.div(product, 1 << 15), min(max(shift - 15, 0), 31))
         return saturated(steps, i8, result.zero_point)
 
     return pointwise(x, kernel)
@@ -130,7 +126,7 @@ def sqrt(x: Tensor) -> Value:
     x.expect(i8, i16)
     result, low = output(), x.element.bounds[0]
     roots = np.sqrt(np.maximum(_reals(x, all_values(x.element)), 0))
-    steps = nearest(roots / np.float32(result.scale)) + result.zero_point
+    steps = np.trunc(roots / np.float32(result.scale)) + result.zero_point
     entries = core.const(np.clip(steps, *x.element.bounds), x.element)
     if x.element is i8:
         return table(x.value, entries)
@@ -146,8 +142,8 @@ def rsqrt(x: Tensor) -> Value:
         return _by_table(x, lambda reals: np.where(reals > 0, 1 / np.sqrt(reals), _reals(result, i16.bounds[1])))
 
     def kernel(x: Tensor) -> Value:
-        digits, exponent = fixed_point.inverse_sqrt(x.centred())
-        roots = fixed_point.multiplied(core.scalar(1, i32), digits, core.add(exponent, 20))
+        digits, exponent = fixed_math.inverse_sqrt(x.centred())
+        roots = fixed_math.multiplied(core.scalar(1, i32), digits, core.add(exponent, 20))
         real = 2.0**-20 / float(np.sqrt(np.float32(x.scale)) * np.float32(result.scale))
         return core.select(core.greater(x.centred(), 0), encoded(roots, real, result), core.scalar(127, i8))
 

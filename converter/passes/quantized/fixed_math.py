@@ -11,7 +11,7 @@ import math
 from tensorferry import ops as core
 from tensorferry.ir import Value
 from tensorferry.ir.types import i32
-from tensorferry.ops.integer import leading_zeros, mul_shift, rounding_shift
+from tensorferry.ops.fixed_point import leading_zeros, mul_shift, rounding_shift
 
 INT32_MAX = (1 << 31) - 1
 
