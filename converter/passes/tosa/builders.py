@@ -36,13 +36,18 @@ def _shared(key: tuple[Any, ...], kind: str, element: Element, make: Callable[[]
     return value
 
 
+def mapped(array: Array, function: Callable[[Array], Array]) -> Array:
+    """A function of each entry. A splat stays a splat."""
+    return np.broadcast_to(function(stored(array)), array.shape)
+
+
 def const(array: Array, element: Element) -> Value:
     """A constant that shares the array's memory where the types allow. Integers keep their low bits."""
     if array.dtype != (dtype := element.dtype):
         if array.dtype.kind in "iu" and array.itemsize == dtype.itemsize and element.is_integer:
             array = array.view(dtype)
         else:
-            array = np.broadcast_to(stored(array).astype(dtype), array.shape)
+            array = mapped(array, lambda entries: entries.astype(dtype))
     return _shared((element, attribute_key(array)), "const", element, lambda: array)
 
 

@@ -25,14 +25,15 @@ def fix_open_inputs(module: Module) -> None:
     main = module.main
     for (name, argument), attrs in zip(main.inputs, main.argument_attrs):
         shape, stored = argument.type.shape, attrs.pop(STORED_SHAPE, None)
-        if not shape or argument.type.is_static:
+        if not shape:
             continue
         if stored is not None:
             fixed = tuple(new if isinstance(old, Symbol) else old for old, new in zip(shape, stored))
         else:
             fixed = (1 if isinstance(shape[0], Symbol) else shape[0], *shape[1:])
-        argument.type = argument.type.with_shape(fixed)
-        module.note(f"input {name!r} {shape_text(shape)} is fixed at {shape_text(fixed)}; --input sets other sizes")
+        if fixed != shape:
+            argument.type = argument.type.with_shape(fixed)
+            module.note(f"input {name!r} {shape_text(shape)} is fixed at {shape_text(fixed)}; --input sets other sizes")
 
 
 def open_input(name: str, argument: Value) -> Unsupported:

@@ -127,6 +127,9 @@ class Legalizer(Translator):
             if results is not NotImplemented:
                 made.extend([results] if isinstance(results, Value) else results)
                 self.stands_for.update(zip(made, op.results))
+                for result in made:
+                    if result.constant is not None:  # its array is gone afterwards
+                        self.ranges.of(result)
             return results
 
         results = super().expand(op, noting_results, attrs)

@@ -47,9 +47,9 @@ def reordered(x: Value, element: Element) -> Value:
     if not uses_sign_bit(element):
         return x
     sign_bit = x.element.bounds[0]
-    return (
-        tosa.binary("bitwise_xor", x, sign_bit) if x.constant is None else tosa.const(x.constant ^ sign_bit, x.element)
-    )
+    if x.constant is None:
+        return tosa.binary("bitwise_xor", x, sign_bit)
+    return tosa.const(tosa.mapped(x.constant, lambda entries: entries ^ sign_bit), x.element)
 
 
 def comparable(x: Value, element: Element) -> Value:

@@ -87,7 +87,11 @@ def neg(x: Value) -> Value:
 
 @legalizes(core.abs_)
 def abs_(x: Value) -> Value:
-    return x if operand_element().kind == "uint" else tosa.cast(tosa.unary("abs", _signed(x)), x.element)
+    if operand_element().kind == "uint":
+        return x
+    if x.element is i32 and legalizer().ranges.of(source_op().operands[0])[0] <= INT32[0]:
+        return tosa.binary("maximum", x, neg(x))  # TOSA's own is undefined for the least int32
+    return tosa.cast(tosa.unary("abs", _signed(x)), x.element)
 
 
 @legalizes(core.maximum, core.minimum)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from tensorferry import ops as core
 from tensorferry.ir import Element, Op, Value
 from tensorferry.ir.types import i32
@@ -56,9 +54,9 @@ def repeating_scatter(x: Value, indices: Value, updates: Value, *, combine: str)
     indices = core.cast(indices, to=i32)
     if rows * (count if combine == "replace" else math.prod(updates.static_shape)) > _MOST_COMPARED:
         return _scatter_by_loop(x, indices, updates, combine)
-    meant = core.equal(core.const(np.arange(rows)[:, None], i32), indices)
+    meant = core.equal(core.reshape(core.iota([rows]), (rows, 1)), indices)
     if combine == "replace":
-        latest = core.select(meant, core.const(np.arange(rows, rows + count), i32), core.scalar(0, i32))
+        latest = core.select(meant, core.add(core.iota([count]), rows), core.scalar(0, i32))
         sources = core.maximum(core.reduce_max(latest, axes=(1,)), core.iota([rows]))
         return core.gather(core.concat(x, updates, axis=0), sources, axis=0)
     pairwise, reduction = _COMBINERS[combine]

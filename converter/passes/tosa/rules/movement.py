@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from functools import reduce
 
 import numpy as np
 
 from tensorferry import ops as core
-from tensorferry.ir import Op, Symbol, Value
+from tensorferry.ir import Element, Op, Symbol, Value
 from tensorferry.ir.types import boolean, i32, i48
 from tensorferry.ops.definition import partial_of
 from tensorferry.passes.tosa import builders as tosa
-from tensorferry.passes.tosa.storage import storage
 from tensorferry.passes.tosa.table import legalizes, result_shape
-from tensorferry.rewrite.translator import result_type
 
 
 @legalizes(core.reshape, core.assume_shape)
@@ -46,9 +45,13 @@ def concat(*parts: Value, axis: int) -> Value:
     return tosa.concat([part for part in parts if part.shape[axis]], axis)
 
 
-@legalizes(core.iota)
-def iota(count: Value) -> Value:
-    return tosa.const(np.arange(*result_shape()), storage(result_type().element))
+@legalizes(core.iota, expands=True)
+def iota(count: Value, *, element: Element) -> Value:
+    """One that is too long to have become a constant is the sum of two short ones."""
+    (size,) = result_shape()
+    side = math.isqrt(size) + 1
+    square = core.add(core.const(np.arange(side)[:, None] * side, i32), core.const(np.arange(side), i32))
+    return core.cast(core.narrow(core.reshape(square, [-1]), 0, 0, size), to=element)
 
 
 def _starts_vary(op: Op) -> bool:
@@ -61,7 +64,7 @@ def moving_slice(x: Value, starts: Value, counts: Value, *, axes: tuple[int, ...
     known, sizes = partial_of(starts), result_shape()
     for at, (axis, step) in enumerate(zip(axes, steps or (1,) * len(axes))):
         if known is None or isinstance(known[at], Symbol):
-            offsets = core.const(np.arange(sizes[axis]) * step, i32)
+            offsets = core.mul(core.iota([sizes[axis]]), step)
             x = core.gather(x, core.add(core.narrow(core.cast(starts, to=i32), 0, at, 1), offsets), axis=axis)
         else:
             x = core.slice_(x, [known[at]], [sizes[axis]], axes=(axis,), steps=(step,))

@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 
 from tensorferry.ir import TensorType, Value, Variable, build
+from tensorferry.ir.attributes import stored
 from tensorferry.ir.types import bf16, f32, i8, i32, u8
 from tensorferry.ops.control import READ_STATE, WRITE_STATE
 from tensorferry.passes.tosa import builders as tosa
@@ -33,11 +34,11 @@ def stored_variable(variable: Variable) -> Variable:
         return variable
     held = _variable_type(type)
     sizes = tuple(map(int, held.shape or ()))
-    if initial is None:
-        return Variable(held, np.broadcast_to(np.zeros((), held.element.dtype), sizes))
-    if (count := _byte_count(type)) > 1:
-        initial = np.stack([initial >> 8 * byte for byte in range(count)])
-    return Variable(held, initial.astype(held.element.dtype, copy=False).reshape(sizes))
+    if initial is None or not stored(initial).any():
+        initial = np.zeros(())
+    elif (count := _byte_count(type)) > 1:
+        initial = np.stack([stored(initial) >> 8 * byte for byte in range(count)])
+    return Variable(held, np.broadcast_to(stored(initial).astype(held.element.dtype, copy=False), sizes))
 
 
 @legalizes(READ_STATE)
