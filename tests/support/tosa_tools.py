@@ -2,6 +2,9 @@
 
 import subprocess
 
+from tensorferry.runtimes.program import Call
+from tensorferry.runtimes.reference_model import ReferenceProgram
+
 TARGET = (
     "specification_version=1.0 level=none profiles=pro_int,pro_fp "
     "extensions=int16,int4,bf16,fft,variable,controlflow,doubleround"
@@ -15,8 +18,10 @@ def validate(path):
 
 
 def run_reference(path, arrays):
-    """The outputs of one call, from the variables' first values. `arrays` have the types of the file's arguments."""
-    from tensorferry.importers import load
-    from tensorferry.runtimes.reference_model import ReferenceProgram
+    """The outputs of one call, from the variables' first values."""
+    return run_reference_calls(path, [arrays])[0]
 
-    return ReferenceProgram(path, load(path)).run(arrays)
+
+def run_reference_calls(path, calls):
+    """The outputs of each call in turn, so that state is carried."""
+    return [answer.outputs for answer in ReferenceProgram(path).run([Call(arrays) for arrays in calls])]

@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tensorferry.errors import CannotRun
 from tensorferry.ir import Array
+from tensorferry.runtimes.program import Rejected
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 KERNELS: dict[str, Callable[..., Any]] = {}
 
 
-class Forbidden(CannotRun):
+class Forbidden(Rejected):
     """The model does what the specification forbids or calls unpredictable, so the fault is not the runtime's."""
 
 

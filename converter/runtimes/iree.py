@@ -1,0 +1,27 @@
+"""IREE, which compiles a TOSA file for this CPU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from iree import compiler, runtime
+
+from tensorferry.runtimes.program import Answer, Call
+from tensorferry.runtimes.tosa_files import TosaFile
+
+
+class IreeProgram(TosaFile):
+    def __init__(self, path: str) -> None:
+        super().__init__(path, "IREE")
+        flags = ["--iree-llvmcpu-target-cpu=host"]
+        self._binary = compiler.compile_file(path, input_type="tosa", target_backends=["llvm-cpu"], extra_args=flags)
+
+    def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:
+        main = runtime.load_vm_flatbuffer(self._binary, driver="local-sync")[self.module.main.name]
+        answers = []
+        for call in calls:
+            results = main(*self.stored(call.inputs))
+            outputs = [np.array(each.to_host()) for each in (results if isinstance(results, tuple) else [results])]
+            answers.append(Answer(self.restored(outputs), {}))
+        return answers

@@ -1,0 +1,66 @@
+"""A part of a .tflite model as a model of its own. It is edited with LiteRT's classes, and not through our importer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+
+class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
+    def Pack(self, builder: Any) -> Any:
+        builder.Prep(16, len(self.data))  # the kernels take it for granted
+        return super().Pack(builder)
+
+
+def cut(data: bytes, subgraph: int, inputs: Sequence[int], outputs: Sequence[int], *, bare: bool = False) -> bytes:
+    """A model whose first subgraph leads from these tensors to those. Tensors keep their indices.
+
+    Ops that work through state stay, unless `bare`. Weights that nothing reads are left out.
+    """
+    model = schema.ModelT.InitFromPackedBuf(data, 0)
+    graph = model.subgraphs[0] = model.subgraphs[subgraph]
+    model.signatureDefs = model.metadata = model.metadataBuffer = None
+    graph.inputs, graph.outputs = list(inputs), list(outputs)
+    graph.operators = _needed_ops(graph, bare)
+    read = {*outputs, *(index for op in graph.operators for index in _listed(op.inputs))}.difference(inputs)
+    for index, tensor in enumerate(graph.tensors):
+        if index not in read:
+            tensor.buffer, tensor.sparsity = 0, None
+    used = {tensor.buffer for each in model.subgraphs for tensor in each.tensors or ()}
+    model.buffers = [_kept(data, each) if at in used else schema.BufferT() for at, each in enumerate(model.buffers)]
+    builder = flatbuffers.Builder(len(data))
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    return bytes(builder.Output())
+
+
+def _listed(indices: Any) -> list[int]:
+    return [] if indices is None else [int(index) for index in indices if index >= 0]
+
+
+def _needed_ops(graph: Any, bare: bool) -> list[Any]:
+    fed, ops = set(graph.inputs), graph.operators or []
+    # An op with no result, such as ASSIGN_VARIABLE, can stay only if all that it reads can still be computed.
+    written = {index for op in ops for index in _listed(op.outputs)}
+    known = fed | {
+        at for at, each in enumerate(graph.tensors) if (each.buffer or each.isVariable) and at not in written
+    }
+    for op in ops:
+        if known.issuperset(_listed(op.inputs)):
+            known.update(_listed(op.outputs))
+    wanted, kept = set(graph.outputs) - fed, []
+    for op in reversed(ops):
+        reads, writes = _listed(op.inputs), _listed(op.outputs)
+        if not wanted.isdisjoint(writes) or not (writes or bare or not known.issuperset(reads)):
+            wanted.update(set(reads) - fed)
+            kept.append(op)
+    return kept[::-1]
+
+
+def _kept(data: bytes, buffer: Any) -> Any:
+    """A large model holds its weights after the flatbuffer."""
+    content = np.frombuffer(data, np.uint8, buffer.size, buffer.offset) if buffer.offset > 1 else buffer.data
+    return schema.BufferT() if content is None else _AlignedBuffer(data=content)

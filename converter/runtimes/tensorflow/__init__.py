@@ -1,0 +1,1 @@
+"""TensorFlow as a runtime. Only `programs` imports it: what may run is decided on the protos alone."""

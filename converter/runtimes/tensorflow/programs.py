@@ -1,0 +1,199 @@
+"""A model in a TensorFlow session, or behind TF2's loader if it cannot run in one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tensorferry.errors import CannotRun
+from tensorferry.ir import Array
+from tensorferry.ir.types import unknown
+from tensorferry.runtimes.program import Answer, Call, Facts, Program, Rejected, Tensor, answer, gist
+from tensorferry.runtimes.tensorflow.graphs import PLACEHOLDERS, node_of, spelled
+from tensorferry.runtimes.tensorflow.safety import check_functions, check_safety
+from tensorferry.runtimes.tensorflow.stored import Stored, read_stored
+from tensorferry.schemas.tf_values import element_of_data_type, read_shape
+
+_WRITES = ("Assign", "Scatter", "ResourceScatter", "ResourceStridedSliceAssign", "StridedSliceAssign", "CountUpTo")
+_WRITES += ("ResourceCountUpTo", "LookupTableInsert", "LookupTableRemove", "RngReadAndSkip")
+
+
+def open_program(
+    model: Any,
+    trust: bool,
+    signature: str | None,
+    tags: Collection[str] | None,
+    inputs: Sequence[str] | None,
+    outputs: Sequence[str],
+) -> Program:
+    """Without `inputs`, the interface is found from the model, and `outputs` are only names to try first."""
+    stored = read_stored(model, tf.compat.v1.GraphDef, signature, tags)
+    if inputs is not None:
+        return TensorFlowProgram(stored, trust, inputs, outputs)
+    if (chosen := stored.signature) is not None:
+        program = TensorFlowProgram(stored, trust, [*chosen.inputs.values()], [*chosen.outputs.values()])
+        ports = [
+            [Tensor.of(*pair) for pair in zip(side, map(chosen.types.__getitem__, side.values()))]
+            for side in chosen[1:3]
+        ]
+    else:
+        nodes = stored.graph.nodes
+        if not (outputs and all(_is_tensor(nodes, name) for name in outputs)):
+            outputs = stored.graph.sinks()
+        placeholders = [node for node in nodes.values() if node.op in PLACEHOLDERS]
+        program = TensorFlowProgram(stored, trust, [node.name for node in placeholders], outputs)
+        ports = [[*map(_port, placeholders)], [Tensor(name, unknown, None) for name in outputs]]
+    program.facts = program.facts._replace(inputs=ports[0], outputs=ports[1])
+    return program
+
+
+def _is_tensor(nodes: Mapping[str, Any], name: str) -> bool:
+    node, _, index = name.partition(":")
+    return node in nodes and (index in ("", "0") or (index.isdecimal() and nodes[node].op != "Identity"))
+
+
+def _port(placeholder: Any) -> Tensor:
+    sizes = read_shape(placeholder.attr["shape"].shape) if "shape" in placeholder.attr else None
+    shape = tuple(None if size < 0 else size for size in sizes) if sizes else None  # old files write [] for any shape
+    return Tensor(placeholder.name, element_of_data_type(placeholder.attr["dtype"].type), shape)
+
+
+class TensorFlowProgram(Program):
+    def __init__(self, stored: Stored, trust: bool, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        self._stored, self._trust = stored, trust
+        self._inputs, self._outputs = [*map(spelled, inputs)], [*map(spelled, outputs)]
+        self._sessions: dict[tuple[Any, ...], Any] = {}
+        self._optimized = self._needs_loader = False
+        graph = stored.graph
+        needed = graph.needed(self._outputs, {*self._inputs, *stored.paths})
+        self._setup = [name for name in (stored.restore, stored.init) if name]
+        self._setup += [] if stored.init else graph.initializers(needed, with_variables=not stored.restore)
+        self._nodes = graph.needed(self._setup, stored.paths) | needed
+        if not trust:
+            check_safety(graph, self._nodes, [*map(node_of, stored.paths)])
+        running = [
+            *needed.values(),
+            *(node for each in graph.called(needed.values()).values() for node in each.node_def),
+        ]
+        read = {tensor.removesuffix(":0") for node in needed.values() for tensor in node.input} | {*outputs}
+        self.facts = Facts(
+            "TensorFlow",
+            inner=frozenset(name for name in read if name.partition(":")[0] in needed and needed[node_of(name)].input),
+            stateful=any(node.op.startswith(_WRITES) and node.op != "ScatterNd" for node in running),
+        )
+
+    def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:
+        try:
+            return self._run_loaded(calls) if self._needs_loader else self._run_in_session(calls, watch)
+        except tf.errors.ResourceExhaustedError as error:
+            raise MemoryError from error
+        except (tf.errors.OpError, ValueError) as error:
+            message = gist(getattr(error, "message", error))
+            is_unset = isinstance(error, tf.errors.FailedPreconditionError | tf.errors.NotFoundError)
+            if is_unset and self._stored.folder and self._stored.signature and not (self._needs_loader or watch):
+                self._needs_loader = True  # some Keras 3 exports restore only copies of their variables in a session
+            elif not self._optimized and any(layout in message for layout in ("NHWC", "NCHW", "NCDHW", "NDHWC")):
+                self._optimized, self._sessions = (
+                    True,
+                    {},
+                )  # CPU kernels are channels-last, but Grappler can turn a graph
+            elif isinstance(error, tf.errors.InvalidArgumentError | ValueError) and "OpKernel" not in message:
+                raise Rejected(f"TensorFlow refuses it: {message}") from None
+            else:
+                raise CannotRun(f"TensorFlow cannot run the model: {message}") from None
+        return self.run(calls, watch)
+
+    def _run_in_session(self, calls: Sequence[Call], watch: Sequence[str]) -> list[Answer]:
+        key = tuple(calls[0].given)
+        session = self._sessions.get(key) or self._session(calls[0].given)
+        if not self.facts.stateful:
+            self._sessions[key] = session
+        answers = []
+        for call in calls:
+            feeds = dict(zip(self._inputs, call.inputs, strict=True))
+            feeds |= {_stand_in(name) + ":0": array for name, array in call.given.items()}
+            arrays = session.run(
+                [*self._outputs, *map(spelled, watch)], self._present(session, self._stored.paths | feeds)
+            )
+            answers.append(answer([_plain(array) for array in arrays], watch))
+        return answers
+
+    def _session(self, given: Mapping[str, Array]) -> Any:
+        config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+        options = config.graph_options
+        options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+        options.rewrite_options.disable_meta_optimizer = not self._optimized
+        options.rewrite_options.cpu_layout_conversion = options.rewrite_options.NCHW_TO_NHWC
+        with tf.Graph().as_default() as graph:
+            tf.import_graph_def(self._runnable(given), name="")
+        session = tf.compat.v1.Session(graph=graph, config=config)
+        for name in self._setup:
+            session.run(graph.get_operation_by_name(node_of(name)), self._present(session, self._stored.paths))
+        return session
+
+    @staticmethod
+    def _present(session: Any, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """An input that nothing reads is not in the session's graph."""
+        names = {op.name for op in session.graph.get_operations()}
+        return {name: value for name, value in feeds.items() if node_of(name) in names}
+
+    def _runnable(self, given: Mapping[str, Array]) -> Any:
+        """The nodes that were found safe and no others, all on the CPU, and with stand-ins for the given tensors."""
+        graph, fed = self._stored.graph, {*self._inputs, *self._stored.paths}
+        proto = tf.compat.v1.GraphDef(versions=graph.proto.versions)
+        edges = [*self._outputs, *(tensor for node in self._nodes.values() for tensor in node.input)]
+        # The ops above a fed tensor never run, but TensorFlow learns that tensor's type from them.
+        idle = graph.needed(f"^{node_of(tensor)}" for tensor in fed.intersection(map(spelled, edges)))
+        proto.node.extend((idle | self._nodes).values())
+        proto.library.function.extend(graph.called(proto.node).values())
+        for node in proto.node if given else ():
+            node.input[:] = [
+                _stand_in(name) if (name := each.removesuffix(":0")) in given else each for each in node.input
+            ]
+        for name, array in given.items():
+            proto.node.add(name=_stand_in(name), op="Placeholder").attr["dtype"].type = tf.as_dtype(
+                array.dtype
+            ).as_datatype_enum
+        names = {node.name for node in proto.node}
+        for node in proto.node:
+            node.input[:] = [each for each in node.input if not each.startswith("^") or each[1:] in names]
+        for node in (*proto.node, *(node for each in proto.library.function for node in each.node_def)):
+            node.device = ""
+            for hint in ("_class", "_output_shapes"):
+                node.attr.pop(hint, None)
+        for node in proto.node:
+            if node.op in PLACEHOLDERS and "shape" in node.attr:  # --input may overrule it
+                node.attr["shape"].shape.CopyFrom(tf.TensorShape(None).as_proto())
+        return proto
+
+    def _run_loaded(self, calls: Sequence[Call]) -> list[Answer]:
+        stored, signature = self._stored, self._stored.signature
+        assert signature is not None
+        inputs, outputs = ({spelled(tensor): key for key, tensor in side.items()} for side in signature[1:3])
+        if inputs.keys() != set(self._inputs) or not outputs.keys() >= set(self._outputs):
+            raise CannotRun("TensorFlow can run this model only through its signature, not from or to inner tensors")
+        if not self._trust:  # this loader may call any function but those that save, and it restores by itself
+            graph = stored.graph
+            own = graph.called(graph.needed(filter(None, (stored.save, stored.restore)), stored.paths).values())
+            check_functions(graph, [name for name in graph.functions if name not in own or "__traced_" not in name])
+        model = tf.saved_model.load(stored.folder, tags=stored.tags)
+        answers = []
+        for call in calls:
+            results = model.signatures[signature.name](
+                **{inputs[name]: tf.constant(x) for name, x in zip(self._inputs, call.inputs)}
+            )
+            answers.append(Answer([_plain(results[outputs[name]].numpy()) for name in self._outputs], {}))
+        return answers
+
+
+def _stand_in(tensor: str) -> str:
+    return f"{tensor.replace(':', '_')}/tensorferry_given"
+
+
+def _plain(value: Any) -> Array:
+    """A quantized type is a record of one integer, and a lone string is not an array."""
+    array = np.asarray(value, object if isinstance(value, bytes) else None)
+    return array.view(array.dtype[0]) if array.dtype.names else array
