@@ -24,8 +24,8 @@ def cut(data: bytes, subgraph: int, inputs: Sequence[int], outputs: Sequence[int
     model = schema.ModelT.InitFromPackedBuf(data, 0)
     graph = model.subgraphs[0] = model.subgraphs[subgraph]
     model.signatureDefs = model.metadata = model.metadataBuffer = None
+    graph.operators = _needed_ops(graph, set(inputs), set(outputs), bare)
     graph.inputs, graph.outputs = list(inputs), list(outputs)
-    graph.operators = _needed_ops(graph, bare)
     read = {*outputs, *(index for op in graph.operators for index in _listed(op.inputs))}.difference(inputs)
     for index, tensor in enumerate(graph.tensors):
         if index not in read:
@@ -41,17 +41,15 @@ def _listed(indices: Any) -> list[int]:
     return [] if indices is None else [int(index) for index in indices if index >= 0]
 
 
-def _needed_ops(graph: Any, bare: bool) -> list[Any]:
-    fed, ops = set(graph.inputs), graph.operators or []
+def _needed_ops(graph: Any, fed: set[int], fetched: set[int], bare: bool) -> list[Any]:
+    ops = graph.operators or []
     # An op with no result, such as ASSIGN_VARIABLE, can stay only if all that it reads can still be computed.
-    written = {index for op in ops for index in _listed(op.outputs)}
-    known = fed | {
-        at for at, each in enumerate(graph.tensors) if (each.buffer or each.isVariable) and at not in written
-    }
+    computed = {*_listed(graph.inputs), *(index for op in ops for index in _listed(op.outputs))}
+    known = fed | set(range(len(graph.tensors))) - computed
     for op in ops:
         if known.issuperset(_listed(op.inputs)):
             known.update(_listed(op.outputs))
-    wanted, kept = set(graph.outputs) - fed, []
+    wanted, kept = fetched - fed, []
     for op in reversed(ops):
         reads, writes = _listed(op.inputs), _listed(op.outputs)
         if not wanted.isdisjoint(writes) or not (writes or bare or not known.issuperset(reads)):

@@ -36,10 +36,11 @@ class ReferenceProgram(TosaFile):
         inputs = dict(zip(names.values(), arrays))
         for value in body.results:
             names.setdefault(value, f"TosaOutput_{len(names) - len(inputs)}")
+        outputs = [names[value] for value in body.results]
         self._save(inputs)
         command = [f"--tosa_file={self._graph}", f"--flatbuffer_dir={folder}", f"--output_dir={folder}"]
         command += ["--tosa_level=NONE", f"--initialize_variable_tensor_from_numpy={int(bool(variables))}"]
-        for flag, listed in ("ifm", inputs), ("ofm", list(names.values())[len(inputs) :]), ("variable", variables):
+        for flag, listed in ("ifm", inputs), ("ofm", outputs), ("variable", variables):
             if listed:
                 command += [f"--{flag}_name={','.join(listed)}", f"--{flag}_file={'.npy,'.join(listed)}.npy"]
         try:
@@ -48,7 +49,7 @@ class ReferenceProgram(TosaFile):
             if "REQUIRE" in error.reason or "ERROR_IF" in error.reason:
                 raise Rejected(gist(error.reason)) from None
             raise
-        return [_loaded(folder / f"{names[value]}.npy", value) for value in body.results]
+        return [_loaded(folder / f"{name}.npy", value) for name, value in zip(outputs, body.results)]
 
     def _save(self, arrays: dict[str, Array]) -> None:
         for name, array in arrays.items():

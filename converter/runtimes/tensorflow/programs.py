@@ -56,7 +56,7 @@ def _is_tensor(nodes: Mapping[str, Any], name: str) -> bool:
 
 
 def _port(placeholder: Any) -> Tensor:
-    sizes = read_shape(placeholder.attr["shape"].shape) if "shape" in placeholder.attr else None
+    sizes = read_shape(placeholder.attr["shape"].shape).sizes if "shape" in placeholder.attr else None
     shape = tuple(None if size < 0 else size for size in sizes) if sizes else None  # old files write [] for any shape
     return Tensor(placeholder.name, element_of_data_type(placeholder.attr["dtype"].type), shape)
 

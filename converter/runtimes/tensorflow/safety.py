@@ -14,7 +14,8 @@ from tensorferry.schemas.tf_ops import op_schema
 
 # The ops that read a file, and which of their inputs is its path.
 _READERS = {
-    "Restore": 0, "RestoreSlice": 0, "RestoreV2": 0, "InitializeTableFromTextFile": 1, "InitializeTableFromTextFileV2": 1,
+    "Restore": 0, "RestoreSlice": 0, "RestoreV2": 0,
+    "InitializeTableFromTextFile": 1, "InitializeTableFromTextFileV2": 1,
 }  # fmt: skip
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _COPIES = ("Identity", "ReadVariableOp")
