@@ -16,7 +16,7 @@ from tensorferry.rewrite.blockers import find_blockers, refuse
 from tensorferry.runtimes.tosa import TosaProgram
 from tests.support.cases import assert_close
 from tests.support.core_runtime import CoreProgram
-from tests.support.tosa_tools import run_reference, validate
+from tests.support.tosa_tools import run_reference_calls, validate
 
 
 def core_module(function, *inputs, variables=None):
@@ -55,8 +55,8 @@ def assert_tosa_agrees(function, *arrays, variables=None, calls=1, rtol=1e-5, at
         with open(path := Path(folder, "model.mlir"), "wb") as file:
             write_tosa(module, file)
         validate(path)
-        runs = [(run_reference(path, stored), expected[0])]
-    built_in = TosaProgram(module)  # it carries state from call to call, and notices more that is unpredictable
+        runs = list(zip(run_reference_calls(path, [stored] * calls), expected, strict=True))
+    built_in = TosaProgram(module)  # it notices more of what the specification calls unpredictable
     runs += [(built_in.run(stored), wanted) for wanted in expected]
     for actual, wanted in runs:
         for position, (got, want) in enumerate(zip(actual, wanted, strict=True)):

@@ -8,6 +8,7 @@ from tensorferry.errors import CannotConvert
 from tensorferry.ir import NAME, Source, Symbol, TensorType, build
 from tensorferry.ir.printer import module_text
 from tensorferry.ir.types import f32, f64, i32, i64, string
+from tensorferry.ops.selection import nonzero
 from tensorferry.passes.tosa.interface import fix_open_inputs
 from tensorferry.schemas.tflite import STORED_SHAPE
 from tensorferry.schemas.tosa import DTYPE
@@ -83,7 +84,11 @@ def test_open_inputs_are_fixed():
 
 def test_all_reasons_are_listed_without_echoes():
     def function(image, unread, x):
-        return core.exp(core.add(image, 1)), core.exp(core.cast(x, to=f64)), core.narrow(x, 0, 0, 0)
+        return (
+            core.add(image, core.full(core.shape_of(image), 1, f32)),
+            core.exp(core.cast(x, to=f64)),
+            core.narrow(x, 0, 0, 0),
+        )
 
     module = core_module(function, TensorType(f32, (1, Symbol(), Symbol(), 3)), TensorType(string, ()), sample(2))
     module.main.argument_attrs[0][NAME] = "image"
@@ -98,6 +103,11 @@ def test_all_reasons_are_listed_without_echoes():
 def test_a_size_that_depends_on_the_data_is_refused():
     (reason,) = reasons(core_module(lambda count: core.neg(core.iota(count)), np.int32([3])))
     assert "the size of its result depends on the data" in reason
+
+
+def test_a_search_is_listed_beside_an_open_input():
+    module = core_module(lambda x: core.neg(nonzero(core.greater(x, 0))), TensorType(f32, (1, Symbol())))
+    assert [reason.split(":")[0] for reason in reasons(module)] == ["input 'input_0'", "Node 'node'"]
 
 
 def test_disabled_ops_and_source_records_stay():

@@ -127,13 +127,11 @@ def rejected(modules):
 def test_the_table_is_the_validators():
     def function(*inputs):
         core.write_state("v", state := core.read_state("v", TensorType(f32, (2,))))
-        return [state, *every_op(*inputs)]
+        return [state, inputs[0], *every_op(*inputs)]
 
     inputs = sample(1, 2, 2, 2), sample(1, 2, 2, 2, dtype="int32"), sample(2, dtype="int8"), sample(2, dtype="bool")
     module = legalized(core_module(function, *inputs, variables={"v": Variable(TensorType(f32, (2,)), None)}))
     examples = {op.kind: op for op in module.walk()}
-    examples["identity"] = examples["abs"].clone()
-    examples["identity"].name = "tosa.identity"
     cases = {}
     for kind, signatures in legal_types().items():
         for signature in signatures:

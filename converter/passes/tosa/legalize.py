@@ -26,6 +26,7 @@ from tensorferry.schemas.tosa import DTYPE, MAX_RANK
 
 _CUT_OFF = "end the model before it with --output"
 _TOO_WIDE = "TOSA 1.0 has no 64-bit integers, and these values may not fit in 32 bits"
+_OPEN_RESULT = "the size of its result depends on the data"
 _EMPTY = "it has no entries, and TOSA has no empty tensors"
 _TAKE_INT48 = ("core.cast", "core.conv", "core.conv_transpose", "core.dense", "core.rescale", "core.reshape")
 
@@ -77,6 +78,10 @@ class Legalizer(Translator):
         return tosa.full(0, storage(empty.element), empty.shape)
 
     def check_types(self, op: Op) -> None:
+        declared = CORE_OPS.get(op.name)
+        has_no_rule = declared and not declared.decompose and op.name not in legalizes.by_root
+        if has_no_rule and op.name != core.shape_of.name and not all(result.type.is_static for result in op.results):
+            raise Unsupported(_OPEN_RESULT, _CUT_OFF)  # whatever the sizes of its inputs
         for value in op.operands:
             if not can_store(value.element):
                 raise NotKnown(_no_such_type(value), _CUT_OFF)
@@ -88,7 +93,9 @@ class Legalizer(Translator):
             if not can_store(value.element):
                 raise Unsupported(_no_such_type(value), _CUT_OFF)
             if not value.type.is_static:
-                raise Unsupported("the size of its result depends on the data", _CUT_OFF)
+                raise NotKnown(
+                    "its values change size between rounds or branches" if op.regions else _OPEN_RESULT, _CUT_OFF
+                )
         for value in (*op.operands, *op.results):
             self.has_high_ranks |= value.rank >= MAX_RANK  # a rule may add an axis
             if value.element is not i48 and not _is_empty(value):
@@ -180,6 +187,8 @@ class Legalizer(Translator):
         origin = Origin("output", self.output_names[old])
         if reason := self.output_problem(old):
             translated = _refused(origin, NotKnown(reason, "choose other outputs with --output"), translated)
+        elif translated.op is None:  # the reference model's program writes no file for an input that is returned
+            translated = tosa.unary("identity", translated)
         if self.refused_inputs:  # this keeps them listed, even if nothing reads them
             translated = _refused(origin, NotKnown("an input is refused"), translated, *self.refused_inputs)
         return translated

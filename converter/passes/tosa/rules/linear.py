@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
 from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.ir import Element, IntArray, Op, Value
 from tensorferry.ir.types import f32, i8, i16, i32, i48
-from tensorferry.ops.definition import CORE_OPS
 from tensorferry.ops.linear import ZeroPoints
 from tensorferry.ops.windows import Pads, no_padding, spans
 from tensorferry.passes.tosa import builders as tosa
+from tensorferry.passes.tosa.rules.windows import taps, without_unread
 from tensorferry.passes.tosa.storage import reordered, storage, uses_sign_bit
 from tensorferry.passes.tosa.table import legalizes, on_integers, operand_element, result_shape
-from tensorferry.passes.tosa.windows import taps, without_unread
-from tensorferry.rewrite.translator import result_type, source_op
+from tensorferry.rewrite.translator import result_type
 
 _MOST_PRODUCTS = 1 << 22  # that a matrix product of int32 holds at once
 
@@ -57,13 +57,13 @@ def integer_matmul(a: Value, b: Value) -> Value:
         return core.cast(core.matmul(a, b, zero_points=(0, 0)), to=a.element)
     depth, step = int(a.shape[-1]), max(_MOST_PRODUCTS // math.prod(result_shape()), 1)
     a, b = core.unsqueeze(a, axes=(a.rank,)), core.unsqueeze(b, axes=(b.rank - 2,))
-    result = None
-    for start in range(0, depth, step):
-        products = core.mul(*(core.narrow(each, each.rank - 2, start, min(step, depth - start)) for each in (a, b)))
-        part = core.reduce_sum(products, axes=(products.rank - 2,))
-        result = part if result is None else core.add(result, part)
-    assert result is not None
-    return result
+    axis = len(result_shape()) - 1
+
+    def partial_sum(start: int) -> Value:
+        factors = (core.narrow(each, each.rank - 2, start, min(step, depth - start)) for each in (a, b))
+        return core.reduce_sum(core.mul(*factors), axes=(axis,))
+
+    return reduce(core.add, map(partial_sum, range(0, depth, step)))
 
 
 @legalizes(core.matmul)
@@ -98,15 +98,6 @@ def dense(x: Value, weights: Value, bias: Value | None = None, *, zero_points: Z
     return _as_result(_convolution("conv2d", x, weights, bias, (x_zero, weights_zero), (rows, 1, 1, outputs), **attrs))
 
 
-@legalizes(core.conv, core.conv_transpose, where=[lambda op: op.result.rank == 3], expands=True)
-def one_dimensional(x: Value, weights: Value, bias: Value | None = None, **attrs: Any) -> Value:
-    for name, first in (("strides", 1), ("dilations", 1), ("padding", (0, 0)), ("crops", (0, 0))):
-        if name in attrs:
-            attrs[name] = (first, *attrs[name])
-    row = CORE_OPS[source_op().name](core.unsqueeze(x, axes=(1,)), core.unsqueeze(weights, axes=(1,)), bias, **attrs)
-    return core.squeeze(row, axes=(1,))
-
-
 def _has_other_groups(op: Op) -> bool:
     """TOSA has no groups, but for the depthwise ones in two dimensions."""
     weights = op.operands[1]
@@ -115,22 +106,20 @@ def _has_other_groups(op: Op) -> bool:
 
 @legalizes(core.conv, where=[_has_other_groups], expands=True)
 def grouped_conv(x: Value, weights: Value, bias: Value | None = None, *, groups: int, **attrs: Any) -> Value:
-    last, outputs, inputs = x.rank - 1, int(weights.shape[0]) // groups, int(weights.shape[-1])
-    kernels = [core.narrow(weights, 0, group * outputs, outputs) for group in range(groups)]
+    def share(whole: Value, axis: int, group: int) -> Value:
+        size = whole.shape[axis] // groups
+        return core.narrow(whole, axis, group * size, size)
+
+    last, inputs = x.rank - 1, weights.shape[-1]
     if result_type().element is i48:  # these sums cannot be joined, so each group gets null weights for the others
-        zero = attrs["zero_points"][1]
         wide = [
-            core.pad_axis(own, last, at * inputs, (groups - 1 - at) * inputs, zero) for at, own in enumerate(kernels)
+            core.pad_axis(share(weights, 0, at), last, at * inputs, (groups - 1 - at) * inputs, attrs["zero_points"][1])
+            for at in range(groups)
         ]
         return core.conv(x, core.concat(*wide, axis=0), bias, **attrs)
     parts = [
-        core.conv(
-            core.narrow(x, last, at * inputs, inputs),
-            own,
-            bias and core.narrow(bias, 0, at * outputs, outputs),
-            **attrs,
-        )
-        for at, own in enumerate(kernels)
+        core.conv(share(x, last, at), share(weights, 0, at), bias and share(bias, 0, at), **attrs)
+        for at in range(groups)
     ]
     return core.concat(*parts, axis=last)
 

@@ -12,17 +12,10 @@ from tensorferry.ops.definition import CORE_OPS
 from tensorferry.ops.windows import Pads
 from tensorferry.passes.tosa import builders as tosa
 from tensorferry.passes.tosa.ranges import INT32
+from tensorferry.passes.tosa.rules.windows import taps, without_unread
 from tensorferry.passes.tosa.storage import narrowed, reordered, uses_sign_bit, widened
 from tensorferry.passes.tosa.table import legalizes, on_floats, operand_element, result_shape
-from tensorferry.passes.tosa.windows import taps, without_unread
 from tensorferry.rewrite.translator import source_op
-
-
-@legalizes(core.max_pool, core.average_pool, where=[lambda op: op.result.rank == 3], expands=True)
-def one_dimensional(x: Value, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Pads) -> Value:
-    pool = CORE_OPS[source_op().name]
-    row = pool(core.unsqueeze(x, axes=(1,)), window=(1, *window), strides=(1, *strides), padding=((0, 0), *padding))
-    return core.squeeze(row, axes=(1,))
 
 
 @legalizes(core.max_pool, where=[lambda op: op.result.rank == 5], expands=True)
