@@ -115,7 +115,7 @@ def _conv(
     *,
     strides: tuple[int, ...],
     dilations: tuple[int, ...],
-    padding: Pads,
+    padding: Padding,
     groups: int,
     zero_points: ZeroPoints,
 ) -> Any:

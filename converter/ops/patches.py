@@ -4,19 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tensorferry.ir import Size, Value
+from tensorferry.ir import Value
 from tensorferry.ir.sizes import product
 from tensorferry.ops.elementwise import add, mul
 from tensorferry.ops.indexing import gather, iota
 from tensorferry.ops.operands import scalar
 from tensorferry.ops.shapes import move_axis, narrow, pad, replaced, reshape, unsqueeze
-from tensorferry.ops.windows import Padding, same_pads, slid_sizes, spans
-
-
-def pad_amounts(x: Value, reach: Sequence[int], strides: Sequence[int], padding: Padding) -> list[tuple[Size, Size]]:
-    if padding == "same":
-        return [same_pads(*axis) for axis in zip(x.shape[1:-1], reach, strides, strict=True)]
-    return list(padding)
+from tensorferry.ops.windows import Padding, pad_amounts, slid_sizes, spans
 
 
 def patches(
@@ -25,7 +19,7 @@ def patches(
     """[batch, *places, cells, channels], with the cells in row-major order and `fill` in those outside the image."""
     reach, channels = spans(window, dilations), x.shape[-1]
     places = slid_sizes(x.shape[1:-1], reach, strides, padding)
-    before, after = zip((0, 0), *pad_amounts(x, reach, strides, padding), (0, 0))
+    before, after = zip((0, 0), *pad_amounts(x.shape[1:-1], reach, strides, padding), (0, 0))
     x = pad(x, before, after, scalar(fill, like=x))
     for axis, count, cells, stride, gap in reversed(list(zip(range(1, x.rank), places, window, strides, dilations))):
         if stride == cells and gap == 1:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorferry.ir import Array, TensorType, Value
 from tensorferry.ops.definition import CoreOp, core_op
-from tensorferry.ops.windows import Padding, Pads, explicit_padding, slid_sizes, taps
+from tensorferry.ops.windows import Padding, explicit_padding, slid_sizes, taps
 
 
 def _pooled_type(x: Value, window: tuple[int, ...], strides: tuple[int, ...], padding: Padding) -> TensorType:
@@ -27,7 +27,7 @@ def max_pool(x: Value, *, window: tuple[int, ...], strides: tuple[int, ...], pad
 
 
 @max_pool.evaluation
-def _max_pool(x: Array, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Pads) -> Array:
+def _max_pool(x: Array, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Padding) -> Array:
     least = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
     return reduce(np.maximum, (seen for _, seen in taps(x, window, strides, (1,) * len(window), padding, least)))
 
@@ -39,7 +39,7 @@ def average_pool(x: Value, *, window: tuple[int, ...], strides: tuple[int, ...],
 
 
 @average_pool.evaluation
-def _average_pool(x: Array, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Pads) -> Any:
+def _average_pool(x: Array, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Padding) -> Any:
     def summed(image: Array) -> Any:
         return sum(seen for _, seen in taps(image, window, strides, (1,) * len(window), padding))
 

@@ -30,10 +30,18 @@ def same_pads(size: Size, span: int, stride: int) -> tuple[Size, Size]:
     return needed // 2, needed - needed // 2
 
 
+def pad_amounts(
+    sizes: Sequence[Size], window: Sequence[int], strides: Sequence[int], padding: Padding
+) -> tuple[tuple[Size, Size], ...]:
+    _check_window(window, strides)
+    return (
+        tuple(same_pads(*axis) for axis in zip(sizes, window, strides, strict=True)) if padding == "same" else padding
+    )
+
+
 def explicit_padding(sizes: Sequence[Size], window: Sequence[int], strides: Sequence[int]) -> Pads | None:
     """What SAME means here, or None if that depends on an open size."""
-    _check_window(window, strides)
-    pads: Any = tuple(same_pads(*axis) for axis in zip(sizes, window, strides, strict=True))
+    pads: Any = pad_amounts(sizes, window, strides, "same")
     return pads if all(map(is_static, pads)) else None
 
 
@@ -55,10 +63,12 @@ def slid_sizes(sizes: Sequence[Size], window: Sequence[int], strides: Sequence[i
 
 
 def taps(
-    x: Array, window: Sequence[int], strides: Sequence[int], dilations: Sequence[int], pads: Pads, fill: Any = 0
+    x: Array, window: Sequence[int], strides: Sequence[int], dilations: Sequence[int], padding: Padding, fill: Any = 0
 ) -> Iterator[tuple[tuple[int, ...], Array]]:
     """For each cell of the window, what that cell sees from every place."""
-    sizes = slid_sizes(x.shape[1:-1], spans(window, dilations), strides, pads)
+    reach = spans(window, dilations)
+    sizes = slid_sizes(x.shape[1:-1], reach, strides, padding)
+    pads: Any = pad_amounts(x.shape[1:-1], reach, strides, padding)
     x = np.pad(x, ((0, 0), *pads, (0, 0)), constant_values=fill)
     for cell in np.ndindex(*window):
         axes = zip(cell, dilations, sizes, strides)

@@ -9,7 +9,8 @@ from tensorferry.errors import BadInput, no_such
 from tensorferry.importers.tflite.flatbuffer import Flatbuffer, Table, damaged, entry
 from tensorferry.importers.tflite.options import op_kind
 from tensorferry.importers.tflite.subgraph import SubgraphReader
-from tensorferry.ir import NAME, Function, FunctionRef, Module
+from tensorferry.ir import NAME, Function, Module
+from tensorferry.ir.calls import functions_in
 from tensorferry.schemas.tflite import ALIAS, STORED_SHAPE, SUBGRAPH, TENSORS, subgraph_name
 
 
@@ -72,13 +73,9 @@ def _unique_names(tensors: Sequence[Table], subgraph: int, places: dict[str, tup
     return names
 
 
-def _callees(function: Function) -> Iterator[str]:
-    for op in function.body.ops():
-        if op.name.startswith("tfl."):
-            for attribute in op.attrs.values():
-                for each in attribute if type(attribute) is tuple else (attribute,):
-                    if isinstance(each, FunctionRef):
-                        yield each.name
+def _callees(function: Function) -> list[str]:
+    ops = function.body.ops()
+    return functions_in(attribute for op in ops if op.name.startswith("tfl.") for attribute in op.attrs.values())
 
 
 def _reachable(functions: dict[str, Function], main: str) -> list[str]:

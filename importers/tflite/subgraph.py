@@ -149,7 +149,8 @@ class SubgraphReader:
                 raise damaged(f"the variable tensor {name!r} cannot be a {type!r}")
             # LiteRT fills the bytes with the zero point for int8, and with zeros for every other type.
             fill = type.quantization.zero_points[0] if type.quantization and type.element is i8 else 0
-            self.variables[name] = Variable(type, np.broadcast_to(np.array(fill).astype(type.element.dtype), shape))
+            initial = np.broadcast_to(np.array(fill).astype(type.element.dtype), shape)
+            self.variables[name] = Variable(type.with_element(type.element), initial)
         return name
 
 

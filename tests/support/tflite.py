@@ -196,9 +196,9 @@ def _listed(value):
     return value if isinstance(value, list) else [value]
 
 
-def run_lite(data, calls):
-    """The outputs of each call in turn, from LiteRT's reference kernels."""
-    interpreter = Interpreter(model_content=data, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+def run_lite(data, calls, kernels=OpResolverType.BUILTIN_REF):
+    """The outputs of each call in turn, from LiteRT."""
+    interpreter = Interpreter(model_content=data, experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
     results = []
     for arrays in calls:

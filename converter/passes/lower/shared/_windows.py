@@ -8,8 +8,8 @@ from typing import TypeVar
 from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Size, Symbol, Value
-from tensorferry.ir.sizes import ceil_div, is_static, larger
-from tensorferry.ops.windows import Padding, no_padding, spans
+from tensorferry.ir.sizes import agreed, is_static, larger
+from tensorferry.ops.windows import Padding, no_padding, slid_sizes, spans
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ def spatial(per_axis: Sequence[T], data_format: str = "NHWC") -> tuple[T, ...]:
 
 
 def spatial_steps(per_axis: Sequence[int], what: str, data_format: str = "NHWC") -> tuple[int, ...]:
-    """TensorFlow lists strides and the like for every axis, although only those of the spatial ones may differ from 1."""
+    """TensorFlow lists strides and the like for every axis, but only the spatial ones may differ from 1."""
     if (per_axis[0], per_axis[1 if is_channels_first(data_format) else -1]) != (1, 1):
         raise Unsupported(f"its {what} {list(per_axis)} must be 1 for the batch and the channels")
     return spatial(per_axis, data_format)
@@ -66,15 +66,12 @@ def transposed_conv(
     """The gradient of a convolution with this padding, whose input has these spatial sizes."""
     starts: list[Size] = []
     crops: list[tuple[int, int]] = []
-    axes = zip(x.shape[1:-1], sizes, spans(weights.shape[1:-1], dilations), strides, strict=True)
+    reach = spans(weights.shape[1:-1], dilations)
+    counts = map(agreed, zip(x.shape[1:-1], slid_sizes(sizes, reach, strides, padding), strict=True))
+    axes = zip(counts, sizes, reach, strides)
     for axis, (places, size, span, stride) in enumerate(axes):
         extra = places * stride - size + (span - stride)  # of the uncropped result
-        if padding != "same":
-            first: Size = padding[axis][0]
-        elif isinstance(size, Symbol):
-            first = larger(extra, 0) // 2
-        else:  # LiteRT goes by the result's size alone, even if the input's does not fit that
-            first = max(ceil_div(size, stride) * stride - size + span - stride, 0) // 2
+        first = larger(extra, 0) // 2 if padding == "same" else padding[axis][0]
         # Where the crop depends on an open size, the result is made as large as it can be, and cut afterwards.
         is_known = is_static((first, extra))
         crops.append((int(first), int(extra - first)) if is_known else (0, 1 - stride))

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
 from tensorferry import ops as core
-from tensorferry.ir import Op, Value
+from tensorferry.ir import Op, Size, Value
 from tensorferry.ir.sizes import smaller
-from tensorferry.passes.lower.shared._suppression import (
-    GONE,
-    Suppress,
-    best_of_classes,
-    boxes_at,
-    hard_suppression,
-    kept_where,
-    pick_boxes,
-    valid_count,
-    zeroed_unless,
-)
+from tensorferry.ops.suppression import GONE, boxes_at, hard_picks, kept_where, pick_boxes, without_overlaps
+from tensorferry.passes.lower.shared._suppression import best_of_classes, valid_count, zeroed_unless
 from tensorferry.passes.lower.table import lowers
 
+Pick = Callable[[Value, Value, Size], Sequence[Value]]  # as `pick_boxes`
 _SOFT_LIMIT = "with soft_nms_sigma, scores that are not negative"
 
 
@@ -33,11 +28,11 @@ def _softened(scores: Value, overlaps: Value, sigma: Value, threshold: Value) ->
 
 
 def _selection(
-    boxes: Value, scores: Value, count: Value, threshold: Value, suppress: Suppress, with_scores: bool
+    boxes: Value, scores: Value, count: Value, threshold: Value, pick: Pick, with_scores: bool
 ) -> list[Value]:
     (size,), is_candidate = core.entries(count), core.greater(scores, threshold)
     candidates = core.unsqueeze(kept_where(is_candidate, scores), axes=(0,))
-    picks = pick_boxes(core.unsqueeze(core.with_rank(boxes, 2), axes=(0,)), candidates, size, suppress)
+    picks = pick(core.unsqueeze(core.with_rank(boxes, 2), axes=(0,)), candidates, size)
     positions, best = (core.squeeze(each, axes=(0,)) for each in picks)
     is_valid = core.logical_and(core.greater(best, GONE), core.less(core.iota([size]), valid_count(is_candidate)))
     results = [zeroed_unless(is_valid, positions), zeroed_unless(is_valid, best), valid_count(is_valid)]
@@ -55,14 +50,18 @@ def padded_suppression(
     boxes: Value, scores: Value, count: Value, most_overlap: Value, threshold: Value, sigma: Value | None = None
 ) -> list[Value]:
     most_overlap, threshold = core.cast(most_overlap, to=boxes.element), core.cast(threshold, to=scores.element)
-    if sigma:  # which takes the place of the hard limit
-        most_overlap = core.select(core.greater(sigma, 0), core.scalar(1, like=sigma), most_overlap)
 
-    def suppress(scores: Value, overlaps: Value, is_picked: Value) -> Value:
-        scores = _softened(scores, overlaps, sigma, threshold) if sigma else scores
-        return hard_suppression(most_overlap)(scores, overlaps, is_picked)
+    def pick(boxes: Value, scores: Value, size: Size) -> Sequence[Value]:
+        if sigma is None or sigma.constant == 0:
+            return hard_picks(boxes, scores, [size], most_overlap)
+        most = core.select(core.greater(sigma, 0), core.scalar(1, like=sigma), most_overlap)  # soft or hard, not both
 
-    return _selection(boxes, core.with_rank(scores, 1), count, threshold, suppress, sigma is not None)
+        def suppress(scores: Value, overlaps: Value, is_picked: Value) -> Value:
+            return without_overlaps(most, _softened(scores, overlaps, sigma, threshold), overlaps, is_picked)
+
+        return pick_boxes(boxes, scores, size, suppress)
+
+    return _selection(boxes, core.with_rank(scores, 1), count, threshold, pick, sigma is not None)
 
 
 @lowers(
@@ -79,7 +78,7 @@ def lite_suppression(
         scores = _softened(scores, overlaps, sigma, threshold) if sigma else scores
         return kept_where(core.less(overlaps, most_overlap), scores)
 
-    return _selection(boxes, scores, count, threshold, suppress, sigma is not None)
+    return _selection(boxes, scores, count, threshold, partial(pick_boxes, suppress=suppress), sigma is not None)
 
 
 @lowers(
@@ -110,7 +109,7 @@ def combined_suppression(
     scores = core.reshape(core.move_axis(scores, 2, 1), (batch * classes, total))
     picks = smaller(most, total)
     candidates = kept_where(core.greater(scores, threshold), scores)
-    positions, best = pick_boxes(boxes, candidates, picks, hard_suppression(most_overlap))
+    positions, best = hard_picks(boxes, candidates, [picks], most_overlap)
     size = smaller(size, most * classes) if pad_per_class else size
     boxes, labels, best = best_of_classes(boxes_at(boxes, positions), core.reshape(best, (batch, classes, picks)), size)
     boxes, is_valid = core.clamp(boxes, low=0, high=1) if clip_boxes else boxes, core.greater(best, GONE)

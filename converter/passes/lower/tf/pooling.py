@@ -11,7 +11,8 @@ from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Element, Value
 from tensorferry.ir.sizes import product
 from tensorferry.ir.types import i32
-from tensorferry.ops.patches import pad_amounts, patches
+from tensorferry.ops.patches import patches
+from tensorferry.ops.windows import pad_amounts
 from tensorferry.passes.lower.shared._windows import (
     channels_last,
     in_format,
@@ -83,7 +84,7 @@ def max_pool_with_argmax(
     cell = core.argmax(_patches(x, ksize, strides, (1, 1, 1, 1), padding, least), axis=3, element=i32)
     row = core.div(cell, ksize[2])
     within = [row, core.sub(cell, core.mul(row, ksize[2]))]
-    pads = pad_amounts(x, ksize[1:3], strides[1:3], padding_of(padding, 2))
+    pads = pad_amounts(x.shape[1:3], ksize[1:3], strides[1:3], padding_of(padding, 2))
 
     def along(axis: int) -> Value:
         return core.reshape(core.iota([cell.shape[axis]]), core.replaced((1, 1, 1, 1), axis, -1))

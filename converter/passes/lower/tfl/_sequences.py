@@ -10,7 +10,7 @@ from tensorferry.errors import Invalid
 from tensorferry.ir import Size, Value
 from tensorferry.ir.types import i32
 
-# It gets each sequence's entry at one time, and the state, all [batch, width]. The new state's first part is the output.
+# It gets each sequence's entry at one time, and the state, all [batch, width]. The new state starts with the output.
 Step = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
 
 

@@ -6,16 +6,8 @@ from tensorferry import ops as core
 from tensorferry.errors import Invalid
 from tensorferry.ir import Value
 from tensorferry.ir.types import f32
-from tensorferry.passes.lower.shared._suppression import (
-    GONE,
-    best_of_classes,
-    boxes_at,
-    hard_suppression,
-    kept_where,
-    pick_boxes,
-    valid_count,
-    zeroed_unless,
-)
+from tensorferry.ops.suppression import GONE, boxes_at, hard_picks, kept_where
+from tensorferry.passes.lower.shared._suppression import best_of_classes, valid_count, zeroed_unless
 from tensorferry.passes.lower.table import lowers
 
 
@@ -58,9 +50,9 @@ def detection_post_process(
     boxes = _decoded(encodings, anchors, [y_scale, x_scale, h_scale, w_scale])
     scores = core.narrow(core.squeeze(scores, axes=(0,)), 1, background, num_classes)
 
-    def picked(scores: Value, count: int) -> tuple[Value, Value]:
+    def picked(scores: Value, count: int) -> list[Value]:
         candidates = kept_where(core.greater_equal(scores, nms_score_threshold), scores)
-        return pick_boxes(boxes, candidates, count, hard_suppression(nms_iou_threshold))
+        return hard_picks(boxes, candidates, [count], core.scalar(nms_iou_threshold, f32))
 
     if use_regular_nms:  # each class on its own
         positions, best = picked(core.move_axis(scores, 1, 0), min(int(detections_per_class), count))

@@ -151,12 +151,13 @@ def rnn(x: Value, *operands: Value, fused_activation_function: str, time_major: 
 def bidirectional_rnn(
     x: Value, *operands: Any, fused_activation_function: str, time_major: bool, merge_outputs: bool
 ) -> list[Value]:
+    """In batch-major order LiteRT ignores an auxiliary input that has no weights."""
     directions = (operands[:3], operands[9]), (operands[4:7], operands[10])
     return _both_ways(
         [partial(_rnn_step, weights, auxiliary, fused_activation_function) for weights, auxiliary in directions],
         [operands[3:4], operands[7:8]],
         x,
-        operands[8],
+        operands[8] if time_major or operands[9] else None,
         weighs_auxiliary=operands[9] is not None,
         time_major=time_major,
         merge_outputs=merge_outputs,
