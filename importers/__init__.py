@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorferry.errors import BadInput
 from tensorferry.importers.formats import text_of
 from tensorferry.importers.opening import opened
-from tensorferry.ir import Module
+from tensorferry.ir import Module, TensorType
 
 FORMAT = "tensorferry.format"
 
@@ -42,3 +42,30 @@ def load(model: Any, *, signature: str | None = None, tags: Collection[str] | No
             module = parse_module(text_of(file.data))
     module.attrs[FORMAT] = kind
     return module
+
+
+class Offered(NamedTuple):
+    """A signature that a file offers."""
+
+    name: str
+    tags: tuple[str, ...]
+    inputs: dict[str, TensorType]
+    outputs: dict[str, TensorType]
+
+
+def signatures(model: Any) -> list[Offered]:
+    """Every signature of every tag set. No graph is read."""
+    with opened(model) as file:
+        if file.format == "tflite":
+            from tensorferry.importers.tflite.signatures import read_signatures
+
+            return [Offered(name, (), inputs, outputs) for name, inputs, outputs in read_signatures(file.data)]
+        if file.format not in ("savedmodel", "metagraph"):
+            return []
+        from tensorferry.importers.savedmodel.metagraphs import meta_graphs
+
+        return [
+            Offered(name, graph.tags, each.typed(each.inputs), each.typed(each.outputs))
+            for graph in meta_graphs(file)
+            for name, each in graph.signatures.items()
+        ]

@@ -6,10 +6,10 @@ import os
 import re
 
 from tensorferry.importers.files import locate, mapped
+from tensorferry.schemas.checksums import TABLE_MAGIC
 from tensorferry.schemas.wire import Bytes, Malformed, first, varint
 
 _HEAD = 1 << 16  # enough to see past a licence in comments
-TABLE_MAGIC = bytes.fromhex("57fb808b247547db")  # ends a checkpoint's index
 
 # Each is matched at the start of the file.
 _BINARY = {

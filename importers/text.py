@@ -14,11 +14,11 @@ def binary_of(message: str, data: Bytes) -> memoryview:
     try:
         return memoryview(text_format.Parse(text, message_class(message)()).SerializeToString())
     except text_format.ParseError as error:
-        line = error.GetLine()
-        if line is None or line > text.count("\n"):
+        line, column = error.GetLine(), error.GetColumn()
+        if line is None or (line > text.count("\n") and "}" not in text.rpartition("\n")[2][column:]):
             raise CutShort from None
         reason = str(error).partition(" : ")[2].rpartition("': ")[2]
-        raise Malformed(f"line {line}, column {error.GetColumn()}: {reason[:200]}") from None
+        raise Malformed(f"line {line}, column {column}: {reason[:200]}") from None
     except RecursionError:
         raise Malformed("it is nested too deeply") from None
     except (TypeError, ValueError, OverflowError) as error:

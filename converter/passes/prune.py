@@ -11,8 +11,8 @@ from tensorferry.passes.effects import READS, has_effect, is_diagnostic, writes_
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.schemas.tf_ops import TABLE_IMPORTS, VARIABLE_OPS
 
-_STATIC_TABLES = ("tf.HashTable", "tf.HashTableV2")
-_TABLE_INITIALIZERS = (
+STATIC_TABLES = ("tf.HashTable", "tf.HashTableV2")
+TABLE_INITIALIZERS = (
     "tf.InitializeTable", "tf.InitializeTableV2", "tf.InitializeTableFromTextFile", "tf.InitializeTableFromTextFileV2",
     *TABLE_IMPORTS,
 )  # fmt: skip
@@ -138,7 +138,7 @@ def _guarded_condition(op: Op) -> list[Op]:
 
 def _await_table_initializers(module: Module) -> None:
     body = module.main.body
-    tables = [op for op in body.ops() if op.name in _STATIC_TABLES]
+    tables = [op for op in body.ops() if op.name in STATIC_TABLES]
     needed = upstream([body.terminator]) if tables else set()
     for table in filter(needed.__contains__, tables):
         initializers = [user for user in table.result.users if user not in needed and _initializes_table(module, user)]
@@ -157,4 +157,4 @@ def _initializes_table(module: Module, op: Op) -> bool:
     for function in called:
         names = (name for inner in function.body for name in functions_in(inner.attrs.values()))
         called += {module.functions[name] for name in names if name in module.functions}.difference(called)
-    return op.name in _TABLE_INITIALIZERS or any(any(function.body.walk(*_TABLE_INITIALIZERS)) for function in called)
+    return op.name in TABLE_INITIALIZERS or any(any(function.body.walk(*TABLE_INITIALIZERS)) for function in called)

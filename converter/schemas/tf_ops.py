@@ -18,6 +18,7 @@ _HINTS = frozenset({
     "parallel_iterations", "use_cudnn_on_gpu", "use_locking",
 })  # fmt: skip
 MAX_RESULTS = 1 << 16  # of one node
+RESULT_NAMES = "_tensorferry.results"  # on an unknown op in a function: what the body calls its results, as "out:0"
 TABLE_IMPORTS = ("tf.LookupTableImport", "tf.LookupTableImportV2")
 VARIABLE_OPS = ("tf.VarHandleOp", "tf.VariableV2", "tf.Variable")
 

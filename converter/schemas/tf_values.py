@@ -44,7 +44,7 @@ _DATA_TYPES = {
     23: (types.u64, "uint64_val"),
 }
 DATA_TYPE_OF = {element: number for number, (element, _) in _DATA_TYPES.items()}
-OTHER_DATA_TYPE = "!tf_type.dtype"  # and then its number: references, 8-bit floats and whatever is added later
+_OTHER_DATA_TYPE = "!tf_type.dtype"  # and then its number: references, 8-bit floats and whatever is added later
 PLACEHOLDER = "tf_type.placeholder"  # the kind of Enum that stands for `$T` in a function's body
 LIBRARY_MAIN = "library main"  # what a library function called "main" is called in the module
 LARGE = 4096  # bytes, from which a tensor is left on the mapped file
@@ -54,7 +54,18 @@ _TENSOR, _TENSOR_CONTENT = 8, 4  # field numbers, of AttrValue and of TensorProt
 
 @cache
 def element_of_data_type(number: int) -> Element:
-    return _DATA_TYPES[number][0] if number in _DATA_TYPES else types.element_named(f"{OTHER_DATA_TYPE}{abs(number)}")
+    return _DATA_TYPES[number][0] if number in _DATA_TYPES else types.element_named(f"{_OTHER_DATA_TYPE}{abs(number)}")
+
+
+def data_type_of(element: Element) -> int:
+    if element.name.startswith(_OTHER_DATA_TYPE):
+        return int(element.name.removeprefix(_OTHER_DATA_TYPE))
+    return DATA_TYPE_OF[element]
+
+
+def values_field(element: Element) -> str:
+    """The field of a TensorProto that lists such values, if they have a NumPy type."""
+    return _DATA_TYPES.get(data_type_of(element), (element, ""))[1]
 
 
 def function_name(name: str) -> str:

@@ -14,6 +14,9 @@ its `func.return` awaits. What an exporter needs beside the ops is in `module.ca
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import Any
+
 from tensorferry.errors import BadInput
 from tensorferry.importers.graphdef.bodies import Body
 from tensorferry.importers.graphdef.initializers import initial_values
@@ -26,14 +29,17 @@ _NODE, _LIBRARY = 1, 2
 
 
 class Graph:
-    """A GraphDef whose top level is read. It may be edited before `module` looks for the functions that it calls."""
+    """A GraphDef whose top level is read. It may be edited before `module` looks for the functions that it calls.
 
-    def __init__(self, data: Bytes) -> None:
+    `op_defs` may declare ops that stock TensorFlow does not have.
+    """
+
+    def __init__(self, data: Bytes, op_defs: Iterable[Any] = ()) -> None:
         nodes, libraries, rest = split(data, _NODE, _LIBRARY)
         if not nodes:
             raise BadInput("the graph is empty: it has no nodes")
         self.header = parse("GraphDef", rest)
-        self.library = Library(merged(libraries), self.header.versions.producer)
+        self.library = Library(merged(libraries), self.header.versions.producer, op_defs)
         self.body: Body = self.library.body("main", nodes, Body)
         self.block = Block()
         self.body.fill(self.block)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,12 +13,12 @@ from tensorferry.ir import Block, Element, FunctionRef, Op, Origin, ShapeAttr, S
 from tensorferry.ir.ordering import place_in_order
 from tensorferry.ir.types import unknown
 from tensorferry.limits import MAX_RANK
-from tensorferry.schemas.tf_ops import MAX_RESULTS, OpSchema, op_schema
+from tensorferry.schemas.tf_ops import RESULT_NAMES, OpSchema
 from tensorferry.schemas.tf_values import function_name
 
 _SHAPED_BY_ATTRIBUTE = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault", "Variable", "VariableV2")
+_MOST_UNKNOWN_RESULTS = 1024
 _LAST_WITHOUT_SCALAR_PLACEHOLDERS = 21  # up to this producer, `shape {}` on a Placeholder is an unknown rank
-RESULT_NAMES = "_tensorferry.results"  # on an unknown op in a function: what the body calls its results, as "out:0"
 
 
 def tensor_type(element: Element, shape: Any) -> TensorType:
@@ -28,15 +28,22 @@ def tensor_type(element: Element, shape: Any) -> TensorType:
     return TensorType(element, tuple([Symbol() if size < 0 else size for size in shape.sizes]))
 
 
-class Body:
-    """The nodes of a graph. `signature_of` knows the library, since a node's op may be one of its functions."""
+class Declaration(NamedTuple):
+    """What is known of a node's op. It may be a function of the library, or an op that only the file declares."""
 
-    def __init__(self, nodes: list[Node], signature_of: Callable[[str], OpSchema | None], producer: int) -> None:
+    schema: OpSchema | None
+    is_function: bool = False
+    is_custom: bool = False
+
+
+class Body:
+    """The nodes of a graph."""
+
+    def __init__(self, nodes: list[Node], declaration: Callable[[str], Declaration], producer: int) -> None:
         self.nodes = nodes
-        self.signature_of = signature_of
+        self.declaration = declaration
         self.producer = producer
         self.ops: dict[str, Op] = {}
-        self.schemas: dict[str, OpSchema | None] = {}
         self.tensors: dict[str, Value] = {}
         for node in nodes:
             if node.name in self.ops:
@@ -83,7 +90,7 @@ class Body:
     def result(self, op: Op, index: int, name: str, reader: str) -> Value:
         """An op that nobody has declared has as many results as are read."""
         assert op.origin
-        if self.schemas[op.origin.op] is None and index < MAX_RESULTS // 64:
+        if self.declaration(op.origin.op).schema is None and index < _MOST_UNKNOWN_RESULTS:
             for added in range(len(op.results), index + 1):
                 op.results.append(Value(TensorType(unknown, None), op, Source(f"{op.origin.name}:{added}")))
         if index >= len(op.results):
@@ -92,10 +99,11 @@ class Body:
 
     def _op(self, node: Node) -> Op:
         name, kind, _, attrs, _ = node
-        signature = self.signature_of(kind)
-        schema = self.schemas[kind] = signature or op_schema(kind)
+        schema, is_function, is_custom = self.declaration(kind)
+        if schema and is_custom:  # no later step could look its defaults up
+            attrs = schema.defaults | attrs
         op = Op(f"tf.{kind}", (), self._types(node, schema), attrs, (), Origin(kind, name))
-        if signature:
+        if is_function:
             op.name, attrs["f"] = "tf.LegacyCall", FunctionRef(function_name(kind))
         for index, result in enumerate(op.results):
             result.source = Source(f"{name}:{index}" if index else name)
@@ -144,8 +152,14 @@ class FunctionBody(Body):
 
     def name_results(self, op: Op, name: str) -> None:
         assert op.origin
-        if op.results and (schema := self.schemas[op.origin.op]):
+        schema, _, is_custom = self.declaration(op.origin.op)
+        op.attrs.pop(RESULT_NAMES, None)  # the name is ours, whatever the file has under it
+        if schema and op.results:
             self.tensors[f"{name}:{schema.outputs[0].name}:0"] = op.result
+        if schema and is_custom:
+            op.attrs[RESULT_NAMES] = tuple(
+                f"{arg.name}:{at}" for arg in schema.outputs for at in range(arg.width(op.attrs))
+            )
 
     def awaited(self, name: str, reader: str) -> list[Op]:
         return [] if name in self.tensors else super().awaited(name, reader)  # an argument is always ready
@@ -156,11 +170,15 @@ class FunctionBody(Body):
         node, _, output = name.partition(":")
         op = self.producer_of(node, reader)
         assert op.origin
-        schema = self.schemas[op.origin.op]
-        if schema is None:
-            names = op.attrs[RESULT_NAMES] = tuple(dict.fromkeys((*op.attrs.get(RESULT_NAMES, ()), output)))
-            return [self.result(op, names.index(output), name, reader)]
+        schema = self.declaration(op.origin.op).schema
         output, _, index = output.partition(":")
+        if schema is None:
+            # Nothing says in which order its outputs are, so they are taken as they are first read.
+            if not _is_index(index) or int(index) >= _MOST_UNKNOWN_RESULTS:
+                raise BadInput(f"node {reader!r} has the input {name!r}, which is not one tensor")
+            wanted = [f"{output}:{at}" for at in range(int(index) + 1)]
+            names = op.attrs[RESULT_NAMES] = tuple(dict.fromkeys((*op.attrs.get(RESULT_NAMES, ()), *wanted)))
+            return [self.result(op, names.index(wanted[-1]), name, reader)]
         start, given = 0, {**schema.defaults, **op.attrs}
         for arg in schema.outputs:
             count = arg.width(given)

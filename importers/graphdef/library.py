@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from tensorferry.errors import BadInput
-from tensorferry.importers.graphdef.bodies import Body, FunctionBody, tensor_type
+from tensorferry.importers.graphdef.bodies import Body, Declaration, FunctionBody, tensor_type
 from tensorferry.importers.graphdef.nodes import NodeReader
 from tensorferry.ir import NAME, Block, Function, Op, Source
 from tensorferry.ir.calls import functions_in
 from tensorferry.limits import MAX_OPS
-from tensorferry.schemas.tf_ops import OpSchema, read_schema
+from tensorferry.schemas.tf_ops import op_schema, read_schema
 from tensorferry.schemas.tf_protos import parse
 from tensorferry.schemas.tf_values import function_name, read_attribute
 from tensorferry.schemas.wire import Bytes, first, split
@@ -23,7 +24,7 @@ _NAME = 1  # of OpDef
 class Library:
     """`headers` has each decoded FunctionDef without its nodes, and `node_fields` what `Node.rest` holds."""
 
-    def __init__(self, data: Bytes, producer: int) -> None:
+    def __init__(self, data: Bytes, producer: int, op_defs: Iterable[Any]) -> None:
         definitions, self.gradients = split(data, _FUNCTION)
         self.definitions: dict[str, Bytes] = {
             function_name(str(first(first(definition, _SIGNATURE), _NAME), "utf-8")): definition
@@ -34,14 +35,20 @@ class Library:
         self.headers: dict[str, Any] = {}
         self.node_fields: dict[tuple[str, str, str], bytes] = {}
         self._functions: dict[str, Function] = {}
-        self._signatures: dict[str, OpSchema] = {}
+        self._op_defs = {op_def.name: op_def for op_def in op_defs}
+        self._declarations: dict[str, Declaration] = {}
         self._node_count = 0
 
-    def signature(self, kind: str) -> OpSchema | None:
-        name = function_name(kind)
-        if name in self.definitions and name not in self._signatures:
-            self._signatures[name] = read_schema(parse("OpDef", first(self.definitions[name], _SIGNATURE)))
-        return self._signatures.get(name)
+    def declaration(self, kind: str) -> Declaration:
+        if kind not in self._declarations:
+            if definition := self.definitions.get(function_name(kind)):
+                found = Declaration(read_schema(parse("OpDef", first(definition, _SIGNATURE))), is_function=True)
+            elif op_schema(kind) is None and kind in self._op_defs:
+                found = Declaration(read_schema(self._op_defs[kind]), is_custom=True)
+            else:
+                found = Declaration(op_schema(kind))
+            self._declarations[kind] = found
+        return self._declarations[kind]
 
     def body(self, name: str, definitions: list[Bytes], body_class: type[Body]) -> Any:
         self._node_count += len(definitions)
@@ -49,7 +56,7 @@ class Library:
             raise BadInput(f"the model is past the limit of {MAX_OPS:,} ops")
         nodes = list(map(self.reader.node, definitions))
         self.node_fields.update({(name, node.name, node.kind): node.rest for node in nodes if node.rest})
-        return body_class(nodes, self.signature, self.producer)
+        return body_class(nodes, self.declaration, self.producer)
 
     def function(self, name: str) -> Function:
         if name not in self._functions:

@@ -35,13 +35,13 @@ from tensorferry.ir.types import string
 def read_saved_model(file: Opened, signature: str | None, tags: Collection[str] | None) -> Module:
     meta = with_tags(meta_graphs(file), tags)
     chosen = meta.signature(signature)
-    graph = Graph(meta.graph)
+    graph = Graph(meta.graph, meta.header.meta_info_def.stripped_op_list.op)
     folder = file.path and os.path.dirname(os.path.abspath(file.path))
     _feed_assets(graph, meta, folder)
     if isinstance(chosen, Signature):
         _declare_shapes(graph, chosen)
 
-    checkpoint = Checkpoint(_checkpoint_prefix(file))
+    checkpoint = Checkpoint(checkpoint_prefix(file))
     # An initializer says only what a variable was before training. A local variable is never trained, or saved.
     local = meta.local_variables
     variables = {name: read for name, read in initial_values(graph.block).items() if name in local} if local else {}
@@ -65,7 +65,7 @@ def read_saved_model(file: Opened, signature: str | None, tags: Collection[str] 
     return module
 
 
-def _checkpoint_prefix(file: Opened) -> str | None:
+def checkpoint_prefix(file: Opened) -> str | None:
     if file.path is None:
         return None
     if file.format == "metagraph":
@@ -75,7 +75,7 @@ def _checkpoint_prefix(file: Opened) -> str | None:
 
 def _feed_assets(graph: Graph, meta: MetaGraph, folder: str | None) -> None:
     for node, name in meta.assets.items():
-        if name.startswith(("/", "\\")) or ":" in name or ".." in name.replace("\\", "/").split("/"):
+        if name.startswith(("/", "\\")) or name[1:2] == ":" or ".." in name.replace("\\", "/").split("/"):
             raise BadInput(f"the path of the asset {name!r} leads out of the model's folder")
         op = graph.body.ops.get(node)
         if op and folder and len(op.results) == 1:

@@ -14,9 +14,10 @@ from tensorferry.errors import BadInput, Invalid
 from tensorferry.importers.files import mapped
 from tensorferry.importers.formats import sniff
 from tensorferry.importers.opening import foreign, reading
-from tensorferry.importers.savedmodel.table import checksum, read_table
+from tensorferry.importers.savedmodel.table import read_table
 from tensorferry.ir import Array
 from tensorferry.ir.types import string
+from tensorferry.schemas.checksums import checksum
 from tensorferry.schemas.tf_protos import parse
 from tensorferry.schemas.tf_values import array_on, checked_shape, element_of_data_type, strings_in
 from tensorferry.schemas.wire import Bytes, CutShort, Malformed
@@ -87,9 +88,9 @@ class Checkpoint:
             # The checksum takes the lengths as 32-bit numbers. Their own checksum stands between them and the text.
             array = strings_in(content, shape, gap=4)
             lengths = np.array([len(text) for text in array.flat], "<u4")
-            found = checksum(lengths.tobytes(), content[len(content) - int(lengths.sum()) - 4 :])
+            found = checksum([lengths.tobytes(), content[len(content) - int(lengths.sum()) - 4 :]])
         else:
-            array, found = array_on(content, element, shape), checksum(content)
+            array, found = array_on(content, element, shape), checksum([content])
         if found != entry.crc32c:
             raise Invalid("its data does not match its checksum")
         return array

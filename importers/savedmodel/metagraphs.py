@@ -26,12 +26,16 @@ class Signature(NamedTuple):
     outputs: dict[str, str]
     types: dict[str, TensorType]
 
+    def typed(self, side: dict[str, str]) -> dict[str, TensorType]:
+        return {key: self.types[tensor] for key, tensor in side.items()}
+
 
 class MetaGraph:
     """`header` is the MetaGraphDef without its graph and its object graph."""
 
     def __init__(self, data: memoryview) -> None:
-        graphs, _, rest = split(data, _GRAPH, _OBJECT_GRAPH)
+        graphs, objects, rest = split(data, _GRAPH, _OBJECT_GRAPH)
+        self._is_tf2 = bool(objects)
         self.graph = merged(graphs)
         self.header = parse("MetaGraphDef", rest)
         self.tags: tuple[str, ...] = tuple(self.header.meta_info_def.tags)
@@ -50,6 +54,11 @@ class MetaGraph:
         if len(self.signatures) > 1:
             choices = ", ".join(map(repr, self.signatures))
             return BadInput("the model has several signatures", f"choose one with --signature: {choices}")
+        if self._is_tf2 and not self.signatures:  # its functions are there, but no node of the graph calls them
+            return BadInput(
+                "the model was saved without a signature",
+                "load it, and save it again with tf.saved_model.save(model, FOLDER, signatures=FUNCTION)",
+            )
         return next(iter(self.signatures.values()), None)
 
     def collection(self, name: str) -> Any:

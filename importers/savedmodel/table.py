@@ -4,22 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import google_crc32c
-
-from tensorferry.importers.formats import TABLE_MAGIC
+from tensorferry.schemas.checksums import TABLE_MAGIC, checksum
 from tensorferry.schemas.wire import Bytes, CutShort, Malformed, varint
 
 _FOOTER = 48
 _PLAIN, _SNAPPY = 0, 1
 _MOST_GROWTH = 32  # Snappy cannot reach this ratio, and nor do keys that share a prefix
-
-
-def checksum(*parts: Bytes) -> int:
-    """CRC32C, masked as LevelDB and TensorFlow store it."""
-    crc: int = 0
-    for part in parts:
-        crc = google_crc32c.extend(crc, part)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def read_table(data: Bytes) -> dict[bytes, bytes]:
@@ -43,7 +33,7 @@ def _block(data: Bytes, handle: Bytes) -> bytes:
     end = start + varint(handle, at)[0]
     if end + 5 > len(data):
         raise Malformed("a block lies outside the file")
-    if checksum(data[start : end + 1]) != int.from_bytes(data[end + 1 : end + 5], "little"):
+    if checksum([data[start : end + 1]]) != int.from_bytes(data[end + 1 : end + 5], "little"):
         raise Malformed("a block does not match its checksum")
     block = bytes(data[start:end])
     if data[end] == _PLAIN:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from tensorferry.errors import TensorferryError
-from tensorferry.importers.savedmodel.table import checksum
+from tensorferry.schemas.checksums import checksum
 from tensorferry.schemas.wire import varint
 from tests.support.graphs import WEIGHTS, building, frozen, nodes_of, save_v1, v1
 
@@ -109,6 +109,6 @@ def test_an_index_whose_checksum_is_made_to_fit(folder, rounds):
     end = varint(clean[-48:], 0)[0] - 5  # the meta index follows the one block of entries, its type and its checksum
     for _ in range(rounds):
         block = mutated(clean[:end], rng) + rng.choice([b"\0"] * 9 + [b"\1"])
-        replace(path, block + checksum(block).to_bytes(4, "little") + clean[end + 5 :])
+        replace(path, block + checksum([block]).to_bytes(4, "little") + clean[end + 5 :])
         with suppress(TensorferryError):
             frozen(folder)

@@ -149,6 +149,41 @@ def test_choosing_signatures_and_tags(tmp_path):
             frozen(folder, **flags)
 
 
+def test_listing_signatures(saved):
+    ((name, tags, inputs, outputs),) = importers.signatures(saved)
+    assert (name, tags, str(inputs), str(outputs)) == (
+        "serving_default",
+        ("serve",),
+        "{'x': float32[2,10]}",
+        "{'y': float32[2,4]}",
+    )
+    lite = tf.lite.TFLiteConverter.from_saved_model(str(saved)).convert()
+    assert importers.signatures(lite) == [(name, (), inputs, outputs)]
+
+
+def test_a_model_without_a_signature(tmp_path):
+    module = tf.Module()
+    module.w = tf.Variable(1.0)
+    tf.saved_model.save(module, tmp_path)
+    with pytest.raises(BadInput, match="without a signature"):
+        frozen(tmp_path)
+
+
+def test_a_custom_op_is_known_from_the_file(saved):
+    def rename(model):
+        graph = model.meta_graphs[0]
+        nodes = (node for function in graph.graph_def.library.function for node in function.node_def)
+        next(node for node in nodes if node.op == "MatMul").op = "MyMatMul"
+        declared = next(op for op in graph.meta_info_def.stripped_op_list.op if op.name == "MatMul")
+        declared.name = "MyMatMul"
+        declared.output_arg.insert(0, type(declared).ArgDef(name="status", type="DT_BOOL"))
+
+    edit(saved, rename)
+    (op,) = frozen(saved).walk("tf.MyMatMul")
+    assert [(result.element.label, bool(result.users)) for result in op.results] == [("bool", False), ("float32", True)]
+    assert op.attrs["transpose_a"] is False
+
+
 def test_the_init_op_comes_after_the_restore(tmp_path):
     with building() as graph:
         x, y, _ = trained_layer()
