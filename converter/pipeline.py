@@ -44,19 +44,31 @@ def without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def read(
-    model: Any,
+def read(model: Any, *, signature: str | None = None, tags: Sequence[str] | None = None, **interface: Any) -> Module:
+    """The model as source ops, with its interface set."""
+    module = importers.load(model, signature=signature, tags=tags)
+    set_interface(module, **interface)
+    return module
+
+
+def set_interface(
+    module: Module,
     *,
     inputs: Mapping[str, Sequence[int | None] | None] | None = None,
     outputs: Sequence[str] = (),
     fix: Mapping[str, Any] | None = None,
-    signature: str | None = None,
-    tags: Sequence[str] | None = None,
-) -> Module:
-    """The model as source ops, with the chosen inputs and outputs as the arguments and results of `@main`."""
-    module = importers.load(model, signature=signature, tags=tags)
+) -> None:
+    """Make these, or else the model's own inputs and outputs, the arguments and results of `@main`."""
     shapes = {name: None if shape is None else tuple(shape) for name, shape in (inputs or {}).items()}
     choose_interface(module, inputs=shapes, outputs=list(outputs), fixed=dict(fix or {}))
+
+
+def read_all_signatures(model: Any, tags: Sequence[str] | None) -> Module:
+    """A SavedModel that is to stay one: `@main` gives what any of its signatures does."""
+    from tensorferry.passes.graph.signatures import choose_all_signatures
+
+    module = importers.load(model, tags=tags)
+    choose_all_signatures(module)
     return module
 
 
@@ -66,17 +78,23 @@ def is_tensorflow(module: Module) -> bool:
     return module.attrs[FORMAT] in ("graphdef", "savedmodel")
 
 
+def prune(module: Module) -> None:
+    if is_tensorflow(module):
+        from tensorferry.passes.prune import tf_prune
+
+        tf_prune(module)
+
+
 def to_core(module: Module, quantized: str = "exact") -> None:
     from tensorferry.passes.lower.walk import lower
     from tensorferry.passes.simplify import simplify
     from tensorferry.passes.state import thread_state
 
+    prune(module)
     if is_tensorflow(module):
         from tensorferry.passes.freeze import tf_freeze_variables
-        from tensorferry.passes.prune import tf_prune
         from tensorferry.passes.raise_control_flow import tf_raise_control_flow
 
-        tf_prune(module)
         tf_freeze_variables(module)
         tf_raise_control_flow(module)
     module.carried["quantized"] = quantized
@@ -92,11 +110,8 @@ def to_target(module: Module, target: Target, options: TargetOptions) -> list[Bl
     for declared in list(PASSES.values()):
         if not declared.run.__module__.startswith("tensorferry."):  # a plugin's, which sees the source's own ops
             declared(module)
-    if target in ("graphdef", "savedmodel") and is_tensorflow(module):
-        from tensorferry.passes.graph.optimize import optimize_graph
-
-        optimize_graph(module, device=options.device)
-        return []
+    if target in ("graphdef", "savedmodel"):
+        return _to_graph(module, target, options)
     if target == "tosa":
         from tensorferry.passes.tosa.interface import fix_open_inputs
         from tensorferry.passes.tosa.legalize import legalize_tosa
@@ -104,15 +119,29 @@ def to_target(module: Module, target: Target, options: TargetOptions) -> list[Bl
         fix_open_inputs(module)
         to_core(module)
         legalize_tosa(module)
-    elif target == "onnx":
+    else:
         from tensorferry.passes.onnx.legalize import legalize_onnx
+        from tensorferry.passes.recognise import recognise_functions
 
         to_core(module, options.quantized)
+        recognise_functions(module)
         legalize_onnx(module, opset=options.opset, channels_first=tuple(options.channels_first))
+    dead_code(module)
+    return find_blockers(module)
+
+
+def _to_graph(module: Module, target: Target, options: TargetOptions) -> list[Blocker]:
+    from tensorferry.passes.graph.optimize import finish_graph, optimize_graph
+    from tensorferry.passes.prune import tf_prune
+
+    if is_tensorflow(module):
+        optimize_graph(module)
     else:
         from tensorferry.passes.tensorflow.legalize import legalize_tensorflow
 
         to_core(module, options.quantized)
         legalize_tensorflow(module)
-    dead_code(module)
-    return find_blockers(module)
+        tf_prune(module, keep_control_edges=True)
+    blockers = find_blockers(module)
+    finish_graph(module, device=options.device, has_checkpoint=target == "savedmodel")
+    return blockers

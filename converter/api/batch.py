@@ -33,7 +33,7 @@ def batch(
     progress: Callable[[Outcome, int], object] | None = None,
     **options: Any,
 ) -> Zoo:
-    """Convert every model under `folders` into `output`, where the reports go too. A model that fails costs only itself.
+    """Convert every model under `folders` into `output`, where the reports go too. A failure costs only one model.
 
     `options` are those of `convert`, for all models; the TOML file `settings` has those of single ones. `progress` is
     called with each outcome and the number that there will be.

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tensorferry import exporters, pipeline
+from tensorferry import exporters, importers, pipeline
 from tensorferry.api.plugins import load_plugins
 from tensorferry.api.summary import Port, count_ops, interface_lines, model_name, port
 from tensorferry.errors import BadInput, Mismatch, no_such
@@ -107,24 +107,30 @@ def convert(
             from tensorferry import check
 
             check_options = check.CheckOptions(data, ranges or {}, runtime, rtol, atol, seed, trust, report)
+        whole = target == "savedmodel" and not (inputs or outputs or fix or signature) and _signature_names(model, tags)
+        if whole:
+            signature = "serving_default" if "serving_default" in whole else whole[0]
         source = pipeline.read(model, inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
         if verify:
             check.warm_up(source.attrs[pipeline.FORMAT], target, check_options)
         source_ports, source_ops = (source.main.inputs, source.main.outputs), count_ops(source)
-        module = source.clone() if verify else source
+        module = pipeline.read_all_signatures(model, tags) if whole else source.clone() if verify else source
+        if whole and len(whole) > 1:
+            module.note(f"all {len(whole)} signatures are kept; the summary and the check are of {signature!r}")
         refuse(
             f"{model_name(model)} cannot be written as {TITLES[target]}", pipeline.to_target(module, target, options)
         )
 
         with _staging(path, target) as written:
             exporters.write(module, target, written)
-            source.carried |= module.carried
+            source.carried = module.carried | source.carried
+            ends = (source if whole else module).main
             result = Conversion(
                 model_name(model),
                 source.attrs[pipeline.FORMAT],
                 target,
                 None if path is None else str(path),
-                *map(_ports, source_ports, (module.main.inputs, module.main.outputs)),
+                *map(_ports, source_ports, (ends.inputs, ends.outputs)),
                 source_ops,
                 count_ops(module),
                 module.notes,
@@ -137,6 +143,13 @@ def convert(
                 error.result = result._replace(data=None)
                 raise error
     return result
+
+
+def _signature_names(model: Any, tags: Sequence[str] | None) -> list[str]:
+    """Those of the chosen graph of a SavedModel."""
+    found = [each for each in importers.signatures(model) if each.tags]
+    wanted = set(tags or (found[0].tags if len({each.tags for each in found}) == 1 else ["serve"]))
+    return [each.name for each in found if set(each.tags) == wanted]
 
 
 def _target(output: Path | None, to: Target | None) -> Target:

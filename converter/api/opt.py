@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tensorferry import pipeline
+from tensorferry import exporters, importers, pipeline
 from tensorferry.api.catalog import check_names, load_all
 from tensorferry.api.plugins import load_plugins
 from tensorferry.errors import BadInput, no_such
@@ -17,6 +17,7 @@ from tensorferry.files import check_destination, staged
 from tensorferry.ir import Module
 from tensorferry.ir.printer import module_text, write_module
 from tensorferry.ir.verifier import verify_module
+from tensorferry.passes.graph.boundary import name_outputs
 from tensorferry.rewrite.passes import PASSES, Pass
 from tensorferry.rewrite.selection import selected
 
@@ -57,8 +58,8 @@ def opt(
 ) -> Optimized:
     """Run `passes`, written as in "a,b{option=1}", on a model or on IR text (a path, or the bytes of a file).
 
-    `after_each` is called with the name of each pass and the IR that it left. Constants of more than `elide_above`
-    entries are left out of the text.
+    An `output` that ends in .pb or .pbtxt gets a GraphDef, and any other IR text. `after_each` is called with the name
+    of each pass and the IR that it left. Constants of more than `elide_above` entries are left out of the text.
     """
     if output is not None:
         check_destination(Path(output), model)
@@ -68,7 +69,9 @@ def opt(
     chosen = parse_passes(passes if isinstance(passes, str) else ",".join(passes))
     steps = []
     with pipeline.without_collection(), selected(disable=disable):
-        module = pipeline.read(model, inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
+        module = importers.load(model, signature=signature, tags=tags)
+        if chosen or inputs or outputs or fix:  # without these a graph needs no outputs, and stays just as it is
+            pipeline.set_interface(module, inputs=inputs, outputs=outputs, fix=fix)
         verify_module(module)
         for declared, options in chosen:
             start = time.perf_counter()
@@ -83,8 +86,14 @@ def opt(
 def _text(module: Module, output: PathLike | None, elide_above: int | None) -> str | None:
     if output is None:
         return module_text(module, elide_above=elide_above)
-    with staged(Path(output)) as path, path.open("wb") as file:
-        write_module(module, file.write, elide_above=elide_above)
+    with staged(Path(output)) as path:
+        if Path(output).suffix.lower() in (".pb", ".pbtxt"):
+            if module.main.body.results:
+                name_outputs(module)
+            exporters.write(module, "graphdef", path)
+        else:
+            with path.open("wb") as file:
+                write_module(module, file.write, elide_above=elide_above)
     return None
 
 

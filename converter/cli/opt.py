@@ -16,7 +16,7 @@ from tensorferry.text import printable
 @click.option(
     "-p", "--passes", multiple=True, metavar="PASS,...", help="In order, with options in braces: a,b{option=1}."
 )
-@click.option("-o", "output", metavar="FILE", help="Write the IR here instead of printing it.")
+@click.option("-o", "output", metavar="FILE", help="Write the IR here, or a GraphDef if it ends in .pb or .pbtxt.")
 @click.option(
     "--elide", "elide_above", type=click.IntRange(0), metavar="N", help="Leave out constants of more than N entries."
 )

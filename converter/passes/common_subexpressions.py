@@ -35,24 +35,30 @@ def common_subexpressions(module: Module) -> None:
 
 def merge_equal_ops(block: Block, can_merge: Callable[[Op], bool], *, constants: bool = False) -> None:
     """Constants are compared by value as operands. They are merged themselves only if `constants` says so."""
+    first: dict[Hashable, Op | None] = {}
     seen: dict[Hashable, Op] = {}
     for op in block.ops():
         for region in op.regions:
             merge_equal_ops(region, can_merge, constants=constants)
         if op.name in CONSTANT_OPS and not constants:
             continue
-        if not constants and not any(len(operand.users) > 1 for operand in op.operands):
-            continue  # a twin would share an operand
-        if not can_merge(op):
+        # Most ops have no likely twin, and then their attributes and constants need no look.
+        likeness = (op.name, *[operand for operand in op.operands if operand.constant is None])
+        if (similar := first.setdefault(likeness, op)) is op or not can_merge(op):
             continue
-        key = (op.name, attribute_key(op.attrs), op.awaits, *map(_operand_key, op.operands))
-        earlier = seen.setdefault(key, op)
+        if similar is not None and can_merge(similar):
+            seen[_key(similar)] = similar
+        first[likeness], earlier = None, seen.setdefault(_key(op), op)
         if earlier is not op and not op.awaited_by:
             for old, new in zip(op.results, earlier.results):
                 old.replace_with(new)
             producers = [operand.op for operand in op.operands if operand.op]
             op.erase()
             erase_unused(producers, lambda unused: unused.name in CONSTANT_OPS)
+
+
+def _key(op: Op) -> Hashable:
+    return op.name, attribute_key(op.attrs), op.awaits, *map(_operand_key, op.operands)
 
 
 def _operand_key(value: Value) -> Hashable:

@@ -73,7 +73,7 @@ def _decided_by(op: Op, passed_on: dict[Value, list[Value]], live: set[Op | Valu
     else:
         needed, sources = list(first.results), {}
         for *own, initial, following in zip(op.results, first.arguments, second.arguments, op.operands, second.results):
-            sources |= dict.fromkeys(own, [*own, initial, following])
+            sources |= {value: [*own, initial, following] for value in own}
     passed_on |= sources
     return needed + [source for value in sources if value in live for source in sources[value]]
 

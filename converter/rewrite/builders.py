@@ -78,7 +78,7 @@ def rebuilt_as(op: Op, name: str, *operands: Value, after: Sequence[Op] = (), **
 
 
 def tf_op(kind: str, *inputs: Value | Sequence[Value], **attrs: Any) -> Op:
-    """A TensorFlow op, with a sequence for each list input. Attributes that the inputs imply, such as T, are filled in."""
+    """A TensorFlow op, with a sequence for each list input. What the inputs imply, such as T, is filled in."""
     from tensorferry.schemas.tf_ops import op_schema
 
     schema = op_schema(kind)

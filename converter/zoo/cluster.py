@@ -13,7 +13,7 @@ _workers: dict[int, Worker] = {}  # by thread of the Dask worker
 
 
 def run_apart(job: Job, timeout: float) -> Outcome:
-    """Even there a job runs in a process of ours, so that it can be stopped and its crash takes no Dask worker along."""
+    """A job runs in a process of ours, so that it can be stopped, and its crash takes no Dask worker along."""
     if not job.folder.is_dir() or not job.source.parent.is_dir():
         return job.ended("crashed", "a Dask worker does not share the folders of the models and of the results")
     return _workers.setdefault(threading.get_ident(), Worker()).run(job, timeout)

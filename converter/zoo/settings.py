@@ -1,4 +1,4 @@
-"""Options for single models, from a TOML file: a table for each name or pattern, with the flags of `convert` as keys."""
+"""Options for single models, from a TOML file: a table for each name or pattern, with `convert`'s flags as keys."""
 
 from __future__ import annotations
 

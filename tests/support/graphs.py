@@ -1,70 +1,46 @@
-"""Small TensorFlow graphs and saved models for the tests of reading."""
+"""Rewriting TensorFlow graphs, and running them before and after."""
 
-from contextlib import contextmanager
+from collections import Counter
 
 import numpy as np
 import tensorflow as tf
 
-from tensorferry import pipeline
-from tensorferry.passes.freeze import tf_freeze_variables
-from tensorferry.passes.prune import tf_prune
+import tensorferry
 from tests.support.targets import session_on
 
 v1 = tf.compat.v1
-WEIGHTS = np.random.default_rng(0).normal(size=(10, 4)).astype("float32")
 
 
-def node(name, op, *inputs, **attrs):
-    return {"name": name, "op": op, "input": inputs, "attr": attrs or {"T": {"type": "DT_FLOAT"}}}
+def graph_of(build):
+    with tf.Graph().as_default() as graph:
+        build()
+    return graph.as_graph_def()
 
 
-def placeholder(name, shape=(2,)):
-    return node(name, "Placeholder", dtype={"type": "DT_FLOAT"}, shape={"shape": tf.TensorShape(shape).as_proto()})
+def rewritten(graph, **options):
+    return v1.GraphDef.FromString(tensorferry.convert(graph, to="graphdef", verify=False, **options).data)
 
 
-def constant(name, dtype, shape, **values):
-    tensor = {"dtype": dtype, "tensor_shape": {"dim": [{"size": size} for size in shape]}, **values}
-    return node(name, "Const", dtype={"type": dtype}, value={"tensor": tensor})
+def run(graph, outputs, feeds, calls=1):
+    with tf.Graph().as_default() as imported:
+        tf.import_graph_def(graph, name="")
+    with session_on(imported) as session:
+        results = [session.run(outputs, feeds) for _ in range(calls)]
+    return results[0] if calls == 1 else results
 
 
-def graph_def(*nodes, producer=1000, **fields):
-    return v1.GraphDef(node=nodes, versions={"producer": producer}, **fields)
+def assert_same_outputs(before, after, outputs, feeds):
+    for got, wanted in zip(run(after, outputs, feeds), run(before, outputs, feeds), strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5)
 
 
-@contextmanager
-def building(*, old_control_flow=False):
-    """A graph to build in. Old control flow is Switch and Merge."""
-    if old_control_flow:
-        v1.disable_control_flow_v2()
-    try:
-        with tf.Graph().as_default() as graph:
-            yield graph
-    finally:
-        v1.enable_control_flow_v2()
+def op_counts(graph):
+    return Counter(node.op for node in graph.node)
 
 
-def save_v1(graph, folder, signatures, *, tags=("serve",), prepare=(), **options):
-    """`signatures` maps a name to its inputs and outputs. `prepare` is run once the variables are initialized."""
-    with graph.as_default(), session_on(graph) as session:
-        session.run(v1.global_variables_initializer())
-        session.run(prepare)
-        builder = v1.saved_model.Builder(str(folder))
-        definitions = {name: v1.saved_model.predict_signature_def(*sides) for name, sides in signatures.items()}
-        builder.add_meta_graph_and_variables(session, list(tags), definitions, **options)
-        builder.save()
-    return folder
+def nodes(graph):
+    return {node.name: node for node in graph.node}
 
 
-def frozen(model, **flags):
-    module = pipeline.read(model, **flags)
-    tf_prune(module)
-    tf_freeze_variables(module)
-    return module
-
-
-def nodes_of(module):
-    return {op.origin.name: op for op in module.main.body if op.origin}
-
-
-def interface(module):
-    return [name for name, _ in module.main.inputs], [name for name, _ in module.main.outputs]
+def values(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)

@@ -1,0 +1,19 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import tensorferry
+from tensorferry.cli.options import interface_options, json_option, plugin_option
+from tensorferry.cli.output import show
+
+
+@click.command()
+@click.argument("model")
+@interface_options
+@plugin_option
+@json_option
+def inspect(as_json: bool, **options: Any) -> None:
+    """Show a model's interface, ops and weights, and what blocks each target."""
+    show(tensorferry.inspect(**options), as_json)

@@ -1,0 +1,1 @@
+"""Passes that rewrite a TensorFlow graph and leave it a TensorFlow graph."""

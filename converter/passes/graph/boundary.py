@@ -1,0 +1,86 @@
+"""What makes a module a graph that a session can run as it is: named outputs, and variables that set themselves up."""
+
+from __future__ import annotations
+
+from tensorferry.ir import Builder, Module, Op, Origin, Value
+from tensorferry.passes.graph.nodes import node_name
+from tensorferry.passes.prune import STATIC_TABLES, TABLE_INITIALIZERS
+from tensorferry.rewrite.builders import tf_constant, tf_op
+from tensorferry.schemas.tf_ops import VARIABLE_OPS
+
+
+def keeps_node_names(module: Module) -> bool:
+    """Whether the outputs are named after tensors of the graph, and not after the keys of a signature."""
+    return module.attrs.get("tensorferry.format") == "graphdef" or "all_signatures" in module.carried
+
+
+def name_outputs(module: Module) -> None:
+    """End the graph with an Identity for each output. From a GraphDef, only where the output's own node is gone."""
+    body = module.main.body
+    end, results = body.terminator, list(body.results)
+    nodes: dict[tuple[str, int], dict[int, int]] = {}
+    for position, (name, _) in enumerate(module.main.outputs):
+        node, colon, index = name.rpartition(":")
+        if not keeps_node_names(module):
+            nodes[name.removesuffix(":0"), position] = {0: position}
+        else:
+            node, index = (node, index) if colon and index.isdecimal() else (name, "0")
+            nodes.setdefault((node, -1), {})[int(index)] = position
+    inputs = {argument: name.removesuffix(":0") for name, argument in module.main.inputs}
+    for (name, position), fetched in nodes.items():
+        in_place = all(
+            inputs.get(results[at]) == name or _is(results[at], name, index) for index, at in fetched.items()
+        )
+        if position < 0 and in_place and not end.awaits:
+            continue
+        # Results that nobody fetches only hold the places before the others.
+        values = [results[fetched.get(index, max(fetched.values()))] for index in range(max(fetched) + 1)]
+        with Builder(body, end, Origin("Identity", name)):
+            named = tf_op("Identity", *values) if len(values) == 1 else tf_op("IdentityN", values)
+        named.set_awaits(end.awaits)
+        for index, at in fetched.items():
+            named.results[index].type, results[at] = values[index].type, named.results[index]
+    end.set_operands(results)
+    end.set_awaits(())
+
+
+def _is(value: Value, node: str, index: int) -> bool:
+    return value.op is not None and node_name(value.op) == node and value.op.results[index : index + 1] == [value]
+
+
+def initialize_on_first_use(module: Module, has_checkpoint: bool) -> None:
+    """A GraphDef has no checkpoint and no init op. So each variable is reached through a branch that fills it once.
+
+    A SavedModel restores its resource variables, but TF2's loader would leave the older kind unset.
+    """
+    body = module.main.body
+    for op in body.walk(*VARIABLE_OPS):
+        if node_name(op) in module.variables and not (has_checkpoint and op.name == "tf.VarHandleOp"):
+            variable = module.variables.pop(node_name(op))
+            users = list(op.result.users)
+            with Builder(body, op.next, Origin(op.kind, f"{node_name(op)}/first_use")):
+                initial = tf_constant(variable.initial, variable.type.element)
+                op.result.replace_with(_once_filled(op, initial), users)
+
+
+def gather_initializers(module: Module) -> None:
+    """A SavedModel fills its tables once, when it is loaded. The return now awaits what does that, and nothing else."""
+    body = module.main.body
+    initializers = [op for op in body.walk(*TABLE_INITIALIZERS) if op.operands[0].defined_by(*STATIC_TABLES)]
+    for initializer in initializers:
+        for waiter in list(initializer.awaited_by or ()):
+            waiter.set_awaits(each for each in waiter.awaits if each is not initializer)
+    body.terminator.set_awaits(initializers)
+
+
+def _once_filled(variable: Op, initial: Value) -> Value:
+    if variable.name != "tf.VarHandleOp":
+        empty, full = tf_op(
+            "RefSwitch", variable.result, tf_op("IsVariableInitialized", variable.result).result
+        ).results
+        return tf_op("RefMerge", [tf_op("Assign", empty, initial, validate_shape=False).result, full]).result
+    empty, full = tf_op("Switch", variable.result, tf_op("VarIsInitializedOp", variable.result).result).results
+    assignment = tf_op("AssignVariableOp", empty, initial)
+    filled = tf_op("Identity", empty)
+    filled.set_awaits([assignment])
+    return tf_op("Merge", [filled.result, full]).result

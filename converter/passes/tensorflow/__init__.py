@@ -1,0 +1,1 @@
+"""From core ops to standard TensorFlow ops: how a .tflite model becomes a graph again."""

@@ -1,0 +1,59 @@
+"""The walk from core ops to TensorFlow's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensorferry.errors import Unsupported
+from tensorferry.ir import Module, Op, Origin, Value
+from tensorferry.passes.tensorflow.table import emits, held
+from tensorferry.rewrite.builders import tf_constant
+from tensorferry.rewrite.passes import graph_pass, import_all
+from tensorferry.rewrite.translator import Translator
+
+
+class ToTensorFlow(Translator):
+    rules = emits
+
+    def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        if op.name == "core.const":
+            return [tf_constant(op.result.constant, held(op.result.element))]
+        if op.dialect == "tf":
+            return self.keep(op, operands)
+        return super().translate(op, operands)
+
+    def refusal(self, op: Op) -> Unsupported:
+        if op.dialect == "tfl":
+            return Unsupported("its lowering is turned off, and a GraphDef cannot hold the op itself")
+        return Unsupported("it has no counterpart among TensorFlow's standard ops")
+
+    def record(self, old: Value, new: Any) -> None:
+        """A node is named after the source tensor that it gives."""
+        if new.op is not None and new.type.shape is None:
+            new.type = old.type.with_element(new.element)
+        if new.op is not None and new.source is None and old.source is not None and not old.source.shift:
+            new.source = old.source
+            if new is new.op.result:
+                new.op.origin = Origin(new.op.origin.op if new.op.origin else new.op.kind, old.source.name)
+
+
+@graph_pass(
+    before="""
+        func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %y = "core.clamp"(%x) {low = 0, high = 6} : (tensor<2xf32>) -> tensor<2xf32>
+          return %y : tensor<2xf32>
+        }""",
+    after="""
+        func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %y = "tf.Relu6"(%x) {T = f32} : (tensor<2xf32>) -> tensor<2xf32>
+          return %y : tensor<2xf32>
+        }""",
+    needed=True,
+)
+def legalize_tensorflow(module: Module) -> None:
+    """Rewrite core ops as ops that every stock TensorFlow has."""
+    import_all(__name__.rpartition(".")[0])
+    old = module.main
+    main = module.functions[old.name] = ToTensorFlow(module).function(old)
+    main.body.terminator.set_awaits(main.body.walk("tf.AssignVariableOp"))

@@ -1,0 +1,19 @@
+"""The command line, and the sample models."""
+
+import sys
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from tensorferry.cli import tensorferry
+
+ROOT = Path(__file__).parents[2]
+MODELS = ROOT / "models"
+PROGRAM = [sys.executable, "-m", "tensorferry"]  # for a test that needs a process of its own
+
+
+def command(*arguments, code=0, input=None):
+    """Run it in this process, and see that it ends with this exit code."""
+    result = CliRunner().invoke(tensorferry, list(map(str, arguments)), input=input, catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
