@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from tensorferry.errors import BadInput, Invalid
@@ -51,7 +52,7 @@ class NodeReader:
         if not name or not kind:
             raise BadInput(f"node {name!r} has no op" if name else "a node has no name", "the file is damaged")
         try:
-            attrs.update(map(self._attribute, entries))
+            attrs.update(sorted(map(self._attribute, entries), key=itemgetter(0)))  # a writer may pick any order
         except Invalid as error:
             raise BadInput(f"the tensor of node {name!r} is damaged: {error.reason}") from None
         return Node(name, kind, inputs, attrs, rest)

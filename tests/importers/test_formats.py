@@ -11,7 +11,7 @@ from onnx import helper
 from tensorferry import importers
 from tensorferry.errors import BadInput
 from tensorferry.importers.formats import detect
-from tests.support.graphs import graph_def, node, nodes_of, placeholder
+from tests.support.reading import graph_def, node, nodes_of, placeholder
 
 GRAPH = graph_def(placeholder("x"), node("y", "Tanh", "x"))
 TEXT = str(GRAPH).encode()

@@ -11,7 +11,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorferry.errors import TensorferryError
 from tensorferry.schemas.checksums import checksum
 from tensorferry.schemas.wire import varint
-from tests.support.graphs import WEIGHTS, building, frozen, nodes_of, save_v1, v1
+from tests.support.reading import WEIGHTS, building, frozen, nodes_of, save_v1, v1
 
 rounds = pytest.mark.parametrize("rounds", [300, pytest.param(5000, marks=pytest.mark.slow)])
 

@@ -7,7 +7,7 @@ from tensorferry.errors import BadInput
 from tensorferry.ir import FunctionRef, ShapeAttr
 from tensorferry.ir.types import f32, i32, unknown
 from tensorferry.ir.verifier import verify_module
-from tests.support.graphs import building, constant, graph_def, node, nodes_of, placeholder, v1
+from tests.support.reading import building, constant, graph_def, node, nodes_of, placeholder, v1
 
 DTYPES = "float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool complex64 complex128"
 

@@ -9,7 +9,7 @@ from tensorferry import importers
 from tensorferry.errors import BadInput
 from tensorferry.importers.savedmodel.checkpoint import Checkpoint
 from tests.support.cases import Model, assert_same_results
-from tests.support.graphs import WEIGHTS, building, frozen, interface, nodes_of, save_v1, v1
+from tests.support.reading import WEIGHTS, building, frozen, interface, nodes_of, save_v1, v1
 from tests.support.targets import session_on
 
 X = np.random.default_rng(1).normal(size=(2, 10)).astype("float32")

@@ -6,7 +6,7 @@ from tensorferry.errors import BadInput
 from tensorferry.ir.verifier import verify_module
 from tensorferry.pipeline import read
 from tests.support.cases import Model, assert_same_results
-from tests.support.graphs import building, frozen, graph_def, interface, node, nodes_of, placeholder, v1
+from tests.support.reading import building, frozen, graph_def, interface, node, nodes_of, placeholder, v1
 
 GRAPH = graph_def(
     placeholder("x", [None, 2]),

@@ -7,7 +7,7 @@ from tensorferry.ir.verifier import verify_module
 from tensorferry.passes.prune import tf_prune
 from tensorferry.pipeline import read
 from tests.support.cases import Model, assert_same_results
-from tests.support.graphs import building, frozen, graph_def, node, nodes_of, placeholder, v1
+from tests.support.reading import building, frozen, graph_def, node, nodes_of, placeholder, v1
 
 
 def kinds(graph, **options):
