@@ -15,7 +15,7 @@ from tensorferry.ops.operands import common_element, constant, scalar
 
 @core_op
 def position_in(x: Value, keys: Value) -> TensorType:
-    """Where each entry stands in `keys`, or -1. The keys are constant, sorted and different, and there is one at least."""
+    """Where each entry stands in `keys`, or -1. The keys, one or more, are constant, sorted and different."""
     common_element((x, keys))
     return x.type.with_element(i32)
 

@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from tensorferry.errors import CannotConvert
 from tests.support.cases import Model, assert_same_results, case, const, int64
+from tests.support.onnx_graphs import as_fed
 from tests.support.targets import converted
 from tests.support.tflite import lite_graph
 
@@ -16,8 +17,7 @@ def saved(folder, initializer, default, x):
     model.table = tf.lookup.StaticHashTable(initializer, default)
     look_up = tf.function(lambda x: [model.table.lookup(x), model.table.size()])
     tf.saved_model.save(model, folder, look_up.get_concrete_function(tf.TensorSpec(x.shape, tf.as_dtype(x.dtype))))
-    fed = np.vectorize(bytes.decode, "O")(x) if x.dtype == object else x
-    return Model(folder, [[fed]], [[each.numpy() for each in look_up(x)]])
+    return Model(folder, [[as_fed(x)]], [[each.numpy() for each in look_up(x)]])
 
 
 @pytest.mark.parametrize("target", ["tosa", "onnx"])

@@ -3,6 +3,8 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from tensorferry.ir import Symbol
 from tensorferry.ir.types import type_of
 from tensorferry.ir.verifier import verify_module
@@ -24,6 +26,11 @@ def legalized(module, **options):
     return module
 
 
+def as_fed(array):
+    """ONNX Runtime takes strings as text."""
+    return np.vectorize(bytes.decode, "O")(array) if array.dtype == object else array
+
+
 def node_kinds(module):
     return [op.kind for op in module.walk() if op.dialect == "onnx" and op.kind not in ("Constant", "NoValue", "Yield")]
 
@@ -35,7 +42,7 @@ def assert_onnx_agrees(function, *arrays, open=(), variables=None, calls=1, rtol
     source = core_module(function, *types, variables=variables)
     program, module = CoreProgram(source), legalized(source, **options)
     with tempfile.TemporaryDirectory() as folder:
-        results = run_onnx(module, Path(folder), [arrays] * calls)
+        results = run_onnx(module, Path(folder), [list(map(as_fed, arrays))] * calls)
     for actual in results:
         for position, (got, wanted) in enumerate(zip(actual, program.run(arrays), strict=True)):
             try:

@@ -65,6 +65,29 @@ def integer_reciprocal(x: Value) -> Value:
     return core.div(1, x)
 
 
+@legalizes(core.floor_div, where=[lambda op: op.result.partial is not None], expands=True)
+def quotient_of_sizes(x: Value, y: Value) -> Value:
+    """Sizes are far from the ends of their type, so this cannot overflow."""
+    return core.div(core.sub(x, core.floor_mod(x, y)), y)
+
+
+@legalizes(core.pow_, where=[on_integers], expands=True)
+def integer_power(x: Value, exponent: Value) -> Value:
+    """Square and multiply. ONNX Runtime's Pow goes through float64, which loses bits and does not wrap around."""
+
+    def unfinished(result: Value, base: Value, rest: Value) -> Value:
+        return core.reduce_any(core.greater(rest, 0), axes=tuple(range(rest.rank)))
+
+    def step(result: Value, base: Value, rest: Value) -> list[Value]:
+        is_odd = core.cast(core.floor_mod(rest, 2), to=boolean)
+        return [core.select(is_odd, core.mul(result, base), result), core.square(base), core.div(rest, 2)]
+
+    if exponent.constant is not None and not exponent.rank and exponent.constant == 2:
+        return core.square(x)
+    ones = core.add(core.mul(core.add(x, exponent), 0), 1)
+    return core.while_loop([ones, x, exponent], unfinished, step)[0]
+
+
 @legalizes(core.clamp)
 def clamp(x: View, *, low: float, high: float) -> View:
     if x.element.is_float and (low, high) == (0, math.inf):

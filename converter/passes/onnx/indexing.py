@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.ir import Element, Op, Value
-from tensorferry.ir.types import i64
+from tensorferry.ir.types import i64, string
 from tensorferry.passes.onnx.layout import View
 from tensorferry.passes.onnx.nodes import cast, constant, node
 from tensorferry.passes.onnx.shapes import reshaped
@@ -23,6 +23,9 @@ def gather(x: View, indices: View, *, axis: int, batch_dims: int) -> View | Valu
     if batch_dims:
         return node("GatherND", x, cast(indices.laid((*range(indices.rank), None)), i64), batch_dims=batch_dims)
     x, added = x.storing([axis]), indices.rank - 1
+    if x.element is string:  # ONNX Runtime copies only the first string of each slice
+        last = (*(other for other in x.axes if other != axis), axis)
+        x = View(x.laid(last), last, x.shape)
     place, labels = x.axes.index(axis), x.relabeled(lambda other: other + added if other > axis else other).axes
     picked = node("Gather", x.value, indices, axis=place)
     return View(picked, (*labels[:place], *range(axis, axis + indices.rank), *labels[place + 1 :]))

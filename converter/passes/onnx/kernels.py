@@ -22,20 +22,22 @@ _ORDERED = (u8, i8, i32, u32, i64, u64, *_FLOATS)
 _NUMBERS = (u8, i8, i16, u16, i32, u32, i64, u64, *_FLOATS)
 
 _ROWS = {
-    "Abs Add Sub Mul Div Mod Sign Greater GreaterOrEqual": Kernel(_NUMBERS, None),
+    "Abs Add Sub Mul Div Mod Greater GreaterOrEqual": Kernel(_NUMBERS, None),
     "Equal": Kernel((boolean, *_NUMBERS, string), None),
+    "Sign": Kernel((u8, i8, i16, u16, i32, u32, i64, u64, f32, f64)),  # in float16 it loses NaN
     "Neg": Kernel((i8, i16, *_WIDE)),
     "Ceil Floor Round Exp Log Sqrt Reciprocal Sin Cos Tanh Sigmoid Relu Softmax LogSoftmax IsNaN": Kernel(_FLOATS),
     "Erf Elu Selu Softplus LeakyRelu PRelu HardSigmoid HardSwish Gelu LRN": Kernel(_SINGLE, None),
     "Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh": Kernel(_SINGLE),
     "Conv ConvTranspose AveragePool GlobalAveragePool LayerNormalization": Kernel(_SINGLE, None),
-    "Gemm": Kernel(_FLOATS, None),
-    "Pow MatMul Einsum": Kernel(_WIDE, None),
+    "Gemm Pow": Kernel(_FLOATS, None),
+    "MatMul Einsum": Kernel(_WIDE, None),
     "Max Min Clip": Kernel(_ORDERED, None),
     "Where": Kernel((u8, i8, i32, u32, i64, *_FLOATS, string), (1, 2)),
     "Pad": Kernel((boolean, *_ORDERED), (0, 2)),
     "Expand Tile": Kernel((boolean, *_NUMBERS, string)),
-    "ReduceSum ReduceProd ReduceMean CumSum": Kernel(_WIDE),
+    "CumSum": Kernel(_WIDE),
+    "ReduceSum ReduceProd ReduceMean": Kernel((i64, *_FLOATS)),  # int32 would saturate
     "ReduceMax ReduceMin ArgMax ArgMin TopK": Kernel((u8, i8, *_WIDE)),
     "MaxPool DepthToSpace SpaceToDepth": Kernel((u8, i8, *_FLOATS)),
     "Resize": Kernel((u8, i8, i32, *_SINGLE)),

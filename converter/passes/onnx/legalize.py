@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from tensorferry.ir.attributes import stored
 from tensorferry.ir.builder import current
 from tensorferry.ir.sizes import shape_text
 from tensorferry.ops.control import READ_STATE, WRITE_STATE
+from tensorferry.ops.definition import offer_sizes
 from tensorferry.passes.common_subexpressions import merge_equal_ops
 from tensorferry.passes.dead_code import dead_code, is_pure
 from tensorferry.passes.onnx import layout
@@ -20,6 +21,7 @@ from tensorferry.passes.onnx.control import stored_type
 from tensorferry.passes.onnx.layout import View
 from tensorferry.passes.onnx.nodes import constant, node
 from tensorferry.passes.onnx.table import legalizes
+from tensorferry.passes.onnx.unsigned import make_activations_unsigned
 from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
 from tensorferry.rewrite.passes import graph_pass, import_all
 from tensorferry.rewrite.translator import Translator
@@ -39,6 +41,16 @@ class Legalization(Translator):
         self.inputs = {value: name for name, value in main.inputs}
         self.outputs = iter(name for name, _ in main.outputs)
         self.turned = turned
+        self.sizes = Builder(main.body)  # knows on which of the old values each open size can be measured
+        with self.sizes:
+            offer_sizes(main.body.arguments)
+
+    def expand(self, op: Op, function: Callable[..., Any], attrs: dict[str, Any]) -> Any:
+        def with_all_sizes(*operands: Value, **attrs: Any) -> Any:
+            current().outer = self.sizes
+            return function(*operands, **attrs)
+
+        return super().expand(op, with_all_sizes, attrs)
 
     def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         return list(map(_completed, super().translate(op, operands), op.results))
@@ -56,6 +68,9 @@ class Legalization(Translator):
         return [stored_type(result.type) for result in op.results]
 
     def record(self, old: Value, new: View) -> None:
+        if (old.partial is not None or not old.type.is_static) and old.op and old.op.block is self.sizes.block:
+            with self.sizes:
+                offer_sizes([old])
         if old.source is not None and new.value.source is None:
             order = sorted(range(len(new.axes)), key=lambda at: new.axes[at] or 0)
             in_order = new.known_shape is None or new.long(new.axes) == new.long(range(new.rank))
@@ -182,5 +197,8 @@ def legalize_onnx(module: Module, *, opset: int = 21, channels_first: Sequence[s
     _expose_state(module)
     module.functions = {"main": Legalization(module, turned).function(module.main)}
     dead_code(module)
+    if next(module.walk("onnx.QuantizeLinear", "onnx.DequantizeLinear"), None):
+        make_activations_unsigned(module)
+        dead_code(module)
     merge_equal_ops(module.main.body, lambda op: is_pure(op) and op.name != BLOCKED)
     _shrink_constants(module)

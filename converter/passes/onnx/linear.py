@@ -14,6 +14,7 @@ from tensorferry.passes.onnx.layout import View, channels_first
 from tensorferry.passes.onnx.nodes import cast, constant, node
 from tensorferry.passes.onnx.shapes import reshaped
 from tensorferry.passes.onnx.table import legalizes, on_floats
+from tensorferry.passes.onnx.unsigned import unsigned
 from tensorferry.passes.onnx.windows import padding_attributes
 
 
@@ -21,15 +22,7 @@ def _integer_product(kind: str, x: Value, y: Value, zero_points: tuple[int, int]
     """Both factors are made unsigned: with a signed one, ONNX Runtime's sums saturate on processors without VNNI."""
     shifts = [0 if factor.element is u8 else 128 for factor in (x, y)]
     zeros = [constant(zero_point + shift, u8) for zero_point, shift in zip(zero_points, shifts)]
-    return node(kind, _unsigned(x), _unsigned(y), *zeros, gives=i32, **attrs)
-
-
-def _unsigned(x: Value) -> Value:
-    if x.element is u8:
-        return x
-    if x.constant is not None:
-        return constant(x.constant.view(u8.dtype) ^ 128)
-    return node("Add", cast(x, u8), constant(128, u8))
+    return node(kind, unsigned(x), unsigned(y), *zeros, gives=i32, **attrs)
 
 
 @legalizes(core.matmul)

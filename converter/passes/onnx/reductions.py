@@ -6,12 +6,14 @@ from functools import partial
 from typing import Any
 
 from tensorferry import ops as core
-from tensorferry.ir import Element, Value
+from tensorferry.ir import Element, Op, Symbol, Value
+from tensorferry.ir.sizes import is_static
 from tensorferry.ir.types import i32, i64
 from tensorferry.passes.onnx.layout import View
 from tensorferry.passes.onnx.nodes import cast, constant, node, nodes
 from tensorferry.passes.onnx.shapes import listed, squeeze
 from tensorferry.passes.onnx.table import legalizes, on_floats, on_narrow_floats, opset
+from tensorferry.rewrite.translator import source_op
 
 
 def _reduce(kind: str, x: View, *, axes: tuple[int, ...], keep: bool) -> View:
@@ -37,11 +39,40 @@ _reduces(core.reduce_any, "ReduceMax")
 _reduces(core.reduce_all, "ReduceMin")
 
 
+@legalizes(core.reduce_max, core.reduce_min, where=[on_floats])
+def float_extreme(x: View, *, axes: tuple[int, ...], keep: bool) -> View:
+    """ONNX Runtime passes over NaN here. A sum of the entries, clipped to zero, brings it back."""
+    kind, zero = "ReduceMax" if source_op().name == core.reduce_max.name else "ReduceMin", constant(0, x.element)
+    extreme = _reduce(kind, x, axes=axes, keep=keep)
+    lost = _reduce("ReduceSum", x.holding(node("Clip", x.value, zero, zero)), axes=axes, keep=keep)
+    return extreme.holding(node("Add", extreme.value, lost.value))
+
+
+def _may_pass_53_bits(op: Op) -> bool:
+    """ONNX Runtime reduces integers in float64. Sizes are small enough for that."""
+    x = op.operands[0]
+    return x.element.is_integer and x.partial is None and (x.element.bits > 32 or op.name == core.reduce_product.name)
+
+
+@legalizes(core.reduce_sum, core.reduce_product, where=[_may_pass_53_bits], expands=True)
+def last_running_result(x: Value, *, axes: tuple[int, ...], keep: bool) -> Any:
+    adds = source_op().name == core.reduce_sum.name
+    if not adds and not is_static(x.shape[axis] for axis in axes):
+        return NotImplemented
+    for axis in axes:
+        if x.shape[axis] == 0 or isinstance(x.shape[axis], Symbol):
+            x = core.pad_axis(x, axis, 1, 0, fill=0 if adds else 1)
+        running = core.cumsum(x, axis=axis) if adds else core.scan(x, axis, core.mul, 1)
+        x = core.narrow(core.reverse(running, axes=(axis,)), axis, 0, 1)
+    return x if keep else core.squeeze(x, axes=axes)
+
+
 @legalizes(core.mean, where=[on_floats])
 def mean(x: View, *, axes: tuple[int, ...], keep: bool) -> Any:
-    if 0 in x.shape:
-        return NotImplemented  # ReduceMean would give 0, not NaN
-    if x.element.bits < 64 and len(x.axes) > 2 and x.long(axes) and set(x.long(axes)) == set(x.long(x.axes[2:])):
+    sizes, is_pool = x.sizes(axes), x.long(axes) and set(x.long(axes)) == set(x.long(x.axes[2:]))
+    if 0 in sizes or not (is_pool or is_static(sizes)):
+        return NotImplemented  # of no entries ReduceMean gives 0, not NaN
+    if is_pool and x.element.bits < 64:
         pooled = x.holding(node("GlobalAveragePool", x.value))
         return pooled if keep else squeeze(pooled, axes=axes)
     return _reduce("ReduceMean", x, axes=axes, keep=keep)
