@@ -69,7 +69,8 @@ def _opposed(rest: Value, y: Value) -> Value:
 def floor_mod(x: Value, y: Value) -> Value:
     """Python's `%`: the result has the sign of `y`."""
     rest = remainder(x, y)
-    return rest if x.element.kind == "uint" else e.select(_opposed(rest, y), e.add(rest, y), rest)
+    # Selecting the term, not the sum, keeps an integer from overflowing where the sum is not wanted.
+    return rest if x.element.kind == "uint" else e.add(rest, e.select(_opposed(rest, y), y, scalar(0, like=y)))
 
 
 @binary_composite
@@ -78,7 +79,7 @@ def floor_div(x: Value, y: Value) -> Value:
     quotient = e.div(x, y)
     if x.element.kind != "int":
         return e.floor(quotient) if x.element.is_float else quotient
-    return e.select(_opposed(e.sub(x, e.mul(quotient, y)), y), e.sub(quotient, 1), quotient)
+    return e.sub(quotient, e.cast(_opposed(remainder(x, y), y), to=x.element))
 
 
 @floor_div.evaluation

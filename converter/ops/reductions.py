@@ -8,11 +8,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from tensorferry.errors import Invalid
-from tensorferry.ir import Array, Element, Symbol, TensorType, Value
+from tensorferry.ir import Array, Element, Size, Symbol, TensorType, Value
 from tensorferry.ir.sizes import product
-from tensorferry.ir.types import i32, i64
-from tensorferry.ops.definition import CoreOp, Sizes, core_op
-from tensorferry.ops.elementwise import add, cast, div
+from tensorferry.ir.types import f32, i32, i64
+from tensorferry.ops.control import while_loop
+from tensorferry.ops.definition import CoreOp, Sizes, const, core_op
+from tensorferry.ops.elementwise import add, cast, div, less
 from tensorferry.ops.measuring import size_value
 from tensorferry.ops.operands import entries
 from tensorferry.ops.shapes import checked_shape, narrow, pad_axis, replaced, reverse
@@ -63,8 +64,8 @@ mean: Reduction = _mean
 
 @_mean.decomposition
 def _mean_by_sum(x: Value, *, axes: tuple[int, ...], keep: bool) -> Value:
-    """Integers are summed in at least 32 bits, and their mean is rounded toward zero."""
-    wide = cast(x, to=i32) if x.element.is_integer and x.element.bits < 32 else x
+    """Narrow types are summed in 32 bits, and the mean of integers is rounded toward zero."""
+    wide = cast(x, to=f32 if x.element.is_float else i32) if x.element.bits < 32 else x
     count = size_value(product(x.shape[axis] for axis in axes), wide.element)
     return cast(div(reduce_sum(wide, axes=axes, keep=keep), count), to=x.element)
 
@@ -111,9 +112,19 @@ def _cumsum(x: Array, *, axis: int) -> Array:
 
 def scan(x: Value, axis: int, combine: Callable[[Value, Value], Value], neutral: float) -> Value:
     """The running results of an associative operation, in as many steps as the size has bits."""
-    size = int(x.shape[axis])
-    for distance in (1 << bit for bit in range(max(size - 1, 0).bit_length())):
-        x = combine(x, pad_axis(narrow(x, axis, 0, size - distance), axis, distance, 0, neutral))
+    size = x.shape[axis]
+
+    def step(results: Value, distance: Size) -> Value:
+        return combine(results, narrow(pad_axis(results, axis, distance, 0, neutral), axis, 0, size))
+
+    if isinstance(size, Symbol):
+        return while_loop(
+            [x, const(1, i64)],
+            lambda results, distance: less(distance, size_value(size)),
+            lambda results, distance: [step(results, *entries(distance)), add(distance, distance)],
+        )[0]
+    for bit in range(max(size - 1, 0).bit_length()):
+        x = step(x, 1 << bit)
     return x
 
 

@@ -28,7 +28,7 @@ REDUCTIONS = {
     },
     "Cumsum CUMSUM Cumprod CumulativeLogsumexp": {
         "plain": case(noise(2, 7), const(-1)),
-        "exclusive and reversed": case(noise(5, 2, open=[1]), const(0), exclusive=True, reverse=True),
+        "exclusive and reversed": case(noise(5, 2, open=[0]), const(0), exclusive=True, reverse=True),
     },
     "Cumsum": {"integers, open axis": case(noise(6, dtype="int32", open=[0]), const(0), exclusive=True)},
     "CumulativeLogsumexp": {"extremes": case(float32([-INF, -INF, -900, 500, 500]), const(0))},

@@ -32,6 +32,6 @@ def _maker(op, first, row):
     return lite if op.isupper() else lambda: tf_model(op, row)
 
 
-def called(*operands, function):
+def called(*operands, function, **attrs):
     """For `tf_graph`, on rows that each bring their own function."""
-    return function(*operands)
+    return function(*operands, **attrs)

@@ -131,7 +131,11 @@ def split_v(x: Value, sizes: Value, axis: Value) -> list[Value]:
     return _pieces(x, along, [size + if_negative(size, left) for size in listed])
 
 
-lowers("tf.Tile", "tfl.TILE")(core.tile)
+@lowers("tf.Tile", "tfl.TILE")
+def tile(x: Value, multiples: Value) -> Value:
+    return core.tile(core.with_rank(x, len(core.entries(multiples))), multiples)
+
+
 lowers("tf.BroadcastTo", "tfl.BROADCAST_TO")(core.broadcast_to)
 
 

@@ -75,23 +75,19 @@ def lite_strided_slice(x: Value, begin: Value, end: Value, strides: Value, *, of
 
 @lowers("tfl.DYNAMIC_UPDATE_SLICE")
 def dynamic_update_slice(x: Value, update: Value, start: Value) -> Value:
-    return updated_slice(x, update, core.entries(start))
+    """A start that would put the update out of range is moved.
 
-
-def clipped_starts(shape: Shape, counts: Shape, starts: Shape) -> list[Size]:
-    """XLA moves a slice that would be out of range."""
-    axes = zip(shape, counts, starts, strict=True)
-    return [0 if size == count else smaller(larger(start, 0), size - count) for size, count, start in axes]
-
-
-def updated_slice(x: Value, update: Value, starts: Shape) -> Value:
-    """Scatter rows that are as long as they can be: the last axes, which the update covers whole, stay together."""
+    The rows that are scattered are as long as they can be: the last axes, which the update covers whole, stay together.
+    """
     depth = max((axis + 1 for axis in range(x.rank) if update.shape[axis] != x.shape[axis]), default=0)
     if not depth:
         return update
     positions = core.const([0], i32)
-    for axis, start in enumerate(clipped_starts(x.shape, update.shape, starts)[:depth]):
-        along = core.add(core.iota([update.shape[axis]]), core.size_value(start, i32))
+    for axis, wanted in enumerate(core.entries(start)[:depth]):
+        room = x.shape[axis] - update.shape[axis]
+        along = core.add(
+            core.iota([update.shape[axis]]), core.size_value(room and smaller(larger(wanted, 0), room), i32)
+        )
         outer = core.unsqueeze(core.mul(positions, core.size_value(x.shape[axis], i32)), axes=(1,))
         positions = core.reshape(core.add(outer, along), [product(update.shape[: axis + 1])])
     rows, updates = merged(x, 0, depth), merged(update, 0, depth)

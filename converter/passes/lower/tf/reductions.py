@@ -15,8 +15,6 @@ from tensorferry.passes.lower.shared.reductions import reduced_axes
 from tensorferry.passes.lower.table import lowers
 from tensorferry.rewrite.translator import result_type
 
-_FIXED_AXIS = "the size of its axis must not be open"
-
 
 @lowers("tf.EuclideanNorm")
 def euclidean_norm(x: Value, axes: Value, *, keep_dims: bool) -> Value:
@@ -39,8 +37,8 @@ def _log_add_exp(x: Value, y: Value) -> Value:
     return core.add(high, core.log1p(core.exp(gap)))
 
 
-lowers("tf.Cumprod", limits=_FIXED_AXIS)(_scanning(core.mul, 1))
-lowers("tf.CumulativeLogsumexp", limits=_FIXED_AXIS)(_scanning(_log_add_exp, -math.inf))
+lowers("tf.Cumprod")(_scanning(core.mul, 1))
+lowers("tf.CumulativeLogsumexp")(_scanning(_log_add_exp, -math.inf))
 
 
 @lowers("tf.TopK", ignores=["sorted"], limits="the result is always sorted")

@@ -1,0 +1,60 @@
+from tests.support.cases import assert_same_results, case, const, each, int32, int64, noise
+from tests.support.tflite import lite_graph, lite_model, typed
+
+GATHERS = {
+    "windows are moved into range": case(
+        noise(3, 4, 2), int64([[[0, 0], [1, 0], [2, 1]], [[0, 1], [1, 1], [9, 2]]]),
+        offset_dims=[2, 3], collapsed_slice_dims=[0], start_index_map=[1, 0], index_vector_dim=2, slice_sizes=[1, 2, 2],
+        results=typed("float32", shape=(2, 3, 2, 2)),
+    ),
+    "columns": case(
+        noise(3, 4), int32([[3], [0]]),
+        offset_dims=[0], collapsed_slice_dims=[1], start_index_map=[1], index_vector_dim=1, slice_sizes=[3, 1],
+        results=typed("float32", shape=(3, 2)),
+    ),
+}  # fmt: skip
+
+
+@each(GATHERS)
+def test_gather(row, target):
+    assert_same_results(lite_model("STABLEHLO_GATHER", row), target)
+
+
+def combining(graph, kind):
+    return graph.function(lambda inner, a, b: inner.op(kind, a, b) if kind else b, 0.0, 0.0)
+
+
+def scatter(graph, *operands, kind, **options):
+    return graph.op("STABLEHLO_SCATTER", *operands, update_computation_subgraph_index=combining(graph, kind), **options)
+
+
+SCATTERS = {
+    kind or "replace": case(
+        noise(3, 4, 2), int32([[[0, 2], [1, 0], [2, 1]], [[0, 1], [3, 0], [0, 9]]]), noise(2, 3, 2, 2), kind=kind,
+        update_window_dims=[2, 3], inserted_window_dims=[0], scatter_dims_to_operand_dims=[1, 0], index_vector_dim=2,
+    )
+    for kind in (None, "STABLEHLO_ADD", "STABLEHLO_MAXIMUM")
+}  # fmt: skip
+
+
+@each(SCATTERS)
+def test_scatter(row, target):
+    assert_same_results(lite_graph(scatter, row), target)
+
+
+def reduce_window(graph, *operands, kind, **options):
+    return graph.op("STABLEHLO_REDUCE_WINDOW", *operands, body_subgraph_index=combining(graph, kind), **options)
+
+
+WINDOWS = {
+    kind: case(
+        noise(4, 5), const(0.5), kind=kind, window_dimensions=[2, 3], window_strides=[3, 1], base_dilations=[2, 1],
+        window_dilations=[1, 2], padding=[2, -1, 1, 1],
+    )
+    for kind in ("STABLEHLO_ADD", "STABLEHLO_MAXIMUM")
+}  # fmt: skip
+
+
+@each(WINDOWS)
+def test_reduce_window(row, target):
+    assert_same_results(lite_graph(reduce_window, row), target)
