@@ -22,7 +22,7 @@ _RETURN = re.compile(r"(?:func\.)?return\b|tf_device\.return\b")
 _VARIABLE = re.compile(r"(?:tosa|core)\.variable\b")
 _VISIBILITY = re.compile(r"(?:private|public|nested)\b")
 _LINE_AND_COLUMN = re.compile(r"(?::\d+)+(?: to \d*(?::\d+)?)?")
-_TERMINATORS = ("return", "yield")
+_TERMINATORS = ("return", "yield", "Yield")
 
 
 class _Location(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from tensorferry.importers.opening import opened
+from tensorferry.importers.tflite.flatbuffer import Flatbuffer
 from tensorferry.ir import Array
 from tensorferry.runtimes.program import Answer, Call, Facts, Program, answer
 
@@ -17,13 +18,13 @@ _FAST_KERNELS = "LiteRT's reference kernels lack an op of this model, so it runs
 
 class LiteProgram(Program):
     def __init__(
-        self, model: Any, subgraph: int, inputs: list[int], outputs: list[int], named: Mapping[str, int], is_cut: bool
+        self, model: Any, subgraph: int, inputs: list[int], outputs: list[int], named: Mapping[str, int]
     ) -> None:
-        """`is_cut` says that the inputs and outputs are not those of the file's first subgraph."""
         with opened(model) as file:
             self._data = bytes(file.data)
         self._inputs, self._outputs, self._named = inputs, outputs, named
-        if is_cut:
+        first = Flatbuffer(memoryview(self._data)).root("Model")["subgraphs"][0]
+        if subgraph or set(inputs) != set(first["inputs"]) or set(outputs) != set(first["outputs"]):
             self._data = self._cut(subgraph, outputs)
         self.facts = Facts("LiteRT", inner=frozenset(named))
 

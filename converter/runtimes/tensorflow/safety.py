@@ -22,7 +22,7 @@ _COPIES = ("Identity", "ReadVariableOp")
 _STREAMS = (b"stderr", b"stdout", b"log(info)", b"log(warning)", b"log(error)")  # any other names a file
 
 
-def untrusted(op: str, node: str) -> CannotRun:
+def _untrusted(op: str, node: str) -> CannotRun:
     return CannotRun(
         f"{op} {node!r} is not known to be harmless: it may touch files, Python or the network",
         "add --trust to run it anyway",
@@ -37,6 +37,13 @@ def check_safety(graph: Graph, nodes: Mapping[str, Any], own_paths: Collection[s
     audit = _Audit(graph)
     audit.body(nodes, {*own_paths, *_path_variables(graph, own_paths)}, 0)
     return {name for name, _ in audit.seen}
+
+
+def check_ops(ops: Iterable[tuple[str, str]]) -> None:
+    """Refuse unless these ops, each with the name of its node, may run anywhere."""
+    for op, node in ops:
+        if not is_harmless(op):
+            raise _untrusted(op, node)
 
 
 def check_functions(graph: Graph, names: Iterable[str]) -> None:
@@ -63,7 +70,7 @@ class _Audit:
             if not allowed and op_schema(node.op) is None:
                 raise CannotRun(f"TensorFlow does not have the op {node.op} of node {node.name!r}")
             if not allowed:
-                raise untrusted(node.op, node.name)
+                raise _untrusted(node.op, node.name)
             callees = self.graph.callees(node)
             passed = node.input if is_call and len(callees) == 1 and paths else ()
             own = frozenset(at for at, tensor in enumerate(passed) if _copied_from(nodes, tensor, paths))
@@ -71,7 +78,7 @@ class _Audit:
                 if self.graph.is_function(name):
                     self.function(name, own, depth + 1)
                 elif not is_harmless(name):  # an attribute may name a plain op
-                    raise untrusted(name, node.name)
+                    raise _untrusted(name, node.name)
 
     def function(self, name: str, own: frozenset[int], depth: int) -> None:
         if depth > MAX_NESTING:

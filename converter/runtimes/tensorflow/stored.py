@@ -34,7 +34,7 @@ def read_stored(model: Any, graph_class: Any, signature: str | None, tags: Colle
     has_checkpoint = prefix and saver.restore_op_name and (os.path.exists(f"{prefix}.index") or os.path.exists(prefix))
     if prefix and has_checkpoint:
         paths[spelled(saver.filename_tensor_name)] = prefix
-    chosen = meta.signature(signature)
+    chosen = meta.signature(signature if signature in meta.signatures else None)
     return Stored(
         graph,
         paths,

@@ -1,0 +1,84 @@
+"""`run`: a model of any format on the CPU."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorferry.api.summary import model_name, port
+from tensorferry.check import CheckOptions, warm_up
+from tensorferry.check.data import read_samples, save_arrays
+from tensorferry.check.models import Model
+from tensorferry.check.reading import format_of, read_runnable
+from tensorferry.check.samples import Sampler
+from tensorferry.errors import BadInput
+from tensorferry.files import check_destination, staged
+from tensorferry.ir import Array
+from tensorferry.ir.types import type_of
+from tensorferry.text import counted
+
+
+class Run(NamedTuple):
+    """What `run` gave. With several samples, each output has a first axis along them."""
+
+    model: str
+    runtime: str
+    samples: int
+    outputs: dict[str, Array]
+    output: str | None
+
+    def lines(self) -> list[str]:
+        lines = [f"{self.model} on {self.runtime}, {counted(self.samples, 'sample')}"]
+        for name, array in self.outputs.items():
+            values = np.array2string(array.reshape(-1), 1000, 5, threshold=10, edgeitems=4)
+            lines += [f"output  {port(name, type_of(array))}", f"        {values}"]
+        return lines + [f"written to {self.output}"] * bool(self.output)
+
+
+def run(
+    model: Any,
+    data: Any = None,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    inputs: Mapping[str, Sequence[int | None] | None] | None = None,
+    outputs: Sequence[str] = (),
+    fix: Mapping[str, Any] | None = None,
+    signature: str | None = None,
+    tags: Sequence[str] | None = None,
+    runtime: str | None = None,
+    seed: int = 0,
+    trust: bool = False,
+) -> Run:
+    """Run `model`, which is a path, the bytes of a file or a GraphDef, on each sample in turn. State is carried.
+
+    `data` is a path, an array or a mapping of arrays; without it one sample is made up.
+    Raises `BadInput` or `CannotRun`.
+    """
+    options, format = CheckOptions(runtime=runtime, trust=trust), format_of(model)
+    if output is not None:
+        check_destination(Path(output), model, data)
+    warm_up(format, format, options)
+    module = read_runnable(model, options, inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
+    with ExitStack() as closing:
+        loaded = Model(model, module, options, closing)
+        if data is None:
+            answers = Sampler(module, loaded.inputs, {}, seed).accepted_by(loaded.run, stateful=False)[1][:1]
+        else:
+            answers = loaded.run(read_samples(data, loaded.inputs))
+    columns = zip(*(each.outputs for each in answers))
+    arrays = {name: _stacked(name, column) for (name, _), column in zip(module.main.outputs, columns)}
+    if output is not None:
+        with staged(Path(output)) as path:
+            save_arrays(path, arrays)
+    return Run(model_name(model), loaded.program.facts.runtime, len(answers), arrays, output and os.fspath(output))
+
+
+def _stacked(name: str, arrays: Sequence[Array]) -> Array:
+    if len({array.shape for array in arrays}) > 1:
+        raise BadInput(f"output {name!r} has another shape for each sample", "run the samples one at a time")
+    return np.stack(arrays) if len(arrays) > 1 else arrays[0]

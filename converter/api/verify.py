@@ -1,0 +1,80 @@
+"""`verify`: the check alone, also on another converter's output."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from tensorferry import pipeline
+from tensorferry.api.summary import Port, interface_lines, model_name, port
+from tensorferry.check import CheckOptions, CheckResult, check_conversion, warm_up
+from tensorferry.check.reading import format_of, read_runnable
+from tensorferry.errors import TensorferryError
+from tensorferry.importers import FORMAT
+from tensorferry.ir import Module
+
+
+class Verification(NamedTuple):
+    """What `verify` found. The verdict is `check.status`."""
+
+    source: str
+    converted: str
+    inputs: list[Port]
+    outputs: list[Port]
+    check: CheckResult
+
+    def lines(self) -> list[str]:
+        return [
+            f"{self.converted} against {self.source}",
+            *interface_lines(self.inputs, self.outputs),
+            *self.check.lines(),
+        ]
+
+
+def verify(
+    source: Any,
+    converted: Any,
+    *,
+    inputs: Mapping[str, Sequence[int | None] | None] | None = None,
+    outputs: Sequence[str] = (),
+    fix: Mapping[str, Any] | None = None,
+    signature: str | None = None,
+    tags: Sequence[str] | None = None,
+    channels_first: Sequence[str] = (),
+    quantized: str = "simulated",
+    data: Any = None,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
+    runtime: str | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    seed: int = 0,
+    trust: bool = False,
+    report: str | os.PathLike[str] | None = None,
+) -> Verification:
+    """Run both models on the same inputs. Each is a path, the bytes of a file or a GraphDef, in any format.
+
+    The parameters are the command's options. A disagreement is not raised, but is in the result. Raises `BadInput`.
+    """
+    options = CheckOptions(data, ranges or {}, runtime, rtol, atol, seed, trust, report)
+    pipeline.TargetOptions(quantized=quantized).check("onnx")
+    target = format_of(converted)
+    warm_up(format_of(source), target, options)
+    with pipeline.without_collection():
+        module = read_runnable(source, options, inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
+        mode = "exact" if target == "mlir" else quantized
+        module.carried |= {"quantized": mode, "channels_first": channels_first, "inexact": _inexact(module, mode)}
+        result = check_conversion(source, module, converted, target, options)
+    ports = ([port(name, value.type) for name, value in side] for side in (module.main.inputs, module.main.outputs))
+    return Verification(model_name(source), model_name(converted), next(ports), next(ports), result)
+
+
+def _inexact(source: Module, mode: str) -> Any:
+    """The quantized tensors that a conversion cannot get right in every bit. Lowering them is what tells."""
+    if source.attrs[FORMAT] != "tflite":
+        return ()
+    lowered = source.clone()
+    with suppress(TensorferryError):
+        pipeline.to_core(lowered, mode)
+    return lowered.carried.get("inexact", ())

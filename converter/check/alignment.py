@@ -1,0 +1,62 @@
+"""How a converted model holds an inner tensor of the source. A file need not say, so the values are asked."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorferry.check.converted import channels_first
+from tensorferry.check.tolerance import is_float
+from tensorferry.ir import Array, Quantization
+
+
+class Alignment(NamedTuple):
+    """held = scale * (source.transpose(order).reshape(shape) + shift)"""
+
+    order: tuple[int, ...]
+    shape: tuple[int, ...]
+    dtype: np.dtype[np.generic]
+    shift: int = 0
+    scale: float = 1.0
+
+    def held(self, source: Array) -> Array:
+        array = source.transpose(self.order).reshape(self.shape)
+        if self.shift:
+            array = array.astype(np.int64) + self.shift
+        if self.scale != 1:
+            array = array * self.scale
+        return np.asarray(array).astype(self.dtype, order="C", copy=False)
+
+    def as_source(self, held: Array, like: Array) -> Array:
+        if held.shape != self.shape:
+            return held
+        if is_float(held) and not is_float(like):
+            held = np.rint(np.nan_to_num(held / self.scale)).astype(np.int64)
+        if self.shift:
+            held = held.astype(np.int64) - self.shift
+        array = np.asarray(held).reshape([like.shape[axis] for axis in self.order]).transpose(np.argsort(self.order))
+        return array.view(like.dtype) if array.dtype.kind in "iu" and array.itemsize == like.itemsize else array
+
+
+def align(source: Array, held: Array, quantization: Quantization | None) -> Alignment | None:
+    """The way of holding `source` that comes nearest to `held`, or None if that cannot be the same tensor."""
+    if source.size != held.size or not source.size or (is_float(source) and not is_float(held)):
+        return None
+    if source.dtype.hasobject != held.dtype.hasobject:
+        return None
+    orders = [tuple(range(source.ndim))]
+    if source.ndim > 2 and not source.dtype.hasobject:
+        turned = channels_first(source.ndim)
+        if tuple(source.shape[axis] for axis in turned) == held.shape:
+            orders = [*orders, turned] if source.shape == held.shape else [turned, *orders]
+    codes = [(0, 1.0)]
+    if source.dtype in (np.uint8, np.int8) and source.dtype != held.dtype:
+        codes.append((-128 if source.dtype == np.uint8 else 128, 1.0))
+    if quantization and len(quantization.scales) == 1 and is_float(held) and not is_float(source):
+        codes.append((-quantization.zero_points[0], quantization.scales[0]))
+    ways = [Alignment(order, held.shape, held.dtype, *code) for order in orders for code in codes]
+    if len(ways) == 1:
+        return ways[0]
+    with np.errstate(all="ignore"):
+        return min(ways, key=lambda way: np.nansum(np.abs(way.as_source(held, source) - source.astype(np.float32))))

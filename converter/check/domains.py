@@ -1,0 +1,84 @@
+"""What a model tells of the values that its inputs may have."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from tensorferry.ir import FunctionRef, Module, Op, Value
+from tensorferry.ir.types import string
+from tensorferry.limits import MAX_NESTING
+
+# The ops that look rows up: which operand has the indices, and which the table.
+_LOOKUPS = {
+    "Gather": (1, 0), "GatherV2": (1, 0), "ResourceGather": (1, 0), "GATHER": (1, 0), "EMBEDDING_LOOKUP": (0, 1),
+}  # fmt: skip
+_KEEP_VALUES = frozenset({
+    "cast", "dequantize", "expanddims", "identity", "readvariableop", "reshape", "slice", "squeeze", "stopgradient",
+    "stridedslice", "transpose", "unpack",
+})  # fmt: skip
+_MOST_WORDS = 1000
+
+
+def plain_kind(op: Op) -> str:
+    """One spelling for the ops of both sources."""
+    return op.kind.replace("_", "").lower()
+
+
+def real_range(input: Value) -> tuple[float, float] | None:
+    """Of a float input that is quantized at once: the range that its integers cover."""
+    for op in input.users:
+        if op.name == "tfl.QUANTIZE" and (quantization := op.result.type.quantization):
+            low, high = (
+                quantization.scales[0] * (end - quantization.zero_points[0]) for end in op.result.element.bounds
+            )
+            return low, high
+    return None
+
+
+def row_count(module: Module, input: Value) -> int | None:
+    """Of an input that holds indices: the size of the smallest table that it picks from."""
+    passed: dict[Value, Value] = {}  # for a function's argument, what a call gives it
+    counts, reached, seen = [], [input], {input}
+    for value in reached:
+        for op in value.users:
+            following: list[Value] = []
+            callee = op.attrs.get("f")
+            if op.kind in _LOOKUPS and len(op.operands) > 1 and op.operands[_LOOKUPS[op.kind][0]] is value:
+                counts.append(_table_size(op, passed))
+            elif plain_kind(op) == "onehot" and (depth := op.operands[1].constant) is not None:
+                counts.append(int(depth.item()))
+            elif isinstance(callee, FunctionRef) and callee.name in module.functions:
+                arguments = module.functions[callee.name].body.arguments
+                passed.update(zip(arguments, op.operands))
+                following = [argument for argument, operand in zip(arguments, op.operands) if operand is value]
+            elif plain_kind(op) in _KEEP_VALUES or (
+                value.element.is_integer and plain_kind(op) not in ("shape", "size")
+            ):
+                following = [each for each in op.results if each.element.is_integer or plain_kind(op) in _KEEP_VALUES]
+            reached += [each for each in following if each not in seen and not each.type.quantization]
+            seen.update(following)
+    return min(filter(None, counts), default=None)
+
+
+def _table_size(lookup: Op, passed: dict[Value, Value]) -> int | None:
+    table, given_axis = lookup.operands[_LOOKUPS[lookup.kind][1]], lookup.operands[2:] and lookup.operands[2].constant
+    axis = lookup.attrs.get("axis", 0) if lookup.dialect == "tfl" or not lookup.operands[2:] else given_axis
+    for _ in range(MAX_NESTING):
+        op = table.op
+        shape = op.attrs["shape"].sizes if op and op.kind == "VarHandleOp" else table.type.shape
+        if shape and axis is not None and -len(shape) <= axis < len(shape):
+            if isinstance(size := shape[int(axis)], int) and size > 0:
+                return size
+        if table in passed:
+            table = passed[table]
+        elif op and op.operands and plain_kind(op) in ("cast", "dequantize", "identity", "readvariableop"):
+            table = op.operands[0]
+        else:
+            break
+    return None
+
+
+def known_words(module: Module) -> list[bytes]:
+    """The strings in the model's lists, which a table of it may know."""
+    lists = (op.result.constant for op in module.walk("tf.Const", "tfl.const") if op.result.element is string)
+    return list(islice((word for each in lists if each is not None and each.ndim for word in each.flat), _MOST_WORDS))

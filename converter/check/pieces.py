@@ -1,0 +1,115 @@
+"""The source cut into pieces at the tensors that the converted model has too, and what rounding may do to each."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from tensorferry.check.domains import plain_kind
+from tensorferry.check.models import tensor_name
+from tensorferry.check.tolerance import ROUNDING, Tolerance, largest
+from tensorferry.ir import Array, Module, Op, Value
+from tensorferry.ir.types import f32
+
+_GATES = {"Enter": 1, "Switch": 1, "Exit": -2}  # a loop's value passes an Enter and a Switch on its way to the Exit
+_NOT_COMPUTED = ("Const", "const", "no_value", "Identity", "ReadVariableOp", "Placeholder")
+# Kernels compute these from a number near 1, so their error does not shrink with their result.
+_NEAR_ONE = frozenset({
+    "acos", "acosh", "asinh", "atanh", "cos", "elu", "erf", "erfc", "expm1", "gelu", "log", "log1p", "logistic",
+    "logsoftmax", "selu", "sigmoid", "sinh", "softplus", "tanh",
+})  # fmt: skip
+_FEW_ROUNDINGS = 2.0**-20  # of float32
+_HYBRID = {True: 0.05, False: 0.01}  # LiteRT rounds the op's input to 8 bits, which a simulation leaves out
+
+
+class Piece(NamedTuple):
+    """The ops that lead to `result` from the nearest known tensors, the last op first."""
+
+    result: Value
+    ops: list[Op]
+    inputs: list[Value]
+
+
+class Rounding(NamedTuple):
+    """Which quantized ops need not round as the source's do: all, or those with these results."""
+
+    is_simulated: bool
+    inexact: Collection[str]
+
+
+def computed_values(module: Module) -> dict[str, Value]:
+    """The tensors that the outputs need and that have one value in each call, in the order of the ops."""
+    body = module.main.body
+    needed, ops = set(body.results), []
+    for op in reversed(body.ops()[:-1]):
+        if not needed.isdisjoint(op.results) or not op.results:
+            needed.update(op.operands)
+            ops.append(op)
+    depths: dict[Op | None, int] = {}  # in TF1 branches and loops
+    varying, values = set(body.arguments), {}
+    for op in reversed(ops):
+        kind, before = op.kind.removeprefix("Ref"), [*(operand.op for operand in op.operands), *op.awaits]
+        ends_branch = kind == "Merge" and not any(each and each.kind.endswith("NextIteration") for each in before)
+        depths[op] = max(
+            max((depths.get(each, 0) for each in before), default=0) + _GATES.get(kind, 0) - ends_branch, 0
+        )
+        if not varying.isdisjoint(op.operands) or op.kind in ("read_state", "READ_VARIABLE"):
+            varying.update(op.results)
+            is_tensor = not depths[op] and not op.kind.startswith(("Assign", "Scatter", "TensorArray"))
+            for value in op.results:
+                if is_tensor and value in needed and value.source and value.element.kind != "opaque":
+                    values[value.source.name] = value
+    return values
+
+
+def piece_for(result: Value, known: Collection[str]) -> Piece:
+    ops, inputs, seen = [result.op] if result.op else [], {}, {result.op}
+    for op in ops:
+        for operand in op.operands:
+            if operand.op is None or tensor_name(operand) in known:
+                inputs[operand] = None
+            elif operand.op not in seen:
+                seen.add(operand.op)
+                ops.append(operand.op)
+    return Piece(result, ops, list(inputs))
+
+
+def computing_ops(piece: Piece) -> list[Op]:
+    """Without the ops that only hand on a tensor or make weights, unless there are no others."""
+    reached: set[Op] = set()
+    pending, inside = list(piece.inputs), set(piece.ops)
+    while pending:
+        users = inside.intersection(pending.pop().users) - reached
+        reached |= users
+        pending += [result for user in users for result in user.results]
+    return [op for op in piece.ops if op in reached and op.kind not in _NOT_COMPUTED] or piece.ops[:1]
+
+
+def tolerance_for(piece: Piece, arrays: Mapping[str, Array], rounding: Rounding, base: Tolerance) -> Tolerance:
+    """`arrays` has the source's values of the piece's result and inputs."""
+    ops = computing_ops(piece)
+    loose = [value for op in ops for value in op.results[:1] if _may_round_otherwise(op, value, ops, rounding)]
+    if piece.result.element.is_integer:
+        return base._replace(steps=len(loose))
+    # What cancels out in a sum, or saturates an activation, leaves the rounding of the larger numbers behind.
+    scale = max((largest(arrays[tensor_name(value)]) for value in piece.inputs), default=0.0)
+    scale = max(scale, 1.0) if any(plain_kind(op) in _NEAR_ONE for op in ops) else scale
+    floor = min(_FEW_ROUNDINGS * scale, max(1e-3 * largest(arrays[tensor_name(piece.result)]), 2 * _FEW_ROUNDINGS))
+    floor += 1.001 * sum(max(value.type.quantization.scales) for value in loose if value.type.quantization)
+    shares = [2 * ROUNDING.get(value.element.label, 0.0) for op in ops for value in op.results]
+    shares += [_HYBRID[rounding.is_simulated] for op in ops if _is_hybrid(op)]
+    return base._replace(floor=floor, of_largest=max(shares, default=0.0))
+
+
+def _may_round_otherwise(op: Op, result: Value, ops: Collection[Op], rounding: Rounding) -> bool:
+    if tensor_name(result) in rounding.inexact:
+        return True
+    if not (result.type.quantization and result.element.is_integer):
+        return False
+    # The last bit of a float decides a tie.
+    return rounding.is_simulated or any(value.element.is_float and value.op in ops for value in op.operands)
+
+
+def _is_hybrid(op: Op) -> bool:
+    has_stored_weights = any(value.type.quantization and value.element.is_integer for value in op.operands[1:])
+    return has_stored_weights and op.operands[0].element is f32 and op.result.element is f32

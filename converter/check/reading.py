@@ -1,0 +1,54 @@
+"""Opening a file that is only to be run, and so may also be in a format that is no source."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from tensorferry import pipeline
+from tensorferry.check.models import portable, runtime_for
+from tensorferry.check.options import CheckOptions
+from tensorferry.errors import BadInput
+from tensorferry.importers import FORMAT
+from tensorferry.importers.formats import detect, sniff
+from tensorferry.ir import NAME, Block, Function, Module, Op, Origin, Source, Symbol, TensorType
+from tensorferry.runtimes.child import Remote
+from tensorferry.runtimes.program import Tensor
+
+
+def format_of(model: Any) -> str:
+    """As `detect`, for a model in memory too. TOSA is "mlir"."""
+    if isinstance(model, str | os.PathLike):
+        return detect(model)
+    data = portable(model)
+    assert isinstance(data, bytes)
+    return sniff(data).removesuffix(" text")
+
+
+def read_runnable(model: Any, options: CheckOptions, **interface: Any) -> Module:
+    """The module of a source. Of a TOSA or ONNX model, one with its interface and a single op that stands for it."""
+    format = format_of(model)
+    if format not in ("onnx", "mlir"):
+        return pipeline.read(model, **interface)
+    if any(interface.values()):
+        raise BadInput("the inputs and outputs of a TOSA or ONNX model cannot be chosen", "leave out those options")
+    with Remote(runtime_for(format, options._replace(runtime=None)), portable(model)) as program:
+        return _standing_for(format, program.facts.inputs, program.facts.outputs)
+
+
+def _standing_for(format: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Module:
+    body = Block(map(_type, inputs))
+    dialect = "tosa" if format == "mlir" else format
+    whole = body.insert(Op(f"{dialect}.model", body.arguments, map(_type, outputs), origin=Origin("model", "main")))
+    body.insert(Op("func.return", whole.results))
+    for value, each in zip((*body.arguments, *whole.results), (*inputs, *outputs)):
+        value.source = Source(each.name)
+    names = ([{NAME: each.name} for each in side] for side in (inputs, outputs))
+    return Module([Function("main", body, None, *names)], {FORMAT: format})
+
+
+def _type(tensor: Tensor) -> TensorType:
+    return TensorType(
+        tensor.element, tensor.shape and tuple(Symbol() if size is None else size for size in tensor.shape)
+    )

@@ -1,0 +1,151 @@
+"""Making up inputs. A model does not say what it accepts, so the source is tried on several kinds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorferry.check.data import Sample, by_input
+from tensorferry.check.domains import known_words, real_range, row_count
+from tensorferry.check.tolerance import is_float
+from tensorferry.errors import BadInput, CannotRun
+from tensorferry.ir import Array, Module, Value
+from tensorferry.ir.types import string
+from tensorferry.limits import MAX_RUN_BYTES
+from tensorferry.runtimes.program import Answer, Tensor
+from tensorferry.schemas.tflite import STORED_SHAPE
+from tensorferry.text import byte_size
+
+Run = Callable[[Sequence[Sample]], list[Answer]]
+SAMPLES = 3
+CALLS_WITH_STATE = 8
+_WORDS = b"the quick brown fox 0 1 42".split()
+
+
+class Recipe(NamedTuple):
+    """The ranges are for inputs of which nothing is known."""
+
+    floats: tuple[float, float]
+    integers: tuple[int, int]
+    smooth: bool = False  # noise averages out in a deep network, and saturates a quantized one
+    batch: int = 1  # where that size is open
+    words: bool = True
+
+
+_USUAL = Recipe((-1, 1), (1, 9)), Recipe((0, 1), (0, 1), smooth=True), Recipe((-4, 4), (-9, 9), smooth=True, batch=2)
+_CAUTIOUS = Recipe((0.25, 0.75), (1, 1)), Recipe((0.25, 0.75), (0, 0), words=False)
+# What an open size becomes in each attempt, in images and in other tensors. The last takes what a .tflite stores.
+_OPEN_SIZES = (64, 12), (224, 128), (256, 16000), (512, 48000), (1, 1)
+
+
+class Sampler:
+    """`inputs` are those of the module, with the sizes that either version of the model fixes."""
+
+    def __init__(
+        self, module: Module, inputs: Sequence[Tensor], ranges: Mapping[str, tuple[float, float]], seed: int
+    ) -> None:
+        self._module, self._inputs, self._random = module, inputs, np.random.default_rng(seed)
+        given = by_input(inputs, ranges)
+        self._ranges = [
+            given.get(each.name) or self._known_range(value) for each, value in zip(inputs, module.main.body.arguments)
+        ]
+
+    def accepted_by(self, run: Run, stateful: bool) -> tuple[list[Sample], list[Answer]]:
+        """Samples on which the source runs, and if possible gives finite results, with its answers."""
+        count = CALLS_WITH_STATE if stateful else SAMPLES
+        usual = [recipe._replace(batch=1) for recipe in _USUAL] if stateful else list(_USUAL)
+        has_open_sizes = any(each.shape is None or None in each.shape[1:] for each in self._inputs)
+        errors: list[CannotRun] = []
+
+        def tried(recipes: Sequence[Recipe], attempt: int, count: int) -> tuple[list[Sample], list[Answer]] | None:
+            samples = [self._sample(recipes[at % len(recipes)], attempt) for at in range(count)]
+            try:
+                return samples, run(samples)
+            except CannotRun as error:
+                if error.hint or "stopped after" in error.reason:  # other inputs would not help
+                    raise
+                errors.append(error)
+                return None
+
+        for attempt in range(len(_OPEN_SIZES) if has_open_sizes else 1):
+            if (found := tried(usual, attempt, count)) and _is_finite(found[1]):
+                return found
+            running = {}
+            for recipes in (*usual[:2], usual[2]._replace(batch=1)), _CAUTIOUS:
+                running |= {recipe: one[1] for recipe in recipes if (one := tried([recipe], attempt, 1))}
+                if finite := [recipe for recipe, answers in running.items() if _is_finite(answers)]:
+                    break
+            if running and (found := tried(finite or list(running), attempt, count) or found):
+                return found
+        raise CannotRun(f"on made-up inputs, {errors[0].reason}", "if it needs real ones, give them with --data")
+
+    def _known_range(self, input: Value) -> tuple[float, float] | None:
+        element = input.element
+        if element.kind == "bool" or (element.is_integer and input.type.quantization and element.bits <= 16):
+            return element.bounds
+        if rows := row_count(self._module, input):
+            return 0, rows - 1
+        return element.bounds if element.is_integer and element.bits == 8 else real_range(input)
+
+    def _sample(self, recipe: Recipe, attempt: int) -> Sample:
+        stored = [attrs.get(STORED_SHAPE) for attrs in self._module.main.argument_attrs]
+        shapes = [_shape(each, recipe.batch, attempt, own) for each, own in zip(self._inputs, stored)]
+        if (size := 8 * sum(map(math.prod, shapes))) > MAX_RUN_BYTES:
+            raise CannotRun(f"making up its inputs would take {byte_size(size)}", "set smaller sizes with --input")
+        return [self._array(*each, recipe) for each in zip(self._inputs, shapes, self._ranges)]
+
+    def _array(self, input: Tensor, shape: tuple[int, ...], known: tuple[float, float] | None, recipe: Recipe) -> Array:
+        element = input.element
+        if element is string:
+            picks = self._random.integers(len(self._words), size=math.prod(shape))
+            return np.array([self._words[at] if recipe.words else b"" for at in picks], object).reshape(shape)
+        if element.kind == "opaque":
+            raise CannotRun(
+                f"no values can be made up for input {input.name!r}, a {element}", "cut it off with --input"
+            )
+        unit = self._unit(shape, recipe.smooth)
+        if element.kind in ("float", "complex"):
+            is_image = len(shape) == 4 and shape[-1] == 3 and recipe.floats[1] > 1
+            low, high = known or ((0, 255) if is_image else recipe.floats)
+            values = low + (high - low) * unit
+            values = (
+                values + 1j * (low + (high - low) * self._unit(shape, False)) if element.kind == "complex" else values
+            )
+            return np.asarray(values, element.dtype)
+        low, high = known or recipe.integers
+        low, high = max(math.ceil(low), element.bounds[0]), min(math.floor(high), element.bounds[1])
+        if low > high:
+            raise BadInput(f"the --range of input {input.name!r} holds no {element} value")
+        return np.asarray(np.minimum(np.floor(low + (high - low + 1) * unit), high), element.dtype)
+
+    @cached_property
+    def _words(self) -> list[bytes]:
+        return known_words(self._module) + _WORDS
+
+    def _unit(self, shape: tuple[int, ...], smooth: bool) -> Array:
+        """From 0 to 1. A smooth one is a random walk along its long axes, with a little noise on it."""
+        noise = np.asarray(self._random.random(shape))
+        if not smooth or noise.size <= 256:
+            return noise
+        walk = noise
+        for axis in (axis for axis, size in enumerate(shape) if size > 8):
+            walk = np.cumsum(walk - walk.mean(axis, keepdims=True), axis)
+        return np.asarray(0.9 * (walk - walk.min()) / np.ptp(walk) + 0.1 * noise)
+
+
+def _shape(input: Tensor, batch: int, attempt: int, stored: Sequence[int] | None) -> tuple[int, ...]:
+    side, length = _OPEN_SIZES[attempt]
+    if input.shape is None:
+        return [(batch, length), (), (batch,), (batch, 64, 64, 3), (1, 1)][attempt]
+    rank = len(input.shape)
+    chosen = [batch, *([side] * (rank - 2) if rank > 3 else [length] * (rank - 2)), 3 if rank > 3 else length]
+    fallback = stored if stored and length == 1 else chosen
+    return tuple(other if size is None else size for size, other in zip(input.shape, fallback))
+
+
+def _is_finite(answers: Sequence[Answer]) -> bool:
+    return all(np.isfinite(array).all() for each in answers for array in each.outputs if is_float(array))

@@ -1,0 +1,26 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+import tensorferry
+from tensorferry.cli.options import interface_options, json_option, runtime_option, seed_option, trust_option
+from tensorferry.cli.output import show
+
+
+@click.command()
+@click.argument("model")
+@click.option("--data", metavar="PATH", help="A .npz, a .npy, or a folder of them.  [default: one random sample]")
+@click.option("-o", "output", metavar="OUT.npz", help="Save the outputs under their names.")
+@interface_options
+@runtime_option
+@seed_option
+@trust_option
+@json_option
+def run(as_json: bool, **options: Any) -> None:
+    """Run a model on the CPU.
+
+    MODEL is a .tflite, a GraphDef, a SavedModel, a TF1 checkpoint's .meta file, TOSA text or an ONNX file.
+    """
+    show(tensorferry.run(**options), as_json)
