@@ -99,3 +99,12 @@ def _apply_init_op(init: Op, variables: Values) -> None:
             variables.pop(name, None)
             if read := constant_value(op.operands[1]):
                 variables[name] = read
+                _forward_reads(op)
+
+
+def _forward_reads(assignment: Op) -> None:
+    """TF2 hands an asset's path to a table's initializer through a variable, which it reads right after writing it."""
+    handle, value = assignment.operands
+    for waiter in assignment.awaited_by or ():
+        if waiter.name == "tf.ReadVariableOp" and waiter.operands == (handle,):
+            waiter.result.replace_with(value)
