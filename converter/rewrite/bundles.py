@@ -1,13 +1,11 @@
-"""Things that are not one tensor while a walk lasts, but are made of tensors: a complex pair, a list."""
+"""Things that are not one tensor while a walk lasts, but are made of tensors, such as a list."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
-from tensorferry.errors import NotKnown, Unsupported
 from tensorferry.ir import Value
-from tensorferry.rewrite.blockers import mark_blocked
 
 
 class Bundle:
@@ -23,20 +21,15 @@ class Bundle:
 
     def form(self) -> Hashable:
         """Bundles of equal form differ only in their parts."""
-        return type(self)
+        return type(self).__name__
 
     def joined(self, other: Bundle) -> Bundle:
         """The same thing in a form that can hold `other` too. Of that one's parts only the types may be used."""
         return self
 
-    def from_tensor(self, value: Value) -> Bundle:
-        """A bundle for the plain value that this one meets after a branch or in a loop: as a rule, a blocked op's."""
-        error = NotKnown("it reads the result of an op that cannot be converted")
-        return self.with_parts(mark_blocked(error, [value], [part.type for part in self.parts()]).results)
-
-    def as_tensor(self) -> Value:
-        """What the model returns, if this is one of its outputs."""
-        raise Unsupported("it is an output of the model, but not a tensor", "choose other outputs with --output")
+    def standing_for(self, value: Value) -> Bundle | None:
+        """The bundle that a plain value is, where it meets this one after a branch or in a loop."""
+        return None
 
 
 def form_of(item: Any) -> Hashable:

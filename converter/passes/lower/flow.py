@@ -12,13 +12,16 @@ from typing import Any, TypeAlias
 
 from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
-from tensorferry.ir import Value
+from tensorferry.ir import Block, Builder, Value
+from tensorferry.ir.builder import current
 from tensorferry.ir.types import boolean, string
+from tensorferry.ops.control import WHILE
 from tensorferry.passes.lower.walk import lowering
 from tensorferry.rewrite.bundles import Bundle, flattened, form_of, rebuilt
 
 Body: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
 _MOST_GUESSES = 16
+_MOST_UNROLLED = 256
 
 
 class _Wider(Exception):
@@ -62,24 +65,62 @@ def branch(condition: Value, then: Body, otherwise: Body, arguments: Sequence[An
 
 
 def loop(initial: Sequence[Any], keep_going: Callable[[Sequence[Any]], Value], step: Body) -> Sequence[Any]:
-    """`keep_going` gives a bool of rank 0."""
-    walk = lowering()
+    """`keep_going` gives a bool of rank 0.
 
-    def test(*values: Value) -> Value:
-        with walk.in_region():
-            return walk.condition(keep_going(rebuilt(initial, values)))
+    A loop stays a loop, unless a tensor changes its shape in it, and unrolling is what keeps every size fixed.
+    """
+    walk, items = lowering(), initial
 
-    def body(*values: Value) -> list[Value]:
+    def test(items: Sequence[Any]) -> Value:
         with walk.in_region():
-            items = list(map(walk.state.dereferenced, step(rebuilt(initial, values))))
-        return flattened(_conformed(items, initial))
+            return walk.condition(keep_going(items))
+
+    def body(items: Sequence[Any]) -> Sequence[Any]:
+        with walk.in_region():
+            return list(map(walk.state.dereferenced, step(items)))
 
     for _ in range(_MOST_GUESSES):
         try:
-            return rebuilt(initial, core.while_loop(flattened(initial), test, body))
+            values = _loop_of_forms(items, test, body)
+            break
         except _Wider as wider:
-            initial = list(map(_joined, initial, wider.items))
-    raise _unsettled()
+            items = list(map(_joined, initial, wider.items))
+    else:
+        raise _unsettled()
+    built = current().block.terminator
+    changes_shape = built.name == WHILE and _are_static(initial) and not _are_static(values)
+    if changes_shape and walk.unrolls and (unrolled := _unrolled(initial, test, body)) is not None:
+        built.erase()
+        return unrolled
+    return rebuilt(items, values)
+
+
+def _loop_of_forms(items: Sequence[Any], test: Callable[[Sequence[Any]], Value], body: Body) -> list[Value]:
+    return core.while_loop(
+        flattened(items),
+        lambda *values: test(rebuilt(items, values)),
+        lambda *values: flattened(_conformed(body(rebuilt(items, values)), items)),
+    )
+
+
+def _are_static(items: Sequence[Any]) -> bool:
+    return all(value.type.is_static for value in flattened(items))
+
+
+def _unrolled(items: Sequence[Any], test: Callable[[Sequence[Any]], Value], body: Body) -> Sequence[Any] | None:
+    """Build every round at the current place. Nothing is built unless they are few and all their sizes are fixed."""
+    scratch = Block()
+    with Builder(scratch, nested=True):
+        for _ in range(_MOST_UNROLLED):
+            verdict = test(items).constant
+            if verdict is None or not verdict or not _are_static(items := body(items)):
+                break
+    if verdict is None or verdict:
+        scratch.clear()
+        return None
+    for op in scratch.ops():
+        current().block.insert(op.detach())
+    return items
 
 
 def _conformed(items: Sequence[Any], forms: Sequence[Any]) -> Sequence[Any]:
@@ -92,10 +133,11 @@ def _conformed(items: Sequence[Any], forms: Sequence[Any]) -> Sequence[Any]:
 
 
 def _joined(item: Any, other: Any) -> Any:
-    if isinstance(other, Bundle):
-        item = other.from_tensor(item) if isinstance(item, Value) else item
-        return item.joined(other) if isinstance(item, Bundle) else item
-    return item
+    if isinstance(item, Value) and isinstance(other, Bundle):
+        item = other.standing_for(item) or item
+    if isinstance(item, Bundle) and isinstance(other, Value) and not item.standing_for(other):
+        return core.const([], other.element)  # the other comes from a blocked op, so no op can read either
+    return item.joined(other) if isinstance(item, Bundle) and isinstance(other, Bundle) else item
 
 
 def _unsettled() -> Unsupported:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from tensorferry import ops as core
-from tensorferry.errors import Invalid, Unsupported
+from tensorferry.errors import Invalid, NotKnown, Unsupported
 from tensorferry.ir import Symbol, TensorType, Value, Variable
 from tensorferry.ir.sizes import shape_text
-from tensorferry.ir.types import unknown
+from tensorferry.ir.types import resource, unknown
 from tensorferry.rewrite.blockers import mark_blocked
 
 
@@ -24,7 +25,7 @@ class State:
 
     def __init__(self, variables: dict[str, Variable]) -> None:
         self.variables = dict(variables)
-        self.constants: set[str] = set()
+        self.constants: Collection[str] = ()
         self.has_references = False
         self.was_read: set[str] = set()
         self.was_written: set[str] = set()
@@ -39,6 +40,8 @@ class State:
     def read(self, variable: Handle | Value) -> Value:
         """A variable that nothing writes may have become a tensor already."""
         if isinstance(variable, Value):
+            if variable.element is resource:
+                raise NotKnown("its variable is not one of the model's own", "choose tensors as inputs with --input")
             return variable
         if variable.name not in self.variables:
             raise Invalid(f"it reads the variable {variable.name!r} before anything is assigned to it")

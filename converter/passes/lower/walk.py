@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 from tensorferry import ops as core
@@ -14,8 +15,8 @@ from tensorferry.ir.ordering import BACK_EDGES
 from tensorferry.ir.types import none
 from tensorferry.passes.lower.state import Handle, State
 from tensorferry.passes.lower.table import load_lowerings, lowers
+from tensorferry.passes.lower.training import Flags, refuse_training_mode
 from tensorferry.rewrite.blockers import mark_blocked
-from tensorferry.rewrite.bundles import Bundle
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.rewrite.rules import Rule
 from tensorferry.rewrite.translator import Translator, translator
@@ -58,12 +59,13 @@ class Call(NamedTuple):
 
 class Lowering(Translator):
     rules = lowers
+    unrolls = True  # a short loop whose tensors change their shapes
 
     def __init__(self, module: Module) -> None:
         super().__init__(module)
         self.state = State(module.variables)
         self.calls = [Call(module.main.name, "", {})]
-        self.fixed: Mapping[Op | Value, float] = {}  # flags that are given another value, as a trial
+        self.fixed: Flags = {}  # flags that are given another value, as a trial
 
     def function(self, old: Function) -> Function:
         for dialect in {name.partition(".")[0] for name in {op.name for op in self.module.walk()}} & {"tf", "tfl"}:
@@ -163,11 +165,9 @@ class Lowering(Translator):
         translated = self.state.dereferenced(translated)
         if isinstance(translated, Value):
             return translated
-        with Builder(current().block, origin=old.op and old.op.origin, nested=True):
-            try:
-                return (translated if isinstance(translated, Bundle) else Bundle()).as_tensor()
-            except Unsupported as error:
-                return mark_blocked(error, self.tensors([translated]), [self.held_type(old)]).result
+        error = Unsupported("it is an output of the model, but not a tensor", "choose other outputs with --output")
+        with Builder(current().block, origin=old.op.origin if old.op else None):
+            return mark_blocked(error, self.tensors([translated]), [self.held_type(old)]).result
 
     def source_of(self, old: Value) -> Source | None:
         """What the check calls this tensor. One inside a branch or a loop has no single value, and no name."""
@@ -227,10 +227,17 @@ def lower(module: Module, *, quantized: str = "exact") -> None:
     """
     if next(module.walk(*BACK_EDGES), None):
         raise BadInput("a graph with NextIteration nodes cannot be lowered", "run tf-raise-control-flow first")
+    lowered = _lowered(module, quantized, {})
+    refuse_training_mode(module, lowered, partial(_lowered, module, quantized))
+    module.functions, module.variables = lowered.functions, lowered.variables
+
+
+def _lowered(module: Module, quantized: str, fixed: Flags, constants: Collection[str] = ()) -> Module:
     walk = new_lowering(module, quantized)
+    walk.fixed, walk.state.constants = fixed, constants
     main = walk.function(module.main)
-    if constants := walk.state.never_written():  # as constants they fold, and can be weights
-        walk = new_lowering(module, quantized)
-        walk.state.constants = constants
-        main = walk.function(module.main)
-    module.functions, module.variables = {"main": main}, walk.state.variables
+    if not constants and (unwritten := walk.state.never_written()):  # as constants they fold, and can be weights
+        return _lowered(module, quantized, fixed, unwritten)
+    lowered = Module()
+    lowered.functions, lowered.variables = {"main": main}, walk.state.variables
+    return lowered

@@ -7,7 +7,7 @@ from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.errors import Unsupported
-from tensorferry.ir import Element, Value
+from tensorferry.ir import Element, Op, Value
 from tensorferry.ir.types import boolean
 from tensorferry.ops.indexing import Combine, as_indices, scatter_nd
 from tensorferry.passes.lower.shared.indexing import gathered
@@ -21,10 +21,14 @@ def _read(variable: Handle | Value) -> Value:
     return lowering().state.read(variable)
 
 
+def variable_name(op: Op) -> str:
+    return op.origin.name if op.origin else op.attrs.get("shared_name", "")
+
+
 @lowers("tf.VarHandleOp", "tf.VariableV2", "tf.Variable")
 def variable(**ignored: Any) -> Handle:
     op, state = source_op(), lowering().state
-    name = op.origin.name if op.origin else op.attrs["shared_name"]
+    name = variable_name(op)
     if name not in state.variables:
         raise Unsupported("the model holds no value for this variable", "convert the SavedModel, or a frozen graph")
     return Handle(name) if op.kind == "VarHandleOp" else state.reference(name)

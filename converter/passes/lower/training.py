@@ -1,0 +1,84 @@
+"""Telling that a model is left in training mode, and which --fix ends that.
+
+A flag is found by trying it: the model is lowered again with the flag at another value, to see whether that leaves fewer
+random draws and batch statistics. Only a model that has both a flag and one of those pays for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+from tensorferry.errors import Unsupported
+from tensorferry.ir import Builder, Module, Op, Origin, Value
+from tensorferry.ir.types import boolean
+from tensorferry.passes.dead_code import dead_code
+from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
+
+DRAWS = "draws"  # on the marker of an op that draws random numbers
+Flags: TypeAlias = Mapping[Op | Value, float]  # a PlaceholderWithDefault or an input, and its value
+_MOST_FLAGS = 12
+
+
+def refuse_training_mode(source: Module, lowered: Module, lower_with: Callable[[Flags], Module]) -> None:
+    """Put the exact flags in the hint of each live draw. Block batch statistics that only a default has turned on."""
+    flags = _flags(source)
+    if not flags:
+        return
+    has_defaults = any(isinstance(flag, Op) for flag in flags)
+    statistics = {op.origin for op in source.walk() if _is_batch_statistic(op)} if has_defaults else set()
+    signs = _signs(lowered, statistics)
+    fixed: dict[Op | Value, float] = {}
+    left = len(signs)
+    for flag in list(flags)[:_MOST_FLAGS]:
+        is_bool = _value_of(flag).element is boolean
+        for value in ((False, True) if is_bool else (1.0, 0.0)) if left else ():
+            if (count := len(_signs(lower_with(fixed | {flag: value}), statistics))) < left:
+                fixed[flag], left = value, count
+                break
+    if not fixed:
+        return
+    hint = "add " + " ".join(f"--fix {flags[flag]}={str(value).lower()}" for flag, value in fixed.items())
+    draws = [op for op in lowered.walk(BLOCKED) if DRAWS in op.attrs]
+    for op in draws:
+        op.attrs |= {"reason": "it draws random numbers, since the model is in training mode", "hint": hint}
+    if not draws and (default := next((flag for flag in fixed if isinstance(flag, Op)), None)):
+        end = lowered.main.body.terminator
+        error = Unsupported("its default leaves the model in training mode, with the statistics of each batch", hint)
+        with Builder(lowered.main.body, end, default.origin):
+            end.set_operand(0, mark_blocked(error, end.operands[:1], [end.operands[0].type]).result)
+
+
+def _value_of(flag: Op | Value) -> Value:
+    return flag.result if isinstance(flag, Op) else flag
+
+
+def _flags(module: Module) -> dict[Op | Value, str]:
+    """The scalars that may be flags, with their names. Bools come first: they may decide whether a rate matters."""
+    named: list[tuple[Op | Value, str]] = [(value, name) for name, value in module.main.inputs]
+    named += [(op, op.origin.name) for op in module.main.body.walk("tf.PlaceholderWithDefault") if op.origin]
+    return {
+        flag: name
+        for kind in ("bool", "float")
+        for flag, name in named
+        if _value_of(flag).element.kind == kind and not _value_of(flag).type.shape
+    }
+
+
+def _is_batch_statistic(op: Op) -> bool:
+    if op.name.startswith("tf.FusedBatchNorm"):
+        return bool(op.attrs.get("is_training", True))
+    if op.name not in ("tf.Mean", "tf.Sum") or len(op.operands) != 2:
+        return False
+    squares, axes = op.operands
+    return (
+        bool(squares.defined_by("tf.SquaredDifference", "tf.Square"))
+        and axes.constant is not None
+        and 0 in axes.constant
+    )
+
+
+def _signs(module: Module, statistics: set[Origin | None]) -> set[Origin | None]:
+    """The source nodes that draw or take statistics, and that an output depends on."""
+    dead_code(module)
+    return {op.origin for op in module.walk() if DRAWS in op.attrs or op.origin in statistics}

@@ -1,0 +1,86 @@
+import pytest
+import tensorflow as tf
+
+from tensorferry.errors import CannotConvert
+from tensorferry.ir.parser import parse_module
+from tensorferry.passes.lower.walk import lower
+from tensorferry.rewrite.blockers import find_blockers
+from tests.support.cases import Model, assert_same_results, case, each, int32, noise, tf_graph
+from tests.support.reading import graph_def, node, placeholder
+from tests.support.targets import converted
+
+
+@tf.function(input_signature=[tf.TensorSpec(None)], autograph=False)
+def halved(x):
+    return tf.multiply(x, 0.5, name="half")
+
+
+@tf.function(autograph=False)
+def twice_halved(x):
+    return halved(halved(x) + 1)
+
+
+def marked(x):
+    tf.print(x, output_stream="file:///dev/null")
+    x = tf.debugging.check_numerics(tf.stop_gradient(tf.raw_ops.Snapshot(input=x)), "")
+    x = tf.raw_ops.PreventGradient(input=tf.guarantee_const(tf.identity_n([x, x])[1]))
+    return tf.compat.v1.placeholder_with_default(tf.ensure_shape(x, [2, 3]), None) + 1
+
+
+CALLS = {
+    "two shapes": (lambda x, y: [halved(x), halved(y)], case(noise(2, 3), noise(4))),
+    "nested": (twice_halved, case(noise(2, 3, open=[0]))),
+    "markers": (marked, case(noise(2, 3, open=[0, 1]))),
+}
+
+
+@each(CALLS)
+def test_calls(row, target):
+    assert_same_results(tf_graph(*row), target)
+
+
+def test_each_inlined_tensor_has_a_name_of_its_own():
+    model = tf_graph(*CALLS["nested"])
+    names = [op.result.source.name for op in converted(model.data, "core", **model.options).walk("core.mul")]
+    assert names == ["PartitionedCall/PartitionedCall/half", "PartitionedCall/PartitionedCall_1/half"]
+
+
+def test_a_function_takes_attributes_from_its_caller(target):
+    scaled = {
+        "signature": {
+            "name": "Leaky",
+            "input_arg": [{"name": "x", "type_attr": "T"}],
+            "output_arg": [{"name": "y", "type_attr": "T"}],
+            "attr": [{"name": "T", "type": "type"}, {"name": "slope", "type": "float"}],
+        },
+        "node_def": [node("relu", "LeakyRelu", "x", T={"placeholder": "T"}, alpha={"placeholder": "slope"})],
+        "ret": {"y": "relu:activations:0"},
+    }
+    call = node("y", "Leaky", "x", T={"type": "DT_FLOAT"}, slope={"f": 0.25})
+    graph = graph_def(placeholder("x"), call, library={"function": [scaled]})
+    x = int32([-4, 4]).astype("float32")
+    expected = tf.function(lambda x: tf.import_graph_def(graph, {"x": x}, ["y:0"]))(x)
+    assert_same_results(Model(graph, [[x]], [expected]), target)
+
+
+def test_recursion_is_refused_by_name():
+    module = parse_module("""
+        func.func @main(%x: tensor<f32>) -> tensor<f32> {
+          %y = "tf.PartitionedCall"(%x) {f = @again} : (tensor<f32>) -> tensor<f32>
+          return %y : tensor<f32>
+        }
+        func.func @again(%x: tensor<f32>) -> tensor<f32> {
+          %y = "tf.PartitionedCall"(%x) {f = @again} : (tensor<f32>) -> tensor<f32>
+          return %y : tensor<f32>
+        }""")
+    lower(module)
+    assert "'again' calls itself" in find_blockers(module)[0].reason
+
+
+def test_a_list_is_no_output():
+    def build(x):
+        return tf.raw_ops.TensorListFromTensor(tensor=x, element_shape=[2], name="list"), x
+
+    model = tf_graph(lambda x: build(x)[1], case(noise(3, 2)))
+    with pytest.raises(CannotConvert, match=r"'list'.*not a tensor"):
+        converted(model.data, "core", outputs=["list"])

@@ -1,0 +1,192 @@
+"""Recurrent layers stay loops, but for ONNX, which has them whole."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+
+from tensorferry import pipeline
+from tensorferry.passes.recognise_recurrent import recognise_recurrent
+from tests.support.cases import Model, assert_same_results, case, const, each, int64, noise, operand, tf_graph, tf_model
+from tests.support.control import flow_graph, saved_model
+from tests.support.targets import converted, run_module
+from tests.support.tflite import run_lite
+
+WHOLE = ("onnx.LSTM", "onnx.GRU", "onnx.RNN", "onnx.Loop")
+TOLERANCE = {"rtol": 1e-4, "atol": 1e-5}
+
+
+def onnx_layers(model):
+    return [op.kind for op in converted(model.data, "onnx", **model.options).walk(*WHOLE)]
+
+
+def built(kind, **options):
+    seeded = keras.initializers.RandomUniform(-1, 1, seed=len(options))
+    return kind(4, kernel_initializer=seeded, recurrent_initializer=seeded, bias_initializer=seeded, **options)
+
+
+def sequences(kind, **options):
+    return built(kind, return_sequences=True, **options)
+
+
+X = noise(2, 5, 3, open=[0])
+PADDED = operand(X.array * (np.arange(5) < [[3], [5]])[..., None], open=[0])
+KERAS = {
+    "stacked": (
+        lambda: [sequences(layers.LSTM, dropout=0.5), sequences(layers.GRU), built(layers.SimpleRNN)],
+        X,
+        ["LSTM", "GRU", "RNN"],
+    ),
+    "bidirectional, open time": (
+        lambda: [layers.Bidirectional(sequences(layers.LSTM))],
+        operand(X, open=[0, 1]),
+        ["LSTM", "LSTM"],
+    ),
+    "other options": (
+        lambda: [
+            sequences(layers.GRU, reset_after=False, go_backwards=True, recurrent_activation="hard_sigmoid"),
+            built(layers.LSTM, activation="relu", use_bias=False, implementation=1, return_state=True),
+        ],
+        X,
+        ["GRU", "LSTM"],
+    ),
+    "masked": (lambda: [layers.Masking(), sequences(layers.LSTM), built(layers.GRU)], PADDED, ["Loop", "Loop"]),
+    "stateful": (lambda: [built(layers.LSTM, stateful=True)], noise(2, 5, 3), ["LSTM"]),
+}
+
+
+def keras_model(stack, x):
+    y = first = keras.Input(batch_shape=x.declared_shape)
+    for layer in stack:
+        y = layer(y)
+    return keras.Model(first, y)
+
+
+@pytest.fixture(scope="module", params=KERAS)
+def exported(request, tmp_path_factory):
+    stack, x, kinds = KERAS[request.param]
+    model = keras_model(stack(), x)
+    owner = tf.Module()
+    owner.weights = [variable.value for variable in model.variables]
+    return saved_model(tmp_path_factory.mktemp("keras"), owner, model, [x], calls=2), kinds
+
+
+def test_keras_layers(exported, target):
+    assert_same_results(exported[0], target, **TOLERANCE)
+
+
+def test_onnx_gets_whole_keras_layers(exported):
+    assert onnx_layers(exported[0]) == exported[1]
+
+
+def test_a_whole_layer_is_its_own_decomposition(exported):
+    model, module = exported[0], pipeline.read(exported[0].data, **exported[0].options)
+    pipeline.to_core(module)
+    recognise_recurrent(module)
+    for actual, expected in zip(run_module(module, "core", model.calls), model.expected, strict=True):
+        for got, wanted in zip(actual, expected, strict=True):
+            np.testing.assert_allclose(got, wanted, **TOLERANCE)
+
+
+@pytest.fixture(scope="module")
+def lite_lstm():
+    x = noise(2, 5, 3)
+    data = tf.lite.TFLiteConverter.from_keras_model(keras_model([sequences(layers.LSTM)], x)).convert()
+    return Model(data, [[x.array]], run_lite(data, [[x.array]]))
+
+
+def test_a_keras_layer_in_a_lite_model(lite_lstm, target):
+    assert_same_results(lite_lstm, target, **TOLERANCE)
+
+
+def weights(*shape, seed=0):
+    return noise(*shape, low=-1, high=1, seed=seed).array
+
+
+def scanned(step, states=1):
+    """A loop as TensorFlow 1's dynamic_rnn builds it, over [time, batch, 3]."""
+    return lambda x: tf.scan(lambda state, row: step(row, *state), x, (tf.ones([2, 4]),) * states)[0]
+
+
+def joined_lstm(row, h, c, peephole=None, order=(0, 1, 2, 3)):
+    sums = tf.split(tf.concat([row, h], 1) @ weights(7, 16) + weights(16), 4, axis=1)
+    taken, news, kept, shown = (sums[at] for at in order)
+    gate = lambda x: tf.clip_by_value(x * 0.2 + 0.5, 0, 1)  # noqa: E731
+    c = c * gate(kept + 1) + gate(taken) * tf.tanh(news)
+    return tf.tanh(c) * gate(shown if peephole is None else shown + c * peephole), c
+
+
+def joined_gru(row, h, flipped=False):
+    reset, update = tf.split(tf.sigmoid(tf.concat([row, h], 1) @ weights(7, 8) + weights(8)), 2, axis=1)
+    candidate = tf.tanh(tf.concat([row, reset * h], 1) @ weights(7, 4))
+    return (update * candidate + (1 - update) * h if flipped else update * h + (1 - update) * candidate,)
+
+
+def counted(x, start=0, stop=5, stride=1):
+    step = lambda i, h: (i + stride, joined_gru(tf.gather(x, i), h)[0])  # noqa: E731
+    return tf.while_loop(lambda i, h: i < stop, step, [start, tf.ones([2, 4])])[1]
+
+
+def loop(build, *kinds):
+    return case(noise(5, 2, 3), build=build), list(kinds)
+
+
+LOOPS = {
+    "lstm": loop(scanned(joined_lstm, 2), "LSTM"),
+    "gates in another order": loop(scanned(lambda *xs: joined_lstm(*xs, order=(3, 0, 1, 2)), 2), "LSTM"),
+    "gru": loop(scanned(joined_gru), "GRU"),
+    "counted": loop(counted, "GRU"),
+    "peephole": loop(scanned(lambda *xs: joined_lstm(*xs, peephole=weights(4)), 2), "Loop"),
+    "states swapped": loop(scanned(lambda *xs: joined_lstm(*xs)[::-1], 2), "Loop"),
+    "update gate flipped": loop(scanned(lambda *xs: joined_gru(*xs, flipped=True)), "Loop"),
+    "starts late": loop(lambda x: counted(x, start=1), "Loop"),
+    "stops early": loop(lambda x: counted(x, stop=4), "Loop"),
+    "skips": loop(lambda x: counted(x, stride=2), "Loop"),
+}
+
+
+@each(LOOPS)
+def test_only_a_true_layer_is_recognised(row):
+    model = flow_graph(row[0], 1)
+    assert onnx_layers(model) == row[1]
+    assert_same_results(model, "onnx", **TOLERANCE)
+
+
+PARAMETERS = [const(weights(7, 16)), *(const(weights(4, seed=seed)) for seed in range(3)), const(weights(16))]
+OPTIONS = {
+    "plain": {"cell_clip": -1},
+    "peepholes and clipping": {"cell_clip": 0.5, "use_peephole": True},
+}
+
+
+@each({name: case(noise(2, 3), noise(2, 4), noise(2, 4), *PARAMETERS, **attrs) for name, attrs in OPTIONS.items()})
+def test_lstm_block_cell(row, target):
+    assert_same_results(tf_model("LSTMBlockCell", row), target, **TOLERANCE)
+
+
+@pytest.mark.parametrize("kind", ["BlockLSTM", "BlockLSTMV2"])
+@each(
+    {
+        name: case(const(int64(5)), noise(5, 2, 3), noise(2, 4), noise(2, 4), *PARAMETERS, **attrs)
+        for name, attrs in OPTIONS.items()
+    }
+)
+def test_block_lstm(kind, row, target):
+    assert_same_results(tf_model(kind, row), target, **TOLERANCE)
+
+
+def short_block(count, x, c, h, w, wci, wcf, wco, b):
+    """TensorFlow leaves its other results unset after the last step."""
+    results = tf.raw_ops.BlockLSTM(seq_len_max=count, x=x, cs_prev=c, h_prev=h, w=w, wci=wci, wcf=wcf, wco=wco, b=b)
+    return results.cs, results.h
+
+
+@each({"short": case(int64(3), noise(5, 2, 3), noise(2, 4), noise(2, 4), *PARAMETERS)})
+def test_block_lstm_gives_zeros_after_its_last_step(row, target):
+    assert_same_results(tf_graph(short_block, row), target, **TOLERANCE)
+
+
+@each({"cell": case(noise(2, 3), noise(2, 4), *(const(weights(*shape)) for shape in ([7, 8], [7, 4], [8], [4])))})
+def test_gru_block_cell(row, target):
+    assert_same_results(tf_model("GRUBlockCell", row), target, **TOLERANCE)
