@@ -80,6 +80,7 @@ def resize(x: View, sizes: View, *, mode: str, align_corners: bool, half_pixel: 
     factors = list(map(_whole_factor, x.shape[1:3], shape[1:3]))
     if not holds(f32, x.element) or (align_corners and half_pixel):
         return NotImplemented
+    attrs: dict[str, Any]
     if mode == "nearest":
         if align_corners or not all(_repeats_pixels(factor, half_pixel) for factor in factors):
             return NotImplemented

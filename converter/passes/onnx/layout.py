@@ -185,7 +185,8 @@ def elementwise(compute: Callable[..., Value], *operands: View) -> View | Value:
     views = [_with_rank(operand, rank) for operand in operands]
     axes = common_layout(views, (axis for view in views for axis in view.long(view.axes)), rank)
     own = [_shortest(view, axes) for view in views]
-    return View(compute(*map(View.laid, views, own)), max(own, key=len))
+    longest = max(own, key=len)
+    return View(compute(*map(View.laid, views, own)), longest)
 
 
 def _with_rank(x: View, rank: int) -> View:

@@ -1,31 +1,28 @@
-"""The walk from core ops to ONNX, and the interface of what it builds."""
+"""The walk from core ops to ONNX."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
-from tensorferry.errors import BadInput, NotKnown, Unsupported, no_such
-from tensorferry.ir import NAME, Builder, Function, Module, Op, Origin, TensorType, Value, splat_value
+from tensorferry.errors import BadInput, Unsupported
+from tensorferry.ir import Builder, Module, Op, Origin, TensorType, Value, splat_value
 from tensorferry.ir.attributes import stored
 from tensorferry.ir.builder import current
-from tensorferry.ir.sizes import shape_text
-from tensorferry.ops.control import READ_STATE, WRITE_STATE
 from tensorferry.ops.definition import offer_sizes
 from tensorferry.passes.common_subexpressions import merge_equal_ops
 from tensorferry.passes.dead_code import dead_code, is_pure
 from tensorferry.passes.onnx import layout
 from tensorferry.passes.onnx.control import stored_type
+from tensorferry.passes.onnx.interface import declarable, expose_state, note_renamed_outputs, turned_names
 from tensorferry.passes.onnx.layout import View
 from tensorferry.passes.onnx.nodes import constant, node
 from tensorferry.passes.onnx.table import legalizes
 from tensorferry.passes.onnx.unsigned import make_activations_unsigned
-from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
+from tensorferry.rewrite.blockers import BLOCKED
 from tensorferry.rewrite.passes import graph_pass, import_all
 from tensorferry.rewrite.translator import Translator
-from tensorferry.schemas.onnx import DEFAULT, IR_VERSIONS, OPSET, data_type
+from tensorferry.schemas.onnx import IR_VERSIONS, OPSET
 
 _MOST_REPEATED_BYTES = 1 << 16
 
@@ -87,13 +84,13 @@ class Legalization(Translator):
     def entering(self, old: Value, new: Value) -> View:
         name = self.inputs[old]
         hint = f"add --input '{name}=[SIZE,...]', with ? for a size that stays open"
-        return View(_declarable(new, Origin("input", name), hint), self._axes(name, old), old.type.shape)
+        return View(declarable(new, Origin("input", name), hint), self._axes(name, old), old.type.shape)
 
     def leaving(self, old: Value, translated: View) -> Value:
         name = next(self.outputs)
         current().origin = origin = Origin("output", name)
         value = translated.value if old.type.shape is None else translated.laid(self._axes(name, old))
-        return _declarable(value, origin, "give the model's inputs fixed sizes with --input")
+        return declarable(value, origin, "give the model's inputs fixed sizes with --input")
 
 
 def _completed(new: View | Value, old: Value) -> View:
@@ -105,53 +102,6 @@ def _completed(new: View | Value, old: Value) -> View:
     if view.value.type.shape is None and view.value.op is not None:
         view.value.type = view.value.type.with_shape(view.sizes(view.axes))
     return view
-
-
-def _declarable(value: Value, origin: Origin, rank_hint: str) -> Value:
-    """The value, or a marker if it cannot be an input or an output."""
-    if value.type.shape is None:
-        error: Unsupported = (NotKnown if value.op else Unsupported)(
-            "ONNX needs its rank, which is not known", rank_hint
-        )
-    elif not data_type(value.element) or value.element.kind == "complex":
-        error = Unsupported(f"ONNX Runtime has no {value.element!r} tensors", "choose others with --input or --output")
-    else:
-        return value
-    marker = mark_blocked(error, [value], [value.type])
-    marker.origin = origin
-    return marker.result
-
-
-def _expose_state(module: Module) -> None:
-    """Make each variable an input with a default, and its next value an output."""
-    main = module.main
-    writes = {op.attrs["name"]: op for op in main.body if op.name == WRITE_STATE}
-    for read in [op for op in main.body if op.name == READ_STATE]:
-        name, state = read.attrs["name"], Value(read.result.type)
-        initial = module.variables[name].initial
-        default = np.zeros(state.static_shape, state.element.dtype) if initial is None else initial
-        read.result.replace_with(state)
-        read.erase()
-        main.body.arguments.append(state)
-        main.argument_attrs.append({NAME: name, DEFAULT: default})
-        main.body.terminator.set_operands([*main.body.results, writes[name].operands[0] if name in writes else state])
-        main.result_attrs.append({NAME: f"{name}/next"})
-        module.note("state is carried by extra inputs, which have defaults, and by the last outputs")
-    for write in writes.values():
-        write.erase()
-    module.variables = {}
-
-
-def _turned_names(main: Function, given: Sequence[str]) -> list[str]:
-    values = dict(main.inputs + main.outputs)
-    by_tensor = {name.removesuffix(":0"): name for name in values}
-    names = [name if name in values else by_tensor.get(name.removesuffix(":0"), name) for name in given]
-    for name in names:
-        if name not in values:
-            raise no_such("input or output", name, values)
-        if len(values[name].type.shape or ()) < 3:
-            raise BadInput(f"--channels-first needs an image, but {name!r} is {shape_text(values[name].type.shape)}")
-    return names
 
 
 def _shrink_constants(module: Module) -> None:
@@ -177,10 +127,12 @@ def _shrink_constants(module: Module) -> None:
           return %y : tensor<1x2x4x4xf32>
         }""",
     after="""
-        func.func @main(%x: tensor<1x4x4x2xf32>) -> tensor<1x2x4x4xf32> {
-          %e = "onnx.Exp"(%x) : (tensor<1x4x4x2xf32>) -> tensor<1x4x4x2xf32>
-          %y = "onnx.Transpose"(%e) {perm = [0, 3, 1, 2]} : (tensor<1x4x4x2xf32>) -> tensor<1x2x4x4xf32>
-          return %y : tensor<1x2x4x4xf32>
+        module attributes {onnx.opset = 21} {
+          func.func @main(%x: tensor<1x4x4x2xf32>) -> tensor<1x2x4x4xf32> {
+            %e = "onnx.Exp"(%x) : (tensor<1x4x4x2xf32>) -> tensor<1x4x4x2xf32>
+            %y = "onnx.Transpose"(%e) {perm = [0, 3, 1, 2]} : (tensor<1x4x4x2xf32>) -> tensor<1x2x4x4xf32>
+            return %y : tensor<1x2x4x4xf32>
+          }
         }""",
 )
 def legalize_onnx(module: Module, *, opset: int = 21, channels_first: Sequence[str] = ()) -> None:
@@ -192,9 +144,10 @@ def legalize_onnx(module: Module, *, opset: int = 21, channels_first: Sequence[s
         raise BadInput(f"--opset must be from {min(IR_VERSIONS)} to {max(IR_VERSIONS)}, not {opset}")
     import_all(__package__)
     module.attrs[OPSET] = opset
-    turned = _turned_names(module.main, channels_first)
+    turned = turned_names(module.main, channels_first)
     module.carried["channels_first"] = tuple(turned)
-    _expose_state(module)
+    note_renamed_outputs(module)
+    expose_state(module)
     module.functions = {"main": Legalization(module, turned).function(module.main)}
     dead_code(module)
     if next(module.walk("onnx.QuantizeLinear", "onnx.DequantizeLinear"), None):

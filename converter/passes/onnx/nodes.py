@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from tensorferry.ir import Element, TensorType, Value, build
+from tensorferry.ir.attributes import stored
 from tensorferry.ir.types import f64, i64, none, type_of
 from tensorferry.passes.onnx.kernels import KERNELS, computed_in
 from tensorferry.rewrite.translator import translator
@@ -42,7 +43,7 @@ def cast(operand: Operand, to: Element) -> Value:
     if x.element is to:
         return x
     if x.constant is not None:
-        return constant(x.constant.astype(to.dtype))
+        return constant(np.broadcast_to(stored(x.constant).astype(to.dtype), x.constant.shape))
     return build("onnx.Cast", (x,), (x.type.with_element(to),), {"to": to}).result
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorferry import ops as core
 from tensorferry.ir import Shape, Symbol, Value
+from tensorferry.ir.attributes import stored
 from tensorferry.ir.sizes import is_static
 from tensorferry.ir.types import i64, string
 from tensorferry.ops.definition import partial_of
@@ -57,11 +58,11 @@ def _in_order(x: View) -> Value:
 
 def reshaped(x: View, sizes: Sequence[int]) -> Value:
     value = _in_order(x)
-    if value.constant is not None:
-        return constant(value.constant.reshape(sizes))
+    if (array := value.constant) is not None and stored(array).size == array.size:
+        return constant(array.reshape(sizes))
     if earlier := value.defined_by("onnx.Reshape"):
         value = earlier.operands[0]
-    return node("Reshape", value, list(sizes), **({"allowzero": 1} if 0 in sizes else {}))
+    return node("Reshape", value, list(sizes), allowzero=1) if 0 in sizes else node("Reshape", value, list(sizes))
 
 
 @legalizes(core.squeeze)
@@ -186,7 +187,7 @@ def reverse(x: View, *, axes: tuple[int, ...]) -> View:
     return x.holding(node("Slice", x.value, back, [_START] * len(places), places, back))
 
 
-def _padded(x: View, before: View, after: View, fill: Operand, **attrs: str) -> View:
+def _padded(x: View, before: View, after: View, fill: Operand, **attrs: Any) -> View:
     shape = result_type().shape or ()
     x = x.storing(axis for axis, size in enumerate(shape) if size != 1)
     first, last = (_per_stored_axis(listed(amounts), x.axes, x.rank, 0) for amounts in (before, after))

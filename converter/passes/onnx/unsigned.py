@@ -2,43 +2,25 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from tensorferry.ir import Builder, Module, Op, Value
+from tensorferry.ir.attributes import stored
 from tensorferry.ir.types import i8, u8
 from tensorferry.passes.onnx.nodes import cast, constant, node
 
 # The operands of these ops may all be shifted, and their results are then shifted alike.
-_COMMUTING = frozenset(
-    [
-        "Clip",
-        "Concat",
-        "DepthToSpace",
-        "Expand",
-        "Gather",
-        "GatherND",
-        "Max",
-        "MaxPool",
-        "Min",
-        "ReduceMax",
-        "ReduceMin",
-        "Reshape",
-        "Resize",
-        "Slice",
-        "SpaceToDepth",
-        "Split",
-        "Squeeze",
-        "Tile",
-        "Transpose",
-        "Unsqueeze",
-        "Pad",
-    ]
-)
+_COMMUTING = {
+    "Clip", "Concat", "DepthToSpace", "Expand", "Gather", "GatherND", "Max", "MaxPool", "Min", "Pad", "ReduceMax",
+    "ReduceMin", "Reshape", "Resize", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze",
+}  # fmt: skip
 
 
 def unsigned(x: Value) -> Value:
     if x.element is u8:
         return x
     if x.constant is not None:
-        return constant(x.constant.view(u8.dtype) ^ 128)
+        return constant(np.broadcast_to(stored(x.constant).view(u8.dtype) ^ 128, x.constant.shape))
     return node("Add", cast(x, u8), constant(128, u8))
 
 

@@ -38,4 +38,5 @@ def lacks_auto_pad(op: Op) -> bool:
 def conv_after_padding(x: Value, weights: Value, bias: Value | None = None, **attrs: Any) -> Value:
     zero = attrs["zero_points"][0] if attrs["zero_points"] else 0
     x = padded(x, spans(weights.shape[1:-1], attrs["dilations"]), attrs["strides"], "same", zero)
-    return core.conv(x, weights, bias, **attrs | {"padding": no_padding(x.rank - 2)})
+    attrs["padding"] = no_padding(x.rank - 2)
+    return core.conv(x, weights, bias, **attrs)
