@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorferry.ir import Array, TensorType, Value
+from tensorferry.ir import Array, Symbol, TensorType, Value
 from tensorferry.ops.definition import CoreOp, core_op
 from tensorferry.ops.windows import Padding, explicit_padding, slid_sizes, taps
 
@@ -16,9 +16,20 @@ def _pooled_type(x: Value, window: tuple[int, ...], strides: tuple[int, ...], pa
     return x.type.with_shape((x.shape[0], *slid_sizes(x.shape[1:-1], window, strides, padding), x.shape[-1]))
 
 
-def _explicit_pool(pool: CoreOp[..., Value], x: Value, *, padding: Padding, **attrs: Any) -> Value | None:
-    pads = explicit_padding(x.shape[1:-1], attrs["window"], attrs["strides"]) if padding == "same" else None
-    return None if pads is None else pool(x, padding=pads, **attrs)
+def _simpler_pool(
+    pool: CoreOp[..., Value], x: Value, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Padding
+) -> Value | None:
+    """Make SAME explicit, and drop the cells of a large window that are outside the image from every place."""
+    sizes = x.shape[1:-1]
+    pads = explicit_padding(sizes, window, strides) if padding == "same" else None
+    if pads is None:
+        return None
+    spans, amounts = list(window), list(pads)
+    for axis, (size, span, stride, (first, last)) in enumerate(zip(sizes, window, strides, pads)):
+        if not isinstance(size, Symbol) and size:
+            leading, trailing = max(first - (size - 1) // stride * stride, 0), max(span - first - size, 0)
+            spans[axis], amounts[axis] = span - leading - trailing, (first - leading, last - trailing)
+    return pool(x, window=tuple(spans), strides=strides, padding=tuple(amounts))
 
 
 @core_op
@@ -47,5 +58,5 @@ def _average_pool(x: Array, *, window: tuple[int, ...], strides: tuple[int, ...]
     return np.trunc(means + np.copysign(0.5, means)) if x.dtype.kind in "iu" else means
 
 
-max_pool.simpler = partial(_explicit_pool, max_pool)
-average_pool.simpler = partial(_explicit_pool, average_pool)
+max_pool.simpler = partial(_simpler_pool, max_pool)
+average_pool.simpler = partial(_simpler_pool, average_pool)

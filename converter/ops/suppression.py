@@ -48,7 +48,7 @@ def pick_boxes(boxes: Value, scores: Value, count: Size, suppress: Suppress) -> 
         is_now = core.equal(core.iota([count]), done)
         picks = core.select(is_now, best, picks)
         picked_scores = core.select(is_now, core.gather(scores, best, axis=1, batch_dims=1), picked_scores)
-        overlaps = _overlaps(*core.split(boxes_at(corners, best), axis=2, sizes=(2, 2)), low, high, areas)
+        overlaps = _overlaps(boxes_at(corners, best), low, high, areas)
         return [core.add(done, 1), suppress(scores, overlaps, core.equal(positions, best)), picks, picked_scores]
 
     results = [core.full((problems, count), 0, i32), core.full((problems, count), GONE, like=scores)]
@@ -85,8 +85,9 @@ def _area(low: Value, high: Value) -> Value:
     return core.squeeze(core.mul(height, width), axes=(2,))
 
 
-def _overlaps(picked_low: Value, picked_high: Value, low: Value, high: Value, areas: Value) -> Value:
+def _overlaps(picked: Value, low: Value, high: Value, areas: Value) -> Value:
     """Intersection over union. It is 0 for a box without area."""
+    picked_low, picked_high = core.split(picked, axis=2, sizes=(2, 2))
     shared = _area(core.maximum(low, picked_low), core.minimum(high, picked_high))
     union = core.sub(core.add(_area(picked_low, picked_high), areas), shared)
     return core.select(core.greater(shared, 0), core.div(shared, union), core.scalar(0, like=shared))

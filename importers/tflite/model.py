@@ -13,6 +13,8 @@ from tensorferry.ir import NAME, Function, Module
 from tensorferry.ir.calls import functions_in
 from tensorferry.schemas.tflite import ALIAS, STORED_SHAPE, SUBGRAPH, TENSORS, subgraph_name
 
+Aliases = dict[str, dict[int, str]]  # for "inputs" and "outputs", what a signature calls each tensor
+
 
 def read_tflite(data: memoryview, *, signature: str | None = None) -> Module:
     """The first subgraph, or that of a signature, with all that it calls. Damage is found in any part of the file."""
@@ -47,15 +49,15 @@ def _check_unused_parts(model: Table) -> list[Any]:
     return [model["description"], model["metadata_buffer"], names]
 
 
-def _chosen(model: Table, count: int, key: str | None) -> tuple[int, dict[str, dict[int, str]]]:
-    """The entry subgraph, and what its signature calls the tensors among its inputs and among its outputs."""
-    signatures = {}
+def _chosen(model: Table, count: int, key: str | None) -> tuple[int, Aliases]:
+    """The entry subgraph, and the names in its signature."""
+    signatures: dict[str, tuple[int, Aliases]] = {}
     for each in model["signature_defs"]:
         index = entry(range(count), each["subgraph_index"], "subgraph", f"signature {each['signature_key']!r}")
         keys = {role: {item["tensor_index"]: item["name"] for item in each[role]} for role in ("inputs", "outputs")}
         signatures[each["signature_key"]] = index, keys
     if key is None:
-        return next((found for found in signatures.values() if found[0] == 0), (0, {"inputs": {}, "outputs": {}}))
+        return next((found for found in signatures.values() if found[0] == 0), (0, {}))
     if key not in signatures:
         raise no_such("signature", key, signatures)
     return signatures[key]
@@ -92,11 +94,11 @@ def _reachable(functions: dict[str, Function], main: str) -> list[str]:
     return found
 
 
-def _entry_function(reader: SubgraphReader, aliases: dict[str, dict[int, str]]) -> Function:
+def _entry_function(reader: SubgraphReader, aliases: Aliases) -> Function:
     def attributes(role: str) -> Iterator[dict[str, Any]]:
         for index in reader.subgraph[role]:
             attrs: dict[str, Any] = {NAME: reader.names[index]}
-            if index in aliases[role]:
+            if index in aliases.get(role, ()):
                 attrs[ALIAS] = aliases[role][index]
             stored = reader.tensors[index]["shape"]
             if role == "inputs" and -1 not in stored and -1 in reader.tensors[index]["shape_signature"]:

@@ -83,8 +83,9 @@ def _entries(content: memoryview, element: Element, count: int) -> Array:
     if element.bits >= 8:
         return stored
     # The first entry is in the lowest bits. Each is moved to the top and back, which extends its sign.
-    shifts = np.arange(8 - element.bits, -1, -element.bits, stored.dtype)
-    return ((stored[:, None] << shifts) >> (8 - element.bits)).reshape(-1)[:count]
+    shifts = np.arange(8 - element.bits, -1, -element.bits, dtype=stored.dtype)
+    unpacked: Array = (stored[:, None] << shifts) >> (8 - element.bits)
+    return unpacked.reshape(-1)[:count]
 
 
 def _strings(content: memoryview, count: int) -> Array:

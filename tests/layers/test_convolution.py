@@ -25,6 +25,9 @@ CONV_2D = {
     "window larger than the image": conv(noise(1, 2, 1, 2), const(noise(5, 4, 2, 2)), (2, 2)),
     "open sizes": conv(noise(2, 7, 6, 2, open=[0, 1, 2]), const(noise(3, 3, 2, 2)), (2, 2)),
     "open sizes, dilated": conv(noise(1, 7, 6, 2, open=[1, 2]), const(noise(2, 3, 2, 2)), dilations=steps(3, 2)),
+    "float64": conv(
+        noise(1, 4, 4, 2, dtype="float64"), noise(2, 2, 2, 2, dtype="float64"), refused_by={"tosa": "float64"}
+    ),
     "channels first": case(
         noise(1, 2, 5, 6),
         const(noise(2, 3, 2, 3)),
@@ -49,6 +52,13 @@ def test_conv_2d_in_float16(row, target):
 @each(
     {
         "same": conv(noise(1, 4, 5, 6, 2), const(noise(2, 3, 2, 2, 3)), (2, 1, 3)),
+        "channels first": case(
+            noise(1, 2, 3, 4, 5),
+            const(noise(2, 3, 2, 2, 3)),
+            strides=[1, 1, 2, 1, 3],
+            padding="SAME",
+            data_format="NCDHW",
+        ),
         "valid and open": conv(noise(2, 4, 5, 6, 2, open=[0, 1]), const(noise(2, 3, 2, 2, 3)), (1, 2, 1), "VALID"),
     }
 )
@@ -87,6 +97,7 @@ CONV_2D_GRADIENT = {
         [2, 8, 6, 1], noise(3, 2, 1, 2), noise(2, 3, 2, 2), (2, 3), "VALID"
     ),
     "stride larger than the window": gradient([1, 6, 5, 2], noise(1, 2, 2, 2), noise(1, 2, 2, 2), (3, 3)),
+    "groups": gradient([1, 4, 4, 6], noise(2, 3, 3, 4), noise(1, 2, 2, 4), (2, 2)),
     "only the spatial sizes": gradient([4, 4], noise(2, 2, 3, 2), noise(1, 2, 2, 2), (2, 2)),
     "explicit padding": gradient(
         [1, 4, 4, 1],

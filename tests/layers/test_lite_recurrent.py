@@ -3,9 +3,12 @@
 from itertools import count
 
 import numpy as np
+import pytest
 
+from tensorferry.errors import CannotConvert
 from tests.support.cases import assert_same_results, case, const, noise
 from tests.support.op_tables import each_op
+from tests.support.targets import converted
 from tests.support.tflite import lite_model, variable
 
 BATCH, INPUTS, CELLS = 2, 3, 4
@@ -106,6 +109,11 @@ RECURRENT = {
         "no bias and no memory": svdf(1, 1, bias=False, **TANH),
     },
 }
+
+
+def test_an_lstm_without_an_activation_is_refused():
+    with pytest.raises(CannotConvert, match="no activation"):
+        converted(lite_model("LSTM", lstm(STEP, fused_activation_function="NONE")).data, "core")
 
 
 @each_op(RECURRENT)

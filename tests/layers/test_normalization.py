@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.cases import assert_same_results, case, const, each, noise, tf_graph, tf_model
 
 STATISTICS = [const(noise(3, seed=1)), const(noise(3, seed=2)), const(noise(3, seed=3)), const(noise(3, low=0.1))]
@@ -99,3 +101,47 @@ PADDINGS = const([[0, 0], [1, 2], [2, 0], [0, 0]])
 )
 def test_fused(row, target):
     assert_same_results(tf_graph(node, row), target, atol=1e-5)
+
+
+def through_grappler(row):
+    """The graph as TensorFlow's own fusions leave it, with the results of the original."""
+    import tensorflow as tf
+    from tensorflow.python.grappler.tf_optimizer import OptimizeGraph
+
+    def layers(x, filter, bias):
+        depthwise = tf.nn.relu6(tf.nn.bias_add(tf.nn.depthwise_conv2d(x, filter, [1] * 4, "SAME"), tf.tile(bias, [2])))
+        residual = tf.nn.bias_add(tf.nn.conv2d(x, filter, 1, "SAME"), bias) + depthwise[..., :3]
+        volume = tf.nn.conv3d(x[tf.newaxis], filter[tf.newaxis], [1] * 5, "VALID")
+        return tf.nn.relu(residual), tf.nn.elu(tf.nn.bias_add(volume, bias)), x * tf.tanh(tf.nn.softplus(x))
+
+    model = tf_graph(layers, row)
+    meta = tf.compat.v1.MetaGraphDef(graph_def=tf.compat.v1.GraphDef.FromString(model.data))
+    meta.collection_def["train_op"].node_list.value.extend(model.options["outputs"])
+    for each_node in meta.graph_def.node:
+        each_node.device = "/device:CPU:0"
+    config = tf.compat.v1.ConfigProto()
+    config.graph_options.rewrite_options.optimizers.extend(["constfold", "remap"])
+    fused = OptimizeGraph(config, meta)
+    assert any(each_node.op.startswith("_Fused") for each_node in fused.node)
+    return model._replace(data=fused.SerializeToString())
+
+
+@each({"layers": case(IMAGE, FILTER, STATISTICS[0])})
+def test_what_grappler_fuses(row, target):
+    assert_same_results(through_grappler(row), target, atol=1e-5)
+
+
+@pytest.mark.parametrize("scaled", [True, False])
+def test_batch_norm_with_global_normalization(scaled, target):
+    """TensorFlow no longer builds this op. Its Python function, made of other ops, gives the expected values."""
+    import tensorflow as tf
+
+    def graph(x, scale, offset, mean, variance):
+        return tf.nn.batch_norm_with_global_normalization(x, mean, variance, offset, scale, 0.1, scaled)
+
+    model = tf_graph(graph, case(noise(1, 2, 2, 3), *STATISTICS))
+    old = tf.compat.v1.GraphDef.FromString(model.data)
+    old.versions.producer, output = 8, old.node[-1]
+    output.op, output.input[:] = "BatchNormWithGlobalNormalization", ["x0", "Const_2", "Const_3", "Const_1", "Const"]
+    output.attr["variance_epsilon"].f, output.attr["scale_after_normalization"].b = 0.1, scaled
+    assert_same_results(model._replace(data=old.SerializeToString()), target)

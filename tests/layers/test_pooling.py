@@ -62,6 +62,7 @@ def test_tensorflow(op, row, target):
 
 LITE = {
     "same": case(IMAGE, filter_height=3, filter_width=4, stride_h=2, stride_w=3),
+    "a vast window": case(noise(1, 3, 2, 1), filter_height=10_000, filter_width=5, stride_h=2, stride_w=1),
     "valid, with an activation": case(
         OPEN_IMAGE,
         filter_height=2,

@@ -2,7 +2,6 @@
 
 import io
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,11 +13,10 @@ from tensorferry.exporters.tosa import write_tosa
 from tensorferry.importers.tflite import read_tflite
 from tests.layers import test_convolution, test_detection, test_lite_recurrent, test_pooling
 from tests.support.cases import const, noise
+from tests.support.command import MODELS
 from tests.support.targets import converted
 from tests.support.tflite import LiteGraph, lite_graph, lite_model
 from tests.tflite import test_reading
-
-SAMPLES = Path(__file__).parents[2] / "models"
 
 
 def scales(values, zero_points, axis=0):
@@ -100,7 +98,7 @@ def test_one_long_name_for_many_tensors_is_not_read_again_and_again():
 
 @pytest.mark.parametrize("source", ["built", "digits_int8.tflite"])
 def test_a_file_that_is_cut_short_anywhere(source):
-    data = test_reading.two_signatures().data() if source == "built" else (SAMPLES / source).read_bytes()
+    data = test_reading.two_signatures().data() if source == "built" else (MODELS / source).read_bytes()
     end = len(data) - 3  # what follows may be padding
     for size in {*range(0, end, len(data) // 500 + 1), *range(end - 200, end)}:
         with pytest.raises(BadInput, match="cut short"):
@@ -112,17 +110,53 @@ def originals():
     models = [lite_model(op, row) for table in tables for op in table for row in table[op].values()]
     models.append(lite_model("TFLite_Detection_PostProcess", test_detection.detection(test_detection.CLASSES)))
     models += [lite_graph(test_reading.densified, row) for row in test_reading.SPARSE.values()]
-    return [model.data for model in models] + [path.read_bytes() for path in sorted(SAMPLES.glob("*.tflite"))] * 4
+    return [model.data for model in models] + [path.read_bytes() for path in sorted(MODELS.glob("*.tflite"))] * 4
+
+
+def another(number, rng):
+    near = number + rng.integers(-4, 5)
+    choices = [near, near, 0, -1, rng.integers(64), 1 << rng.integers(31), 2**31 - 1, -(2**31)]
+    return int(rng.choice(choices).astype(np.int32))
+
+
+def with_other_words(data, rng):
+    """Small numbers are sizes, indices and offsets, so those are changed rather than weights."""
+    words = np.frombuffer(data[: len(data) & ~3], np.int32).copy()
+    for place in rng.choice(np.flatnonzero(np.abs(words.astype(np.int64)) < 1 << 20), rng.integers(1, 4)):
+        words[place] = another(int(words[place]), rng)
+    return words.tobytes()
+
+
+def with_other_meaning(data, rng):
+    """The file stays well formed, so the change reaches the lowerings."""
+    graph = LiteGraph()
+    graph.model = model = schema.ModelT.InitFromPackedBuf(data)
+    main = model.subgraphs[0]
+    operator, tensor = rng.choice(main.operators), main.tensors[rng.choice([0, *main.inputs])]
+    options = vars(operator.builtinOptions) if operator.builtinOptions else {}
+    match rng.integers(6):
+        case 0 if tensor.shape is not None and len(tensor.shape):
+            shape = list(tensor.shape)
+            shape[rng.integers(len(shape))] = another(4, rng)
+            tensor.shape, tensor.shapeSignature = shape[rng.integers(4) // 3 :], None
+        case 1:
+            rng.choice(main.tensors).type = rng.integers(23)
+        case 2:
+            inputs = list(operator.inputs)
+            inputs[rng.integers(len(inputs))] = rng.integers(-1, len(main.tensors))
+            operator.inputs = inputs[: rng.integers(3 * len(inputs))]
+        case 3:
+            code = model.operatorCodes[operator.opcodeIndex]
+            code.builtinCode, code.deprecatedBuiltinCode = rng.integers(210), 0
+        case _ if names := [name for name, value in options.items() if isinstance(value, int | float)]:
+            name = rng.choice(names)
+            is_wide = any(word in name for word in ("stride", "dilation", "filter", "rank", "axis"))
+            options[name] = another(2, rng) if is_wide else int(rng.integers(2))
+    return graph.data()
 
 
 def mutated(data, rng):
-    """Change a few words. Small numbers are sizes, indices and offsets, so those are preferred over weights."""
-    words = np.frombuffer(data[: len(data) & ~3], np.int32).copy()
-    places = np.flatnonzero(np.abs(words) < 1 << 20)
-    for place in rng.choice(places, rng.integers(1, 4)):
-        near = int(words[place]) + rng.integers(-4, 5)
-        words[place] = rng.choice([near, near, 0, -1, rng.integers(64), 1 << rng.integers(31), 2**31 - 1, -(2**31)])
-    return words.tobytes()
+    return rng.choice([with_other_words, with_other_meaning])(data, rng)
 
 
 @pytest.mark.parametrize("rounds", [300, pytest.param(30_000, marks=pytest.mark.slow)])

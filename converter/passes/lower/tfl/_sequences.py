@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tensorferry import ops as core
 from tensorferry.errors import Invalid
 from tensorferry.ir import Size, Value
-from tensorferry.ir.types import i32
+from tensorferry.ops.recurrent import recurrence
 
 # It gets each sequence's entry at one time, and the state, all [batch, width]. The new state starts with the output.
 Step = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
@@ -60,24 +60,16 @@ def over_time(
         last = step([core.squeeze(each, axes=(axis,)) for each in sequences], first)
         outputs = core.unsqueeze(last[0], axes=(axis,))
     else:
-        outputs, *last = _looped(step, [core.move_axis(each, axis, 0) for each in sequences], first, backward)
+
+        def advance(*values: Value) -> tuple[Sequence[Value], Sequence[Value]]:
+            new = step(values[: len(sequences)], values[len(sequences) :])
+            new = [core.reshape(part, old.shape) for part, old in zip(new, first, strict=True)]  # sizes must settle
+            return new[:1], new
+
+        by_time = [core.move_axis(each, axis, 0) for each in sequences]
+        outputs, *last = recurrence(advance, by_time, first, [first[0].shape], reverse=backward)
         outputs = core.move_axis(outputs, 0, axis)
     return [outputs, *(core.reshape(new, old.shape) for new, old in zip(last, state))]
-
-
-def _looped(step: Step, sequences: Sequence[Value], state: Sequence[Value], backward: bool) -> list[Value]:
-    length = sequences[0].shape[0]
-    count = core.size_value(length, i32)
-
-    def advance(done: Value, outputs: Value, *state: Value) -> list[Value]:
-        time = core.sub(core.sub(count, 1), done) if backward else done
-        new = step([core.gather(each, time, axis=0) for each in sequences], state)
-        new = [core.reshape(part, old.shape) for part, old in zip(new, state, strict=True)]
-        outputs = core.scatter(outputs, core.reshape(time, [1]), core.unsqueeze(new[0], axes=(0,)), unique=True)
-        return [core.add(done, 1), outputs, *new]
-
-    initial = [core.scalar(0, i32), core.full((length, *state[0].shape), 0, like=state[0]), *state]
-    return core.while_loop(initial, lambda done, *_: core.less(done, count), advance)[1:]
 
 
 def remembered(state: Value, newest: Value, length: Size) -> Value:

@@ -108,7 +108,10 @@ def _both_ways(
     return [*outputs, *forward_state, *backward_state]
 
 
-@lowers("tfl.BIDIRECTIONAL_SEQUENCE_LSTM", limits="an activation other than NONE")
+@lowers(
+    "tfl.BIDIRECTIONAL_SEQUENCE_LSTM",
+    limits="an activation other than NONE; with merged outputs and a batch-major batch above 1, LiteRT itself is wrong",
+)
 def bidirectional_lstm(
     x: Value,
     *operands: Any,
