@@ -77,9 +77,9 @@ def _model(row, seed):
     return row(Draw(seed))
 
 
-def assert_exact(row, target, **tolerances):
+def assert_exact(row, target, seeds=6, **tolerances):
     """The kernels are the same for every target, so the quickest one gets the most seeds."""
-    for seed in range(6 if target == "core" else 1):
+    for seed in range(seeds if target == "core" else 1):
         assert_same_results(_model(row, seed), target, **{"rtol": 0, "atol": 0} | tolerances)
 
 
