@@ -61,6 +61,8 @@ def stored_array(tensor: Table, type: TensorType, content: memoryview) -> Array:
         raise Unsupported("it is quantized in blocks", "quantize the model per channel, or use the float one")
     if type.element.kind == "opaque" and content:
         raise Unsupported(f"it is a constant of type {type.element}")
+    if type.element.bits < 8:  # such entries are unpacked anew for each tensor that shares them
+        tensor.file.spend(len(content) // 4)
     if sparsity := tensor["sparsity"]:
         from tensorferry.importers.tflite.sparse import densified
 
