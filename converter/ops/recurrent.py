@@ -19,8 +19,7 @@ ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "sigmoid": core.sigmoid,
     "tanh": core.tanh,
     "relu": core.relu,
-    "hard_sigmoid": core.hard_sigmoid,
-    "unit_clamp": lambda x: core.clamp(x, low=0, high=1),
+    "unit_clamp": lambda x: core.clamp(x, low=0, high=1),  # a hard sigmoid, whose slope and offset are in the weights
 }
 
 

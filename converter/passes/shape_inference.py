@@ -22,7 +22,7 @@ Sizes = tuple[int, ...] | None  # -1 is open
 
 
 def _sizes(type: TensorType) -> Sizes:
-    return type.shape and tuple(-1 if isinstance(size, Symbol) else size for size in type.shape)
+    return None if type.shape is None else tuple(-1 if isinstance(size, Symbol) else size for size in type.shape)
 
 
 def _typed(type: TensorType, sizes: Sizes) -> TensorType:
@@ -97,6 +97,12 @@ class Inference(Lowering):
             self.seen[self.path][value] = value.type
         return super().blocked(op, operands, error)
 
+    def guessed_types(self, op: Op) -> list[TensorType]:
+        types = super().guessed_types(op)
+        for at, sizes in enumerate(_stated_shapes(op)[: len(types)]):
+            types[at] = _typed(types[at], sizes) if types[at].shape is None else types[at]
+        return types
+
     def held_type(self, old: Value) -> TensorType:
         return _typed(super().held_type(old), _sizes(old.type))
 
@@ -109,6 +115,21 @@ class Inference(Lowering):
             is_array = type(new) is not Handle and old.element.kind != "float" and old.element is not variant
             found = old.type.with_shape((2,) if is_array else ()) if new is not None else old.type
         self.seen.setdefault(self.path, {})[old] = found
+
+
+def _stated_shapes(op: Op) -> list[Sizes]:
+    """What its attributes tell of the results of an op that has no lowering, as those that read a model's input."""
+    attrs = op.attrs
+    match op.kind:
+        case "IteratorGetNext" | "IteratorGetNextSync":
+            return [shape.sizes for shape in attrs.get("output_shapes", ())]
+        case "Iterator" | "IteratorV2" | "IteratorFromStringHandle" | "IteratorFromStringHandleV2" | "OneShotIterator":
+            return [()]
+        case "DecodeWav":
+            return [(attrs.get("desired_samples", -1), attrs.get("desired_channels", -1)), ()]
+        case "DecodeJpeg" | "DecodePng" | "DecodeBmp":
+            return [(-1, -1, attrs.get("channels") or -1)]
+    return []
 
 
 def _with_declared(new: Any, old: Value) -> Any:

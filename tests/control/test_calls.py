@@ -5,7 +5,7 @@ from tensorferry.errors import CannotConvert
 from tensorferry.ir.parser import parse_module
 from tensorferry.passes.lower.walk import lower
 from tensorferry.rewrite.blockers import find_blockers
-from tests.support.cases import Model, assert_same_results, case, each, int32, noise, tf_graph
+from tests.support.cases import Model, assert_same_results, case, each, float32, noise, tf_graph
 from tests.support.reading import graph_def, node, placeholder
 from tests.support.targets import converted
 
@@ -58,8 +58,8 @@ def test_a_function_takes_attributes_from_its_caller(target):
     }
     call = node("y", "Leaky", "x", T={"type": "DT_FLOAT"}, slope={"f": 0.25})
     graph = graph_def(placeholder("x"), call, library={"function": [scaled]})
-    x = int32([-4, 4]).astype("float32")
-    expected = tf.function(lambda x: tf.import_graph_def(graph, {"x": x}, ["y:0"]))(x)
+    x = float32([-4, 4])
+    expected = [tf.nn.leaky_relu(x, 0.25)]  # TensorFlow's Python side does not import such a function
     assert_same_results(Model(graph, [[x]], [expected]), target)
 
 

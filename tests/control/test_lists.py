@@ -57,7 +57,7 @@ ARRAYS = {
     "ragged read": case(noise(4, 2), 4, build=lambda x, n: ragged(x, n).read(2), refused_by=OPEN),
     "ragged, out of order": case(noise(4, 2), build=ragged_backwards),
     "sizes known only inside": case(
-        noise(4, 2), 3, build=lambda x, n: filled(x, n, lambda i: x[: n - i + i]).stack(), refused_by=OPEN
+        noise(4, 2), 3, build=lambda x, n: filled(x, n, lambda i: x[: tf.abs(n - i) + i]).stack(), refused_by=OPEN
     ),
 }
 

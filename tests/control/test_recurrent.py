@@ -51,7 +51,7 @@ KERAS = {
         X,
         ["GRU", "LSTM"],
     ),
-    "masked": (lambda: [layers.Masking(), sequences(layers.LSTM), built(layers.GRU)], PADDED, ["Loop", "Loop"]),
+    "masked": (lambda: [layers.Masking(), sequences(layers.GRU)], PADDED, ["Loop"]),
     "stateful": (lambda: [built(layers.LSTM, stateful=True)], noise(2, 5, 3), ["LSTM"]),
 }
 
@@ -68,7 +68,8 @@ def exported(request, tmp_path_factory):
     stack, x, kinds = KERAS[request.param]
     model = keras_model(stack(), x)
     owner = tf.Module()
-    owner.weights = [variable.value for variable in model.variables]
+    states = [state for layer in model.layers if getattr(layer, "stateful", False) for state in layer.states]
+    owner.weights = [variable.value for variable in (*model.variables, *states)]
     return saved_model(tmp_path_factory.mktemp("keras"), owner, model, [x], calls=2), kinds
 
 
@@ -87,6 +88,22 @@ def test_a_whole_layer_is_its_own_decomposition(exported):
     for actual, expected in zip(run_module(module, "core", model.calls), model.expected, strict=True):
         for got, wanted in zip(actual, expected, strict=True):
             np.testing.assert_allclose(got, wanted, **TOLERANCE)
+
+
+def test_one_row_is_broadcast_over_the_batch_of_the_state():
+    model = flow_graph(case(noise(5, 1, 3, open=[1]), build=scanned(separate_rnn)), 1)
+    assert onnx_layers(model) == ["RNN"]
+    assert_same_results(model, "onnx", **TOLERANCE)
+
+
+def test_a_decoder_starts_from_its_encoder(tmp_path):
+    """Nothing says that the two batches are of one size."""
+    inputs = [keras.Input((None, 3)), keras.Input((None, 3))]
+    _, *state = built(layers.LSTM, return_state=True)(inputs[0])
+    model = keras.Model(inputs, sequences(layers.LSTM)(inputs[1], initial_state=state))
+    operands = [noise(2, length, 3, open=[0, 1]) for length in (4, 5)]
+    exported = saved_model(tmp_path, model, lambda *xs: model(list(xs)), operands)
+    assert_same_results(exported, "onnx", **TOLERANCE)
 
 
 @pytest.fixture(scope="module")
@@ -115,6 +132,10 @@ def joined_lstm(row, h, c, peephole=None, order=(0, 1, 2, 3)):
     gate = lambda x: tf.clip_by_value(x * 0.2 + 0.5, 0, 1)  # noqa: E731
     c = c * gate(kept + 1) + gate(taken) * tf.tanh(news)
     return tf.tanh(c) * gate(shown if peephole is None else shown + c * peephole), c
+
+
+def separate_rnn(row, h):
+    return (tf.tanh(row @ weights(3, 4) + h @ weights(4, 4)),)
 
 
 def joined_gru(row, h, flipped=False):

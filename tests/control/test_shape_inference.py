@@ -15,6 +15,7 @@ from tests.support.reading import building, v1
 from tests.support.targets import session_on
 
 X = noise(2, 6, 4).array
+PNG = tf.io.encode_png(np.zeros((2, 2, 3), np.uint8)).numpy()
 
 
 def followed_shape(x):
@@ -46,6 +47,7 @@ GRAPHS = {
     "lists": lambda x: tf.map_fn(lambda row: tf.scan(tf.add, row), x),
     "variables": variables,
     "default that may be fed": lambda x: tf.negative(v1.placeholder_with_default(x, [None, None, 4])),
+    "decoded image": lambda x: tf.cast(tf.io.decode_png(PNG, 3), x.dtype),
     "dropout": lambda x: tf.nn.dropout(x, 0.5),
 }
 

@@ -142,7 +142,7 @@ class Blank(TensorList):
 
     def ragged(self, rank: int) -> Ragged:
         empty, length = _zeros([0], self.kind.element), self.length
-        return Ragged(self.kind._replace(shape=None), empty, _zeros([length, rank], i64), _zeros([length], i64))
+        return Ragged(self.kind._replace(shape=None), empty, _zeros([length, rank], i32), _zeros([length], i32))
 
     def joined(self, other: Bundle) -> Bundle:
         if isinstance(other, Stacked):
@@ -225,12 +225,12 @@ class Ragged(TensorList):
     def written(self, indices: Value, rows: Value) -> Ragged:
         (pool, shapes, starts), count, shape = self.tensors, rows.shape[0], rows.shape[1:]
         kind = self._holding(shape)
-        offsets = core.mul(core.iota([count], element=i64), core.size_value(product(shape)))
+        offsets = core.mul(core.iota([count]), core.size_value(product(shape), i32))
         return Ragged(
             kind,
             core.concat(pool, core.reshape(rows, [product(rows.shape)]), axis=0),
-            core.scatter(shapes, indices, core.broadcast_to(core.vector(shape), [count, self.rank])),
-            core.scatter(starts, indices, core.add(offsets, core.size_value(pool.shape[0]))),
+            core.scatter(shapes, indices, core.broadcast_to(core.cast(core.vector(shape), to=i32), [count, self.rank])),
+            core.scatter(starts, indices, core.add(offsets, core.size_value(pool.shape[0], i32))),
         )
 
     def _greatest_shape(self) -> Shape:
@@ -240,8 +240,8 @@ class Ragged(TensorList):
     def stacked(self, shape: Shape | None = None) -> Value:
         (pool, shapes, starts), shape = self.tensors, self._greatest_shape()
         is_written = core.greater(core.reduce_product(shapes, axes=(1,)), 0)
-        starts = core.select(is_written, starts, core.size_value(pool.shape[0]))
-        positions = core.add(core.unsqueeze(starts, axes=(1,)), core.iota([product(shape)], element=i64))
+        starts = core.select(is_written, starts, core.size_value(pool.shape[0], i32))
+        positions = core.add(core.unsqueeze(starts, axes=(1,)), core.iota([product(shape)]))
         pool = core.concat(pool, _zeros([product(shape)], pool.element), axis=0)
         return core.reshape(core.gather(pool, positions, axis=0), (self.length, *shape))
 
@@ -254,10 +254,10 @@ class Ragged(TensorList):
         begins = core.sub(core.cumsum(counts, axis=0), counts)
         distances = core.sub(starts, begins)
         changes = core.sub(distances, core.narrow(core.pad_axis(distances, 0, 1, 0), 0, 0, self.length))
-        steps = core.scatter(_zeros([product(shape) + 1], i64), begins, changes, combine="add")
+        steps = core.scatter(_zeros([product(shape) + 1], i32), begins, changes, combine="add")
         moved = core.narrow(core.cumsum(steps, axis=0), 0, 0, product(shape))
-        positions = core.add(moved, core.iota([product(shape)], element=i64))
-        return [core.reshape(core.gather(pool, positions, axis=0), shape), lengths]
+        positions = core.add(moved, core.iota([product(shape)]))
+        return [core.reshape(core.gather(pool, positions, axis=0), shape), core.cast(lengths, to=i64)]
 
 
 def blank(kind: Kind, length: Value | int) -> Blank:

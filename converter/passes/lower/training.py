@@ -1,7 +1,7 @@
 """Telling that a model is left in training mode, and which --fix ends that.
 
-A flag is found by trying it: the model is lowered again with the flag at another value, to see whether that leaves fewer
-random draws and batch statistics. Only a model that has both a flag and one of those pays for it.
+A flag is found by trying it: the model is lowered again with the flag at another value, to see whether that leaves
+fewer random draws and batch statistics. Only a model that has both a flag and one of those pays for it.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from tensorferry.errors import Unsupported
-from tensorferry.ir import Builder, Module, Op, Origin, Value
+from tensorferry.ir import Builder, Module, Op, Value
 from tensorferry.ir.types import boolean
 from tensorferry.passes.dead_code import dead_code
 from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
@@ -26,10 +26,9 @@ def refuse_training_mode(source: Module, lowered: Module, lower_with: Callable[[
     if not flags:
         return
     has_defaults = any(isinstance(flag, Op) for flag in flags)
-    statistics = {op.origin for op in source.walk() if _is_batch_statistic(op)} if has_defaults else set()
-    signs = _signs(lowered, statistics)
+    statistics = {id(op.origin) for op in source.walk() if _is_batch_statistic(op)} if has_defaults else set()
     fixed: dict[Op | Value, float] = {}
-    left = len(signs)
+    left = len(_signs(lowered, statistics))
     for flag in list(flags)[:_MOST_FLAGS]:
         is_bool = _value_of(flag).element is boolean
         for value in ((False, True) if is_bool else (1.0, 0.0)) if left else ():
@@ -78,7 +77,10 @@ def _is_batch_statistic(op: Op) -> bool:
     )
 
 
-def _signs(module: Module, statistics: set[Origin | None]) -> set[Origin | None]:
-    """The source nodes that draw or take statistics, and that an output depends on."""
+def _signs(module: Module, statistics: set[int]) -> set[int]:
+    """The source nodes that draw or take statistics, and that an output depends on.
+
+    A node is told by the identity of its origin, since the two branches of a condition may use the same names.
+    """
     dead_code(module)
-    return {op.origin for op in module.walk() if DRAWS in op.attrs or op.origin in statistics}
+    return {id(op.origin) for op in module.walk() if DRAWS in op.attrs or id(op.origin) in statistics}

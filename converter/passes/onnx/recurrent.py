@@ -16,14 +16,7 @@ from tensorferry.passes.onnx.table import legalizes
 from tensorferry.rewrite.constraints import splat_equal
 from tensorferry.rewrite.translator import source_op
 
-# The name, and the slope and the offset of those that have them.
-_ACTIVATIONS: dict[str, tuple[Any, ...]] = {
-    "sigmoid": ("Sigmoid",),
-    "tanh": ("Tanh",),
-    "relu": ("Relu",),
-    "hard_sigmoid": ("HardSigmoid", 1 / 6, 0.5),
-    "unit_clamp": ("HardSigmoid", 1.0, 0.0),
-}
+_ACTIVATIONS = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu", "unit_clamp": "HardSigmoid"}
 
 
 def _has_kernel(op: Op) -> bool:
@@ -41,9 +34,8 @@ def _layer(kind: str, operands: Sequence[View], activations: Sequence[str], reve
     biases = [old.constant for _, old in rest if old.rank == 1 and old.constant is not None]
     both = np.concatenate([biases[0], biases[1] if biases[1:] else np.zeros_like(biases[0])])
     states = [None if _is_zero(old) else new.laid((None, 0, 1)) for new, old in rest if old.rank == 2]
-    rows = [_ACTIVATIONS[name] for name in activations]
-    if sloped := [row for row in rows if row[1:]]:
-        attrs["activation_alpha"], attrs["activation_beta"] = list(zip(*sloped))[1:]
+    if clamps := activations.count("unit_clamp"):
+        attrs |= {"activation_alpha": (1.0,) * clamps, "activation_beta": (0.0,) * clamps}
     outputs, *last = nodes(
         kind,
         x[0],
@@ -52,7 +44,7 @@ def _layer(kind: str, operands: Sequence[View], activations: Sequence[str], reve
         None,
         *states,
         gives=[None] * (1 + len(states)),
-        activations=tuple(row[0] for row in rows),
+        activations=tuple(_ACTIVATIONS[name] for name in activations),
         direction="reverse" if reverse else "forward",
         hidden_size=int(recurrent[0].shape[1]),
         **attrs,

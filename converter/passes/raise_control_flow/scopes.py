@@ -93,6 +93,7 @@ class Scopes:
         self._frame_names: dict[Op | None, str] = {}
         self._dead: set[Op] = set()
         *ops, end = block.ops()
+        self._back_edges = {op for op in ops if op.name in BACK_EDGES}
         for op in ops:
             self._visit(op)
         self._finish(end)
@@ -182,7 +183,7 @@ class Scopes:
 
     def _merge(self, op: Op) -> None:
         op.set_awaits(each for each in op.awaits if each not in self._dead)
-        is_back = [each.op is not None and each.op.name in BACK_EDGES for each in op.operands]
+        is_back = [each.op in self._back_edges for each in op.operands]
         live = [at for at, each in enumerate(op.operands) if each.op not in self._dead and not is_back[at]]
         if not live:
             return self._dead.add(op)
@@ -199,7 +200,7 @@ class Scopes:
         sides = {self._innermost(op, [each.op]) for each in op.operands}
         if not isinstance(scope, Side) or len(op.operands) != 2 or sides != set(scope.branch.sides):
             raise refusal(op, "its inputs are not the two sides of one condition")
-        op.set_awaits(each for each in op.awaits if self._scope_of[each] not in sides)
+        op.set_awaits(each for each in op.awaits if self._scope_of.get(each) not in sides)
         scope.branch.merges.append(op)
         return self._place(op, scope.branch.parent)
 

@@ -20,7 +20,8 @@ from tensorferry.rewrite.passes import graph_pass
             "core.yield"(%more) : (tensor<i1>) -> ()
           }, {
           ^bb0(%t: tensor<i32>, %state: tensor<1x1xf32>):
-            %row = "core.gather"(%x, %t) {axis = 0, batch_dims = 0} : (tensor<5x1x1xf32>, tensor<i32>) -> tensor<1x1xf32>
+            %row = "core.gather"(%x, %t) {axis = 0, batch_dims = 0}
+              : (tensor<5x1x1xf32>, tensor<i32>) -> tensor<1x1xf32>
             %both = "core.concat"(%row, %state) {axis = 1} : (tensor<1x1xf32>, tensor<1x1xf32>) -> tensor<1x2xf32>
             %sum = "core.dense"(%both, %w) {zero_points} : (tensor<1x2xf32>, tensor<1x2xf32>) -> tensor<1x1xf32>
             %next = "core.tanh"(%sum) : (tensor<1x1xf32>) -> tensor<1x1xf32>

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import reduce
 
 from tensorferry import ops as core
 from tensorferry.ir import Builder, Op, Size, Value
+from tensorferry.ir.sizes import larger
 from tensorferry.ir.types import f32
 from tensorferry.ops.definition import offer_sizes, partial_of
 from tensorferry.passes.recognise_recurrent.cells import Cell, cells
@@ -35,7 +37,7 @@ def replace_if_layer(loop: Op) -> None:
     for h in body.arguments:
         for cell in cells(row, h, following) if h.type.shape and h.rank == 2 else ():
             roles = [_role(each, following, counters, cell, sequence.shape[0]) for each in body.arguments]
-            if all(roles) and all(_has_batch(initial[state], row.shape[0]) for state in cell.states):
+            if all(roles):
                 return _replace(loop, cell, sequence, [initial[state] for state in cell.states], roles)
 
 
@@ -45,11 +47,6 @@ def _reads_row(op: Op, loop: Op) -> bool:
     sequence, body = op.operands[0], loop.regions[1]
     is_outer = sequence.op.block is not body if sequence.op else sequence not in body.arguments
     return is_outer and op.block is body and sequence.rank == 3 and sequence.element is f32
-
-
-def _has_batch(state: Value, batch: Size) -> bool:
-    """One row may be broadcast over a batch, which a whole layer does not do."""
-    return state.type.shape is not None and state.rank == 2 and (state.shape[0] == 1) == (batch == 1)
 
 
 def _runs_over(loop: Op, counters: list[Value], length: Size) -> bool:
@@ -101,8 +98,9 @@ def _replace(loop: Op, cell: Cell, sequence: Value, states: list[Value], roles: 
     x = flip.operands[0] if flip and flip.attrs["axes"] == (0,) else sequence
     with Builder(loop.block, loop, loop.origin):
         offer_sizes([x, *states])
+        rows, *states = _with_one_batch([x, *states])
         parameters = map(core.const, cell.parameters)
-        outputs, *last = cell.layer(x, *parameters, *states, reverse=x is not sequence, **cell.attrs)
+        outputs, *last = cell.layer(rows, *parameters, *states, reverse=x is not sequence, **cell.attrs)
         by_role = {
             "output": last[0],
             "cell": last[-1],
@@ -114,6 +112,13 @@ def _replace(loop: Op, cell: Cell, sequence: Value, states: list[Value], roles: 
                 _skip_second_flip(result, outputs)
             result.replace_with(core.size_value(x.shape[0], result.element) if role == "count" else by_role[role])
     loop.erase()
+
+
+def _with_one_batch(operands: list[Value]) -> list[Value]:
+    """The loop broadcasts a single row over the batch, and a whole layer does not."""
+    sizes = list(dict.fromkeys(operand.shape[-2] for operand in operands if operand.shape[-2] != 1))
+    batch = next((size for size in sizes if isinstance(size, int)), None) or reduce(larger, sizes or [1])
+    return [core.broadcast_to(operand, core.replaced(operand.shape, operand.rank - 2, batch)) for operand in operands]
 
 
 def _skip_second_flip(flipped: Value, outputs: Value) -> None:

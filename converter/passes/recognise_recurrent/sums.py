@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorferry import ops as core
-from tensorferry.ir import Array, Value, splat_value
+from tensorferry.ir import Array, Value
 
 _MOST_STEPS = 8
 _CLAMPS = {(0, math.inf): "relu", (0, 1): "unit_clamp"}
@@ -29,6 +29,11 @@ class Sum(NamedTuple):
         if not self.products.keys().isdisjoint(other.products):
             raise Mismatch
         return Sum(self.products | other.products, self.others + other.others, self.bias + other.bias)
+
+    def times(self, factor: float) -> Sum:
+        if self.others:
+            raise Mismatch
+        return Sum({each: matrix * factor for each, matrix in self.products.items()}, [], self.bias * factor)
 
     def matrices(self, *factors: Value) -> list[Array]:
         """The matrices of these values, if the sum has no other terms."""
@@ -59,18 +64,38 @@ def _uncut(value: Value, start: int) -> tuple[Value, int]:
     return value, start
 
 
+def _number(value: Value) -> Any:
+    return None if value.constant is None or value.constant.size != 1 else value.constant.item()
+
+
+def _clamped(value: Value) -> tuple[Value, float, float]:
+    """What a value is a clamp of, and the bounds. It may be spelled as a minimum and a maximum."""
+    if op := value.defined_by(core.clamp.name):
+        return op.operands[0], op.attrs["low"], op.attrs["high"]
+    bounds = {core.maximum.name: -math.inf, core.minimum.name: math.inf}
+    seen = []
+    while (op := value.defined_by(*bounds)) and op.name not in seen and _number(op.operands[1]) is not None:
+        seen.append(op.name)
+        value, bounds[op.name] = op.operands[0], _number(op.operands[1])
+    return value, bounds[core.maximum.name], bounds[core.minimum.name]
+
+
 def activation_of(value: Value) -> tuple[str, Value]:
     """The activation that gives this value, and its operand."""
-    op = value.op
-    if op and op.name in (core.sigmoid.name, core.tanh.name, core.hard_sigmoid.name):
+    if op := value.defined_by(core.sigmoid.name, core.tanh.name):
         return op.kind, op.operands[0]
-    if op and op.name == core.clamp.name and (name := _CLAMPS.get((op.attrs["low"], op.attrs["high"]))):
-        return name, op.operands[0]
+    operand, *bounds = _clamped(value)
+    if name := _CLAMPS.get((bounds[0], bounds[1])):
+        return name, operand
     raise Mismatch
 
 
 def gate_of(value: Value) -> tuple[str, Sum]:
     whole, start = _uncut(value, 0)
+    if op := whole.defined_by(core.div.name):  # Keras 3's hard sigmoid is relu6(x + 3) / 6
+        operand, low, high = _clamped(op.operands[0])
+        if low == 0 < high == _number(op.operands[1]):
+            return "unit_clamp", _columns(operand, start, _width(value), _MOST_STEPS).times(1 / high)
     name, operand = activation_of(whole)
     return name, _columns(operand, start, _width(value), _MOST_STEPS)
 
@@ -94,10 +119,8 @@ def _columns(value: Value, start: int, count: int, steps: int) -> Sum:
         return a.plus(b)
     if op and steps and op.name == core.mul.name:
         for operand, other in (op.operands, op.operands[::-1]):
-            if other.constant is not None and (factor := splat_value(other.constant)) is not None:
-                products, others, bias = _columns(operand, first, count, steps - 1)
-                if not others:
-                    return Sum({each: matrix * factor for each, matrix in products.items()}, [], bias * factor)
+            if (factor := _number(other)) is not None:
+                return _columns(operand, first, count, steps - 1).times(factor)
     if op and op.name == core.dense.name and (weights := op.operands[1].constant) is not None:
         total = Sum(_by_part(op.operands[0], weights[first : first + count]), [], zeros)
         for bias_operand in op.operands[2:]:

@@ -26,7 +26,7 @@ def call_by_name(*arguments: Any, f: FunctionRef, **attrs: Any) -> list[Any]:
     return lowering().call(FunctionRef(f.name, tuple(attrs.items())), arguments, named=True)
 
 
-@lowers("tf.ToBool")
+@lowers("tf.ToBool", "tf.LoopCond")
 def to_bool(x: Value) -> Value:
     return truth(x)
 

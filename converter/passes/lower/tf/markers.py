@@ -20,7 +20,7 @@ def identity(*operands: Any) -> list[Any]:
 
 @lowers(
     "tf.Snapshot", "tf.DeepCopy", "tf.Copy", "tf.CopyHost", "tf.GuaranteeConst", "tf.PreventGradient",
-    "tf.CheckNumerics", "tf.CheckNumericsV2", "tf.Print", "tf.LoopCond", "tf.DebugIdentity", "tf.DebugIdentityV2",
+    "tf.CheckNumerics", "tf.CheckNumericsV2", "tf.Print", "tf.DebugIdentity", "tf.DebugIdentityV2",
     "tf.DebugIdentityV3", "tf.DebugGradientIdentity", "tf.DebugGradientRefIdentity", "tf.XlaClusterOutput",
     "tf.XlaSharding", "tf.CopyToMesh", "tf.Relayout", "tf.RelayoutLike",
 )  # fmt: skip

@@ -7,13 +7,14 @@ from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.errors import Unsupported
-from tensorferry.ir import Element, Op, Value
+from tensorferry.ir import Element, Op, TensorType, Value
 from tensorferry.ir.types import boolean
 from tensorferry.ops.indexing import Combine, as_indices, scatter_nd
 from tensorferry.passes.lower.shared.indexing import gathered
 from tensorferry.passes.lower.state import Handle
 from tensorferry.passes.lower.table import lowers
 from tensorferry.passes.lower.walk import assign_operand, lowering
+from tensorferry.rewrite.blockers import mark_blocked
 from tensorferry.rewrite.translator import source_op
 
 
@@ -58,7 +59,8 @@ def variable_shape(variable: Handle | Value, *, out_type: Element) -> Value:
 @lowers("tf.VarIsInitializedOp", "tf.IsVariableInitialized")
 def is_initialized(variable: Handle | Value) -> Value:
     if isinstance(variable, Handle) and lowering().state.variables[variable.name].initial is None:
-        raise Unsupported("it asks whether a variable has been assigned to")
+        error = Unsupported("it asks whether a variable has been assigned to")
+        return mark_blocked(error, (), [TensorType(boolean, ())]).result
     return core.const(True, boolean)
 
 
