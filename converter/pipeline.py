@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tensorferry import importers
 from tensorferry.errors import BadInput, Blocker, no_such
+from tensorferry.importers import FORMAT
 from tensorferry.ir import Module
 from tensorferry.passes.interface import choose_interface
 from tensorferry.rewrite.blockers import find_blockers
@@ -16,7 +17,6 @@ from tensorferry.rewrite.passes import PASSES
 
 Target: TypeAlias = Literal["tosa", "onnx", "graphdef", "savedmodel"]
 TITLES: dict[Target, str] = {"tosa": "TOSA", "onnx": "ONNX", "graphdef": "a GraphDef", "savedmodel": "a SavedModel"}
-FORMAT = "tensorferry.format"
 
 
 class TargetOptions(NamedTuple):
@@ -85,7 +85,10 @@ def prune(module: Module) -> None:
         tf_prune(module)
 
 
-def to_core(module: Module, quantized: str = "exact") -> None:
+def to_core(module: Module, quantized: str = "exact", *, whole_functions: bool = False) -> None:
+    """`whole_functions` is for a target that has one op for a GELU or an LSTM."""
+    from tensorferry.passes.common_subexpressions import common_subexpressions
+    from tensorferry.passes.dead_code import dead_code
     from tensorferry.passes.lower.walk import lower
     from tensorferry.passes.simplify import simplify
     from tensorferry.passes.state import thread_state
@@ -100,7 +103,17 @@ def to_core(module: Module, quantized: str = "exact") -> None:
     module.carried["quantized"] = quantized
     lower(module, quantized=quantized)
     thread_state(module)
+    dead_code(module)  # first, since most patterns ask whether a value has other users
+    common_subexpressions(module)
+    if whole_functions:
+        from tensorferry.passes.recognise import recognise_functions
+
+        recognise_functions(module)  # before parts of them are folded into layers
     simplify(module)
+    if whole_functions:
+        from tensorferry.passes.recognise_recurrent import recognise_recurrent
+
+        recognise_recurrent(module)
 
 
 def to_target(module: Module, target: Target, options: TargetOptions) -> list[Blocker]:
@@ -121,10 +134,8 @@ def to_target(module: Module, target: Target, options: TargetOptions) -> list[Bl
         legalize_tosa(module)
     else:
         from tensorferry.passes.onnx.legalize import legalize_onnx
-        from tensorferry.passes.recognise import recognise_functions
 
-        to_core(module, options.quantized)
-        recognise_functions(module)
+        to_core(module, options.quantized, whole_functions=True)
         legalize_onnx(module, opset=options.opset, channels_first=tuple(options.channels_first))
     dead_code(module)
     return find_blockers(module)

@@ -112,8 +112,8 @@ def convert(
             signature = "serving_default" if "serving_default" in whole else whole[0]
         source = pipeline.read(model, inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
         if verify:
-            check.warm_up(source.attrs[pipeline.FORMAT], target, check_options)
-        source_ports, source_ops = (source.main.inputs, source.main.outputs), count_ops(source)
+            check.warm_up(source.attrs[importers.FORMAT], target, check_options)
+        source_inputs, source_outputs, source_ops = source.main.inputs, source.main.outputs, count_ops(source)
         module = pipeline.read_all_signatures(model, tags) if whole else source.clone() if verify else source
         if whole and len(whole) > 1:
             module.note(f"all {len(whole)} signatures are kept; the summary and the check are of {signature!r}")
@@ -127,10 +127,11 @@ def convert(
             ends = (source if whole else module).main
             result = Conversion(
                 model_name(model),
-                source.attrs[pipeline.FORMAT],
+                source.attrs[importers.FORMAT],
                 target,
                 None if path is None else str(path),
-                *map(_ports, source_ports, (ends.inputs, ends.outputs)),
+                _ports(source_inputs, ends.inputs),
+                _ports(source_outputs, ends.outputs),
                 source_ops,
                 count_ops(module),
                 module.notes,
@@ -155,7 +156,7 @@ def _signature_names(model: Any, tags: Sequence[str] | None) -> list[str]:
 def _target(output: Path | None, to: Target | None) -> Target:
     if to is not None and to not in TITLES:
         raise no_such("target", to, TITLES)
-    target = to or (output and TARGETS.get(output.suffix.lower()))
+    target = to or TARGETS.get(output.suffix.lower() if output else "")
     if target is None:
         raise BadInput("the output's name does not tell the target", f"end it in {', '.join(TARGETS)}, or add --to")
     if target == "savedmodel" and output is None:

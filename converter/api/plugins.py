@@ -17,7 +17,7 @@ GROUP = "tensorferry.plugins"
 def load_plugins(plugins: Iterable[str | os.PathLike[str]]) -> None:
     """Load the installed plugins, and these: each the path of a Python file or the name of a module."""
     _load_installed()
-    for plugin in map(os.fspath, plugins):
+    for plugin in map(str, plugins):
         try:
             _run_file(os.path.realpath(plugin)) if plugin.endswith(".py") else import_module(plugin)
         except Exception as error:

@@ -26,8 +26,7 @@ class Port(NamedTuple):
 
 
 def port(name: str, type: TensorType) -> Port:
-    shape = type.shape and tuple(size if isinstance(size, int) else None for size in type.shape)
-    return Port(name, type.element.label, shape)
+    return Port(name, type.element.label, type.known_sizes)
 
 
 def interface_lines(inputs: Iterable[Port], outputs: Iterable[Port]) -> list[str]:

@@ -31,4 +31,4 @@ def convert(as_json: bool, **options: Any) -> None:
     except tensorferry.Mismatch as error:
         result = error.result
     show(result, as_json)
-    sys.exit({"passed": 0, "failed": 1, "not run": 4}[result.check.status] if result.check else 0)
+    sys.exit(result.check.exit_code if result.check else 0)

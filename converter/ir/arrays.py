@@ -8,12 +8,14 @@ import numpy as np
 
 from tensorferry.ir.types import Array
 
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 19
 
 
 def chunks(array: Array) -> Iterator[Array]:
-    """The array's bytes in row-major order, as flat uint8 arrays of about a megabyte. It is never copied whole."""
+    """The array's bytes in row-major order, as flat uint8 arrays of half a megabyte. It is never copied whole."""
     if array.nbytes <= _CHUNK_BYTES:
+        if not array.flags.c_contiguous:
+            array = array.copy("K")  # read in memory order first, so that the transposing happens within the cache
         yield np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         return
     rows = _CHUNK_BYTES * len(array) // array.nbytes

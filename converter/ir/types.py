@@ -134,6 +134,11 @@ class TensorType(NamedTuple):
     def is_static(self) -> bool:
         return self.shape is not None and is_static(self.shape)
 
+    @property
+    def known_sizes(self) -> tuple[int | None, ...] | None:
+        """The shape with None for each open size."""
+        return None if self.shape is None else tuple(None if isinstance(size, Symbol) else size for size in self.shape)
+
     def with_element(self, element: Element) -> TensorType:
         return TensorType(element, self.shape)
 

@@ -105,12 +105,25 @@ def _over_last_axis(op: Op) -> bool:
 
 MEAN = Match(core.mean, Capture("x", where=[is_float32, static_at(-1)]), where=[_over_last_axis])
 CENTRED = Match(core.sub, X, MEAN)
-VARIANCE = Match(core.mean, Match(core.mul, CENTRED, CENTRED), where=[_over_last_axis])
-SPREAD = plus(VARIANCE, Capture("epsilon", where=[lambda value: splat_of(value) is not None]))
+SQUARES, DRIFT = (
+    Match(core.mean, each, where=[_over_last_axis]) for each in (Match(core.mul, CENTRED, CENTRED), CENTRED)
+)
+# Newer TensorFlow corrects the variance for the rounding of the mean.
+VARIANCES = (SQUARES, Match(core.maximum, Match(core.sub, SQUARES, Match(core.mul, DRIFT, DRIFT)), number(0)))
+EPSILON = Capture("epsilon", where=[lambda value: splat_of(value) is not None])
 SCALE, OFFSET = (Capture(name, where=[is_float_constant]) for name in ("scale", "offset"))
-FACTOR = times(Match(core.rsqrt, SPREAD), SCALE)
-NORMALIZED = (times(CENTRED, Match(core.rsqrt, SPREAD)), Match(core.div, CENTRED, Match(core.sqrt, SPREAD)))
-SHIFTS = (Match(core.sub, OFFSET, times(MEAN, FACTOR)), plus(times(Match(core.neg, MEAN), FACTOR), OFFSET))
+
+
+def _layer_norms(variance: Match) -> list[Match]:
+    spread = plus(variance, EPSILON)
+    factor = times(Match(core.rsqrt, spread), SCALE)
+    shifts = (Match(core.sub, OFFSET, times(MEAN, factor)), plus(times(Match(core.neg, MEAN), factor), OFFSET))
+    normalized = (times(CENTRED, Match(core.rsqrt, spread)), Match(core.div, CENTRED, Match(core.sqrt, spread)))
+    return [
+        *(plus(times(X, factor), each) for each in shifts),
+        *(plus(times(each, SCALE), OFFSET) for each in normalized),
+        plus(times(CENTRED, factor), OFFSET),
+    ]
 
 
 def _varies_by_channel(root: Op, x: Value, scale: Value, offset: Value) -> bool:
@@ -118,8 +131,7 @@ def _varies_by_channel(root: Op, x: Value, scale: Value, offset: Value) -> bool:
 
 
 @pattern(
-    *(plus(times(X, FACTOR), shift) for shift in SHIFTS),
-    *(plus(times(normalized, SCALE), OFFSET) for normalized in NORMALIZED),
+    *(form for variance in VARIANCES for form in _layer_norms(variance)),
     provided=_varies_by_channel,
 )
 def layer_norm(root: Op, x: Value, scale: Value, offset: Value, epsilon: Value) -> Value:

@@ -29,7 +29,9 @@ def _own_faults(block: Block, tainted: set[Value], found: list[Op]) -> None:
         if op.name == BLOCKED and (not follows or op.attrs["cause"] == "unsupported"):
             found.append(op)
         for region in op.regions:
-            tainted.update(region.arguments if follows else ())
+            # What is blocked late in a loop's body reaches its start in the next round.
+            if follows or any(marker.attrs["cause"] == "unsupported" for marker in region.walk(BLOCKED)):
+                tainted.update(region.arguments)
             _own_faults(region, tainted, found)
             follows = follows or not tainted.isdisjoint(region.results)
         if follows or op.name == BLOCKED:

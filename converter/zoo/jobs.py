@@ -61,8 +61,8 @@ def _digest(*paths: Path) -> str:
 def _stamp(job: Job, contents: str) -> str:
     """Our version, the options, what was read, and the output as it is on disk: a changed or lost one is made again."""
     output = job.folder / job.output
-    written = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files_of(output)]
-    written += [path.stat().st_size for path in files_of(output.with_name(f"{output.name}.data"))]
+    paths = [*files_of(output), *files_of(output.with_name(f"{output.name}.data"))]
+    written = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
     facts = (tensorferry.__version__, job.target, sorted(job.options.items()), contents, written)
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
@@ -91,7 +91,11 @@ def _convert(job: Job) -> Outcome:
             raise error.__cause__ from None
         blockers = error.blockers if isinstance(error, CannotConvert) else ()
         return job.ended(_BY_CODE[error.exit_code], str(error).replace(str(job.source), job.model), blockers=blockers)
-    details = {"output": job.output, "ops": sum(result.target_ops.values()), "notes": tuple(result.notes)}
+    details: dict[str, Any] = {
+        "output": job.output,
+        "ops": sum(result.target_ops.values()),
+        "notes": tuple(result.notes),
+    }
     if result.check and result.check.status == "not run":
         return job.ended("unchecked", result.check.reason, **details)
     return job.ended("converted", checked=result.check is not None, **details)

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -31,9 +32,9 @@ class Worker:
             self.process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=threads | os.environ, start_new_session=True
             )
-        process, late = self.process, threading.Event()
+        process, deadline = self.process, time.monotonic() + timeout
         assert process.stdin and process.stdout
-        alarm = threading.Timer(0 if self.closed else timeout, lambda: (late.set(), process.kill()))
+        alarm = threading.Timer(0 if self.closed else timeout, process.kill)
         alarm.start()
         try:
             pickle.dump(job, process.stdin)
@@ -43,7 +44,7 @@ class Worker:
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             process.kill()
             code = process.wait()
-            if late.is_set():
+            if time.monotonic() >= deadline:
                 return job.ended("timed out", f"it was stopped after {timeout:g} s; see --timeout", seconds=timeout)
             return job.ended("crashed", _cause_of_death(code))
         finally:

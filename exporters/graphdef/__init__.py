@@ -65,7 +65,8 @@ def _tensor(value: Value, names: Mapping[Any, str]) -> str:
 
 
 def shape_attribute(type: TensorType) -> ShapeAttr:
-    return ShapeAttr(type.shape and tuple(size if isinstance(size, int) else -1 for size in type.shape))
+    sizes = type.known_sizes
+    return ShapeAttr(None if sizes is None else tuple(-1 if size is None else size for size in sizes))
 
 
 def _placeholder(module: Module, argument: Value) -> dict[str, Any]:

@@ -51,7 +51,7 @@ class NodeWriter:
             elif isinstance(value, np.ndarray):
                 arrays.append(_entry(key, value, element))
             elif not key.startswith(_OURS):
-                known = (key, type(value), repr(value) if isinstance(value, tuple) else attribute_key(value))
+                known = (key, type(value).__name__, repr(value) if isinstance(value, tuple) else attribute_key(value))
                 small.append(self.encoded.get(known) or self.encoded.setdefault(known, joined(_entry(key, value))))
         return [b"".join(small), *arrays]
 

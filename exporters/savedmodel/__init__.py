@@ -21,7 +21,7 @@ from tensorferry.exporters.savedmodel.saver import Saver, add_saver, move_weight
 from tensorferry.exporters.wire import field, write_parts
 from tensorferry.ir import Builder, Module, Op, Origin
 from tensorferry.ir.types import string
-from tensorferry.rewrite.builders import tf_constant, tf_op
+from tensorferry.rewrite.builders import tf_op
 from tensorferry.schemas.tf_protos import message_class
 from tensorferry.schemas.tf_values import data_type_of
 
@@ -108,7 +108,8 @@ def _copy_assets(module: Module, folder: Path) -> dict[Op, str]:
         shutil.copyfile(path, folder / "assets" / filename)
         name = np.array(os.fsencode(filename), object)
         with Builder(body, body.first, Origin("Const", "asset")):
-            fed = [op for op in paths if op.attrs["value"].item() == os.fsencode(path)] or [tf_constant(name).op]
-        for op in filter(None, fed):
+            fed = [op for op in paths if op.attrs["value"].item() == os.fsencode(path)]
+            fed = fed or [tf_op("Const", dtype=string, value=name)]
+        for op in fed:
             op.attrs["value"], assets[op] = name, filename
     return assets

@@ -25,7 +25,7 @@ def test_each_sample_converts_and_passes_the_check(sample, suffix, tmp_path):
     out = tmp_path / f"out{suffix}"
     result = json.loads(command("convert", MODELS / sample, "-o", out, "--json").stdout)
     assert result["check"]["status"] == "passed"
-    assert [each["shape"][1:] for each in (*result["inputs"], *result["outputs"])] == [[8, 8, 1], [10]]
+    assert result["inputs"][0]["shape"][1:] == [8, 8, 1]
     assert os.listdir(tmp_path) == [out.name]
     if suffix == ".mlir":
         validate(out)

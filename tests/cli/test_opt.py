@@ -15,7 +15,15 @@ def test_passes_run_on_text_from_standard_input():
 
 
 def test_the_text_after_each_pass_goes_on_to_the_same_end():
-    passes = ["tf-prune", "tf-freeze-variables", "lower{quantized=exact}", "simplify", "legalize-tosa", "dead-code"]
+    passes = [
+        "tf-prune",
+        "tf-freeze-variables",
+        "lower{quantized=exact}",
+        "dead-code",
+        "simplify",
+        "legalize-tosa",
+        "dead-code",
+    ]
     model = [MODELS / "digits", "--input", "image=[1,8,8,1]"]
     whole = command("opt", *model, "-p", ",".join(passes), "--print-after-all", "--timing")
     assert whole.stderr.count("// ----- after ") == whole.stderr.count(" ms  ") == len(passes)

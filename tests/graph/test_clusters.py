@@ -30,7 +30,7 @@ def marked(how):
 def test_a_marked_graph_comes_back_as_one_call_that_runs_on_a_cpu(how):
     graph = rewritten(marked(how), outputs=["y"])
     assert op_counts(graph) == {"Placeholder": 1, "PartitionedCall": 1, "Identity": 1}
-    assert not re.search("tpu|xla", str(graph), re.IGNORECASE)
+    assert not re.search("(?<!ou)tpu|xla", str(graph), re.IGNORECASE)
     np.testing.assert_allclose(run(graph, "y:0", {"x:0": X}), np.tanh(X @ W + 2) @ W, rtol=1e-5, atol=1e-5)
 
 
@@ -46,9 +46,9 @@ def test_formation_never_makes_a_cycle(seed, tmp_path):
     def build():
         tensors = [v1.placeholder(tf.float32, X.shape, "x")]
         for _ in range(25):
-            with tf.device(rng.choice(["", "/device:CPU:0", "/job:localhost/device:CPU:0"])):
-                with tf.control_dependencies(rng.sample(tensors, rng.random() < 0.2)):
-                    tensors.append(tf.sin(rng.choice(tensors) + rng.choice([*tensors, rng.random()])))
+            device = rng.choice(["", "/device:CPU:0", "/job:localhost/device:CPU:0"])
+            with tf.device(device), tf.control_dependencies(rng.sample(tensors, rng.random() < 0.2)):
+                tensors.append(tf.sin(rng.choice(tensors) + rng.choice([*tensors, rng.random()])))
         tf.add_n(tensors, "y")
 
     graph, passes = (
@@ -83,7 +83,7 @@ func.func @main(%x: tensor<f32>) -> (tensor<f32>, tensor<f32>, tensor<f32>) {
 
 
 def structure(block):
-    """Each op with the constants that it reads and whether they are its block's own, and then that block's constants."""
+    """Each op with the constants that it reads and whether they are its block's own; then the block's constants."""
 
     def operand(value):
         return None if value.constant is None else (float(value.constant), value.op.block is block)

@@ -28,7 +28,7 @@ def test_a_batch_norm_becomes_weights_and_a_bias(after, depthwise):
     graph = graph_of(build)
     small = rewritten(graph)
     assert op_counts(small) == {"Placeholder": 1, "Const": 2, nodes(graph)["conv"].op: 1, "BiasAdd": 1, "Relu": 1}
-    assert nodes(small).keys() <= nodes(graph).keys()
+    assert {name.removesuffix("/folded") for name in nodes(small)} <= nodes(graph).keys() and "conv" not in nodes(small)
     assert_same_outputs(graph, small, ["y:0"], {"x:0": IMAGE})
 
 

@@ -119,7 +119,8 @@ def test_settings_of_single_models(zoo, tmp_path):
     shutil.copytree(MODELS / "digits", zoo / "saved")
     settings = tmp_path / "zoo.toml"
     settings.write_bytes(
-        b'\xef\xbb\xbf["*"]\r\nverify = false\r\n[saved]\r\ninput = { image = [3, 8, 8, 1] }\r\n["a.tflite"]\r\nskip = true'
+        b'\xef\xbb\xbf["*"]\r\nverify = false\r\n'
+        b'[saved]\r\ninput = { image = [3, 8, 8, 1] }\r\n["a.tflite"]\r\nskip = true'
     )
     assert statuses(tensorferry.batch(zoo, tmp_path / "out", settings=settings)) == {"saved": "converted"}
     assert "tensor<3x10xf32>" in (tmp_path / "out/saved.mlir").read_text()

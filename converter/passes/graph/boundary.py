@@ -20,12 +20,12 @@ def name_outputs(module: Module) -> None:
     end, results = body.terminator, list(body.results)
     nodes: dict[tuple[str, int], dict[int, int]] = {}
     for position, (name, _) in enumerate(module.main.outputs):
-        node, colon, index = name.rpartition(":")
+        node, colon, number = name.rpartition(":")
         if not keeps_node_names(module):
             nodes[name.removesuffix(":0"), position] = {0: position}
         else:
-            node, index = (node, index) if colon and index.isdecimal() else (name, "0")
-            nodes.setdefault((node, -1), {})[int(index)] = position
+            node, number = (node, number) if colon and number.isdecimal() else (name, "0")
+            nodes.setdefault((node, -1), {})[int(number)] = position
     inputs = {argument: name.removesuffix(":0") for name, argument in module.main.inputs}
     for (name, position), fetched in nodes.items():
         in_place = all(

@@ -8,13 +8,18 @@ from tensorferry.passes.common_subexpressions import merge_equal_ops
 from tensorferry.passes.graph.nodes import is_plain, placement, touches_reference
 from tensorferry.passes.neutral import NEUTRAL_FACTOR, NEUTRAL_SUBTRAHEND, NEUTRAL_TERM
 from tensorferry.rewrite.builders import type_of
-from tensorferry.rewrite.constraints import has_static_shape, is_dense_constant, no_control_edges
+from tensorferry.rewrite.constraints import has_static_shape, is_dense_constant
 from tensorferry.rewrite.driver import apply_patterns
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.rewrite.patterns import Capture, Match, pattern, patterns_in
 
 X = Capture("x")
-_FREE = [no_control_edges, lambda op: not touches_reference(op)]
+
+
+def _is_free(op: Op) -> bool:
+    """Whether it orders nothing. To wait for a node that it reads anyway is no order."""
+    read = [operand.op for operand in op.operands]
+    return not op.awaited_by and all(awaited in read for awaited in op.awaits) and not touches_reference(op)
 
 
 def _stays_in_place(root: Op) -> bool:
@@ -25,7 +30,7 @@ def _stays_in_place(root: Op) -> bool:
 
 
 @pattern(
-    Match(("tf.Identity", "tf.IdentityN", "tf.StopGradient", "tf.PreventGradient"), where=[*_FREE, _stays_in_place])
+    Match(("tf.Identity", "tf.IdentityN", "tf.StopGradient", "tf.PreventGradient"), where=[_is_free, _stays_in_place])
 )
 def forward_identity(root: Op) -> tuple[Value, ...]:
     """Read what an Identity reads. What StopGradient and a custom gradient say matters only in training."""
@@ -39,10 +44,10 @@ def _adds_no_axis(root: Op, x: Value, neutral: Value) -> bool:
 
 
 @pattern(
-    Match("tf.Mul", X, NEUTRAL_FACTOR, any_order=True, where=_FREE),
-    Match(("tf.RealDiv", "tf.Div"), X, NEUTRAL_FACTOR, where=_FREE),
-    Match(("tf.Add", "tf.AddV2"), X, NEUTRAL_TERM, any_order=True, where=_FREE),
-    Match("tf.Sub", X, NEUTRAL_SUBTRAHEND, where=_FREE),
+    Match("tf.Mul", X, NEUTRAL_FACTOR, any_order=True, where=[_is_free]),
+    Match(("tf.RealDiv", "tf.Div"), X, NEUTRAL_FACTOR, where=[_is_free]),
+    Match(("tf.Add", "tf.AddV2"), X, NEUTRAL_TERM, any_order=True, where=[_is_free]),
+    Match("tf.Sub", X, NEUTRAL_SUBTRAHEND, where=[_is_free]),
     provided=_adds_no_axis,
 )
 def drop_neutral_operand(root: Op, x: Value) -> Value:
@@ -52,7 +57,10 @@ def drop_neutral_operand(root: Op, x: Value) -> Value:
 
 @pattern(
     Match(
-        "tf.Reshape", Capture("x", where=[has_static_shape]), Capture("shape", where=[is_dense_constant]), where=_FREE
+        "tf.Reshape",
+        Capture("x", where=[has_static_shape]),
+        Capture("shape", where=[is_dense_constant]),
+        where=[_is_free],
     ),
     provided=lambda root, x, shape: x.op is None and type_of(x).shape == core.integers(shape),
 )

@@ -63,6 +63,12 @@ def _mark(op: Op) -> str | None:
     return next((op.attrs[name] for name in CLUSTER_MARKS if op.attrs.get(name)), None)
 
 
+def _is_pivot(op: Op) -> bool:
+    """The NoOp that a cluster's constants wait for."""
+    is_named_so = op.name == "tf.NoOp" and node_name(op).endswith("/pivot") and any(map(_mark, op.awaited_by or ()))
+    return is_named_so or "_pivot_for_cluster" in op.attrs
+
+
 def _remove_scaffolding(block: Block) -> None:
     for op in block.ops():
         if "TPU" in op.attrs.get("device", "").upper():
@@ -72,7 +78,7 @@ def _remove_scaffolding(block: Block) -> None:
                 reason = Blocker(op.kind, (node_name(op),), "it has several replicas", "export the model for one")
                 refuse("the graph cannot be made to run on a CPU", [reason])
             op.name, op.attrs = "tf.Identity", {"T": op.operands[0].element}
-        elif op.name == "tf.TPUReplicateMetadata" or "_pivot_for_cluster" in op.attrs:
+        elif op.name == "tf.TPUReplicateMetadata" or _is_pivot(op):
             for waiter in list(op.awaited_by or ()):
                 waiter.set_awaits(each for old in waiter.awaits for each in (op.awaits if old is op else [old]))
             op.erase()
@@ -82,7 +88,7 @@ def _remove_scaffolding(block: Block) -> None:
 
 def _keys(block: Block, devices: bool) -> dict[Op, tuple[str, str]]:
     """For each node that may go into a region, its mark and its device."""
-    keys, guarded = {}, set()
+    keys, guarded = {}, set[Op]()
     for op in block.ops()[:-1]:
         mark, device = _mark(op), op.attrs.get("device", "")
         for name in _COMPILER_ATTRS:

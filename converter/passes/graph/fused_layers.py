@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from tensorferry.ir import Module, Op, Value
 from tensorferry.ir.types import f32
 from tensorferry.passes.graph.nodes import is_plain, placement
@@ -33,7 +35,7 @@ def _is_ungrouped(conv: Op) -> bool:
 @pattern(*(Match(("tf.Relu", "tf.Relu6", "tf.Elu"), biased, where=[no_control_edges, on_cpu]) for biased in _BIASED))
 def fused_layer(root: Op, layer: Op, bias: Value) -> Value:
     """Compute a Conv2D or a MatMul, a BiasAdd and an activation with one CPU kernel."""
-    attrs = {name: layer.attrs[name] for name in ("padding", "transpose_b") if name in layer.attrs}
+    attrs: dict[str, Any] = {name: layer.attrs[name] for name in ("padding", "transpose_b") if name in layer.attrs}
     attrs |= {name: int_array_attr(layer.attrs[name]) for name in ("strides", "dilations") if name in layer.attrs}
     attrs |= {"TArgs": (f32,)} if layer.kind == "Conv2D" else {}
     steps = (string_attr("BiasAdd"), string_attr(root.kind))

@@ -49,16 +49,20 @@ def _fits(root: Op, layer: Op, biased: Op | None = None) -> bool:
 
 
 def _like(old: Value, new: Value) -> Value:
-    """A constant in the place of another, under its name."""
+    """A value in the place of another. Its node is named anew, since a name must go on meaning the same tensor."""
     assert old.op is not None and new.op is not None
-    rename(new.op, node_name(old.op)).attrs.update(placement(old.op))
+    rename(new.op, node_name(old.op).removesuffix("/folded") + "/folded").attrs.update(placement(old.op))
     return new
 
 
 def _scaled(layer: Op, scale: Array) -> Op:
     x, weights = layer.operands
     shape = weights.static_shape[-2:] if layer.kind.startswith("Depthwise") else -1
-    return cloned(layer, x, _like(weights, tf_constant(core.constant(weights) * scale.reshape(shape), weights.element)))
+    scaled = cloned(
+        layer, x, _like(weights, tf_constant(core.constant(weights) * scale.reshape(shape), weights.element))
+    )
+    _like(layer.result, scaled.result)
+    return scaled
 
 
 def _with_bias(root: Op, layer: Op, old: Value, bias: Array) -> Op:
@@ -77,7 +81,7 @@ def fold_mul_into_weights(root: Op, layer: Op, amount: Value, bias: Value | None
     if bias is not None:
         return _with_bias(root, scaled, bias, _by_channel(layer, bias) * scale)
     scaled.set_awaits(root.awaits)
-    return scaled
+    return rename(scaled, node_name(root))
 
 
 _SUMS = ("tf.Add", "tf.AddV2")

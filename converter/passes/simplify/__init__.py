@@ -29,6 +29,4 @@ from tensorferry.rewrite.patterns import patterns_in
 def simplify(module: Module) -> None:
     """Fold batch norms, biases and pads into convolutions and dense layers, and drop core ops that change nothing."""
     import_all(__name__)
-    dead_code(module)  # first, since most patterns ask whether a value has other users
-    common_subexpressions(module)
     apply_patterns(module, patterns_in(__name__, plugins="core"), is_pure)

@@ -36,11 +36,11 @@ def branch(condition: Value) -> list[Value]:
 def loop(*initial: Value) -> list[Value]:
     (test, body), captures = _translated_regions()
     module = translator().module
+    body.terminator.set_operands((*body.results, *captures))  # the loop carries these along unchanged
     names = {
         "cond": outline(module, test, captures, "while_cond"),
         "body": outline(module, body, captures, "while_body"),
     }
-    body.terminator.set_operands((*body.results, *body.arguments[len(initial) :]))
     shapes = (ShapeAttr(None),) * len(body.results)  # or TensorFlow would take the first shapes to hold throughout
     return tf_op("StatelessWhile", [*initial, *captures], output_shapes=shapes, **names).results
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorferry.errors import Unsupported
-from tensorferry.ir import Module, Op, Origin, Value
+from tensorferry.ir import Module, Op, Value
+from tensorferry.passes.graph.nodes import rename
 from tensorferry.passes.tensorflow.table import emits, held
 from tensorferry.rewrite.builders import tf_constant
 from tensorferry.rewrite.passes import graph_pass, import_all
@@ -29,13 +30,17 @@ class ToTensorFlow(Translator):
         return Unsupported("it has no counterpart among TensorFlow's standard ops")
 
     def record(self, old: Value, new: Any) -> None:
-        """A node is named after the source tensor that it gives."""
         if new.op is not None and new.type.shape is None:
             new.type = old.type.with_element(new.element)
-        if new.op is not None and new.source is None and old.source is not None and not old.source.shift:
-            new.source = old.source
-            if new is new.op.result:
-                new.op.origin = Origin(new.op.origin.op if new.op.origin else new.op.kind, old.source.name)
+        super().record(old, new)
+
+
+def _name_nodes(module: Module) -> None:
+    """A node has a source tensor's name only if it gives that tensor."""
+    for op in module.walk():
+        if op.origin and op.name != "tf.VarHandleOp":
+            source = op.result.source if op.results else None
+            rename(op, source.name if source and not source.shift else f"{op.origin.name}/{op.kind}")
 
 
 @graph_pass(
@@ -57,3 +62,4 @@ def legalize_tensorflow(module: Module) -> None:
     old = module.main
     main = module.functions[old.name] = ToTensorFlow(module).function(old)
     main.body.terminator.set_awaits(main.body.walk("tf.AssignVariableOp"))
+    _name_nodes(module)
