@@ -38,8 +38,7 @@ def test_order(dtype):
 def test_integer_division(dtype):
     values = corners(dtype)[dtype == "int32" :]
     ops = (core.div, core.floor_div, core.floor_mod, core.remainder)
-    divisors = values[values != 0] // (2 if dtype == "int32" else 1)
-    assert_tosa_agrees(lambda x, y: [op(x, y) for op in ops], values[:, None], divisors[divisors != 0])
+    assert_tosa_agrees(lambda x, y: [op(x, y) for op in ops], values[:, None], values[values != 0])
 
 
 def test_masked_division_by_zero_is_harmless():

@@ -29,6 +29,22 @@ def test_a_branch_that_captures_nothing():
     assert_tosa_agrees(function, np.array(True))
 
 
+def test_a_loop_that_starts_from_state():
+    variable = Variable(type_of(sample(2, 3)), sample(2, 3))
+
+    def function(x):
+        start = [core.scalar(0, i32), core.read_state("v", variable.type)]
+        _, total = core.while_loop(
+            start, lambda at, _: core.less(at, 3), lambda at, v: [core.add(at, 1), core.add(v, x)]
+        )
+        core.write_state("v", total)
+        return total
+
+    module = assert_tosa_agrees(function, sample(3), variables={"v": variable}, calls=2)
+    (loop,) = module.walk("tosa.while_loop")
+    assert not any(operand.defined_by("tosa.variable_read") for operand in loop.operands)  # IREE would crash
+
+
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "float16", "float32"])
 def test_state_of_each_type(dtype):
     values = corners(dtype)

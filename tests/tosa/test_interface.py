@@ -101,7 +101,9 @@ def test_all_reasons_are_listed_without_echoes():
 
 
 def test_a_size_that_depends_on_the_data_is_refused():
-    (reason,) = reasons(core_module(lambda count: core.neg(core.iota(count)), np.int32([3])))
+    (reason,) = reasons(
+        core_module(lambda count: core.neg(core.iota(core.maximum(core.square(count), 1))), np.int64([3]))
+    )
     assert "the size of its result depends on the data" in reason
 
 

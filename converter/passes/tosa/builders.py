@@ -148,7 +148,11 @@ def reshape(x: Value, sizes: Iterable[Any]) -> Value:
         return const(x.constant.reshape(sizes), x.element)
     if earlier := x.defined_by("tosa.reshape"):
         return reshape(earlier.operands[0], sizes)
-    return emit("reshape", (x, shape(sizes)), x.element, sizes)
+    known = current().known
+    if (x, sizes) not in known:
+        known[x, sizes] = emit("reshape", (x, shape(sizes)), x.element, sizes)
+    reshaped: Value = known[x, sizes]
+    return reshaped
 
 
 def transpose(x: Value, order: Sequence[int]) -> Value:

@@ -53,7 +53,7 @@ class Legalizer(Translator):
         self.input_names = {value: name for name, value in module.main.inputs}
         self.output_names = {value: name for name, value in module.main.outputs}
         self.refused_inputs: list[Value] = []
-        self.has_high_ranks = False
+        self.has_high_ranks = self.has_open_operands = False
 
     def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         if op.name == "core.const":
@@ -145,6 +145,13 @@ class Legalizer(Translator):
             if new in self.ranges.known:
                 self.ranges.known[old] = self.ranges.known[new]
         return results
+
+    def blocked(self, op: Op, operands: list[Any], error: Exception) -> Sequence[Any]:
+        """An op whose size is computed at run time is refused for that, and not for the int64 arithmetic on the way."""
+        self.has_open_operands |= not all(operand.type.is_static for operand in op.operands)
+        if getattr(error, "reason", "") == _OPEN_RESULT and not self.has_open_operands:
+            operands = [new for old, new in zip(op.operands, operands) if self.ranges.fits(old)]
+        return super().blocked(op, operands, error)
 
     def keep(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         self.require_fit(*op.operands)

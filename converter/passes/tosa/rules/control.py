@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from tensorferry.ir import Block, Builder, Value, build
@@ -54,13 +55,22 @@ def branch(condition: Value) -> list[Value]:
     return _with_empty(made.results, op.results)
 
 
+def _off_variable(x: Value) -> Value:
+    """IREE's compiler crashes on a loop that starts from a variable itself. This makes a copy that it does not fold."""
+    reshape = x.defined_by("tosa.reshape")
+    if not (reshape.operands[0] if reshape else x).defined_by("tosa.variable_read"):
+        return x
+    flat = tosa.reshape(x, [math.prod(x.static_shape)])
+    return tosa.reshape(tosa.slice_(tosa.tile(flat, [2]), [0], flat.shape), x.shape)
+
+
 @legalizes(WHILE)
 def loop(*initial: Value) -> list[Value]:
     op = source_op()
     legalizer().ranges.enter_loop(op)
     regions = [_region(region) for region in op.regions]
     carried, body = _filled(initial), regions[1]
-    operands = [*carried, *_isolate(regions)]
+    operands = list(map(_off_variable, (*carried, *_isolate(regions))))
     body.terminator.set_operands([*body.results, *body.arguments[len(carried) :]])
     made = build("tosa.while_loop", operands, [operand.type for operand in operands], regions=regions)
     return _with_empty(made.results, op.results)

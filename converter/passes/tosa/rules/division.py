@@ -7,7 +7,6 @@ A product with a reciprocal is off in its last bit, which matters only where a l
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from tensorferry import ops as core
 from tensorferry.ir import Op, Value, splat_value
 from tensorferry.ir.types import f32, i32, u32
 from tensorferry.ops.definition import CORE_OPS
+from tensorferry.ops.wide import halves
 from tensorferry.passes.tosa import builders as tosa
 from tensorferry.passes.tosa.legalize import legalizer
 from tensorferry.passes.tosa.storage import narrowed, widened
@@ -45,17 +45,10 @@ def _tests_sign(op: Op) -> bool:
     return any(x.constant is not None and splat_value(x.constant) == 0 for x in op.operands)
 
 
-def _halves(x: Value) -> tuple[Value, Value]:
-    """Two parts of 12 bits each, whose products with other such parts are exact."""
-    spread = core.mul(x, 4097)
-    high = core.sub(spread, core.sub(spread, x))
-    return high, core.sub(x, high)
-
-
 def _residual(x: Value, a: Value, b: Value) -> Value:
     """x - a * b without rounding, for a product that is close to x."""
-    parts = _halves(a)
-    for left, right in [(left, right) for right in (parts if b is a else _halves(b)) for left in parts]:
+    parts = halves(a)
+    for left, right in [(left, right) for right in (parts if b is a else halves(b)) for left in parts]:
         x = core.sub(x, core.mul(left, right))
     return x
 
@@ -129,15 +122,13 @@ def integer_reciprocal(x: Value) -> Value:
     return core.div(1, x)
 
 
-@legalizes(core.floor_div, where=[on_integers, lambda op: op.result.element.kind == "int"], expands=True)
-def integer_floor_div(x: Value, y: Value) -> Any:
-    """Between numbers that are not negative, the two ways to round agree."""
-    ranges = legalizer().ranges
-    if min(ranges.of(x)[0], ranges.of(y)[0]) >= 0:
-        return core.div(x, y)
-    rest, quotient = core.remainder(x, y), core.div(x, y)
-    opposed = core.logical_and(core.logical_xor(core.less(rest, 0), core.less(y, 0)), core.not_equal(rest, 0))
-    return core.select(opposed, core.sub(quotient, 1), quotient)
+def _are_natural(op: Op) -> bool:
+    return on_integers(op) and all(legalizer().ranges.of(operand)[0] >= 0 for operand in op.operands)
+
+
+# Between numbers that are not negative, the two ways to round agree.
+legalizes(core.floor_div, where=[_are_natural], expands=True)(core.div)
+legalizes(core.floor_mod, where=[_are_natural], expands=True)(core.remainder)
 
 
 @legalizes(core.div, where=[lambda op: op.result.element is u32], expands=True)
