@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 from tensorferry.errors import Invalid
 from tensorferry.ir import Shape, Value
-from tensorferry.ir.sizes import agreed, product
+from tensorferry.ir.sizes import agreed, product, total
+from tensorferry.ir.types import i32
 from tensorferry.ops.definition import composite
 from tensorferry.ops.elementwise import mul
+from tensorferry.ops.indexing import gather, iota
+from tensorferry.ops.measuring import size_value
 from tensorferry.ops.products import matrix_product
 from tensorferry.ops.reductions import reduce_sum
-from tensorferry.ops.shapes import merged, reshape, slice_, transpose
+from tensorferry.ops.shapes import merged, reshape, transpose
 
 Label = str | int  # the axes of an ellipsis are numbered from its end, which lines them up for broadcasting
 
@@ -42,9 +45,10 @@ def _without_repeats(term: _Term) -> _Term:
         if repeats := [axis for axis, each in enumerate(term.labels) if each == label][1:]:
             others = [axis for axis, each in enumerate(term.labels) if each != label]
             own = [term.labels.index(label), *repeats]
-            size = int(agreed(term.x.shape[axis] for axis in own))
+            size = agreed(term.x.shape[axis] for axis in own)
             flat = merged(transpose(term.x, order=(*own, *others)), 0, len(own))
-            diagonal = slice_(flat, [0], [size], axes=(0,), steps=(sum(size**power for power in range(len(own))),))
+            step = total(product([size] * power) for power in range(len(own)))
+            diagonal = gather(flat, mul(iota([size]), size_value(step, i32)), axis=0)
             term = _Term(diagonal, [label, *(term.labels[axis] for axis in others)])
     return term
 

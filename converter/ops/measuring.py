@@ -24,6 +24,15 @@ def shape_of(x: Value) -> TensorType:
     return TensorType(i64, (Symbol() if x.type.shape is None else x.rank,))
 
 
+def _measurable(x: Value) -> Value:
+    """Measuring a complex tensor would keep it alive."""
+    if x.element.kind != "complex":
+        return x
+    from tensorferry.ops.complex import parts
+
+    return parts(x).real
+
+
 @shape_of.shortcut
 def _known_shape(x: Value) -> Value | None:
     if x.type.shape is None:
@@ -33,7 +42,9 @@ def _known_shape(x: Value) -> Value | None:
     builder = current()
     measured: Value | None = builder.recall(("shape", x))
     if measured is None:
-        measured = builder.known["shape", x] = build(shape_of.name, [x], [TensorType(i64, (x.rank,))]).result
+        measured = builder.known["shape", x] = build(
+            shape_of.name, [_measurable(x)], [TensorType(i64, (x.rank,))]
+        ).result
         measured.partial = np.array(x.shape, object)
     return measured
 

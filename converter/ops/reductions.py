@@ -11,9 +11,10 @@ from tensorferry.errors import Invalid
 from tensorferry.ir import Array, Element, Size, Symbol, TensorType, Value
 from tensorferry.ir.sizes import product
 from tensorferry.ir.types import f32, i32, i64
+from tensorferry.ops.arithmetic import remainder, sign
 from tensorferry.ops.control import while_loop
 from tensorferry.ops.definition import CoreOp, Sizes, const, core_op
-from tensorferry.ops.elementwise import add, cast, div, less
+from tensorferry.ops.elementwise import add, cast, div, less, mul, select
 from tensorferry.ops.measuring import size_value
 from tensorferry.ops.operands import entries
 from tensorferry.ops.shapes import checked_shape, narrow, pad_axis, replaced, reverse
@@ -39,10 +40,10 @@ def _reduction(name: str, evaluate: Callable[..., Any] | None = None) -> CoreOp[
     return op
 
 
-def _extreme(x: Array, sign: int) -> Any:
+def _extreme(x: Array, side: int) -> Any:
     if x.dtype.kind in "iu":
-        return np.iinfo(x.dtype).max if sign > 0 else np.iinfo(x.dtype).min
-    return sign * np.inf
+        return np.iinfo(x.dtype).max if side > 0 else np.iinfo(x.dtype).min
+    return side * np.inf
 
 
 def _sum(x: Array, **where: Any) -> Any:
@@ -62,11 +63,22 @@ reduce_all: Reduction = _reduction("reduce_all", np.all)
 mean: Reduction = _mean
 
 
+def _mean_without_overflow(x: Value, count: Value, axes: tuple[int, ...], keep: bool) -> Value:
+    """The sources sum these in 64 bits, which TOSA lacks. Dividing each entry first keeps the sums small."""
+    wholes, rests = (reduce_sum(part(x, count), axes=axes, keep=keep) for part in (div, remainder))
+    whole, rest = add(wholes, div(rests, count)), remainder(rests, count)
+    if x.element.kind == "uint":
+        return whole
+    return select(less(mul(sign(whole), sign(rest)), 0), add(whole, sign(rest)), whole)
+
+
 @_mean.decomposition
 def _mean_by_sum(x: Value, *, axes: tuple[int, ...], keep: bool) -> Value:
     """Narrow types are summed in 32 bits, and the mean of integers is rounded toward zero."""
     wide = cast(x, to=f32 if x.element.is_float else i32) if x.element.bits < 32 else x
     count = size_value(product(x.shape[axis] for axis in axes), wide.element)
+    if x.element.is_integer and x.element.bits == 32:
+        return _mean_without_overflow(x, count, axes, keep)
     return cast(div(reduce_sum(wide, axes=axes, keep=keep), count), to=x.element)
 
 

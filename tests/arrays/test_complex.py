@@ -28,6 +28,7 @@ COMPLEX = {
     "moves": of(
         lambda z: tf.pad(tf.concat(tf.split(tf.transpose(z), 2)[::-1], 1), [[1, 0], [0, 0]])[:, 1:], 3, 4, open=[0]
     ),
+    "measured": of(lambda z: tf.ones_like(z[1:]) * z[1:], 3, open=[0]),
     "sums": of(lambda z: tf.reduce_mean(tf.gather(z, [1, 0, 1]), 1), 2, 3),
     "adjoint product": of(lambda z: tf.matmul(z, z, adjoint_b=True), 2, 3, 4),
     "FFT": of(tf.signal.fft, 2, 6, open=[0]),
@@ -38,7 +39,7 @@ COMPLEX = {
     "FFT3D and back": of(lambda z: tf.signal.ifft3d(tf.signal.fft3d(z)[::-1]), 2, 3, 4),
     "IRFFT, even": of(tf.signal.irfft, 2, 5),
     "IRFFT, odd and cut": of(lambda z: tf.signal.irfft(z, [5]), 6),
-    "IRFFT2D": of(lambda z: tf.signal.irfft2d(z, [3, 6]), 2, 4, 4),
+    "IRFFT2D": of(lambda z: tf.signal.irfft2d(z, [3, 6]), 2, 4, 4, open=[0, 1]),
     "IRFFT3D": of(tf.signal.irfft3d, 2, 3, 3),
     "RFFT, cut": of(lambda z: tf.signal.rfft(tf.math.real(z), [7]), 2, 9, open=[0, 1]),
     "RFFT in two steps": of(lambda z: tf.signal.rfft(tf.math.real(z)) / 30, 1024),

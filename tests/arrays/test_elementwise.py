@@ -110,6 +110,7 @@ BINARY = {
     },
     "Equal NotEqual": {
         "bool": case(*TRUTHS),
+        "open shapes that may clash": case(noise(2, open=[0]), noise(2, open=[0]), incompatible_shape_error=False),
         "shapes that clash": case(noise(2), noise(3), incompatible_shape_error=False),
     },
     "Less": {"unsigned": case(uint8([1, 200]), uint8([200, 1]))},

@@ -31,7 +31,7 @@ PRODUCTS = {
     | einsum("i...,i->...", noise(3, 2, 4), noise(3))
     | einsum("ia,jb->ji", noise(2, 3), noise(4, 5))
     | einsum("i,i->", noise(3), noise(3))
-    | einsum("iji->ji", noise(3, 2, 3))
+    | einsum("iji->ji", noise(3, 2, 3, open=[0, 2]))
     | einsum("ii->", noise(3, 3, dtype="int32")),
     "Cross": {"rows": case(noise(2, 3), noise(2, 3))},
 }

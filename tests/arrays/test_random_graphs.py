@@ -112,8 +112,8 @@ class Grower:
         return tf.nn.conv2d(x, self.weights(2, 3, shape[3], 2) * 0.3, stride, "SAME") * self.weights(2), (*sizes, 2)
 
     STEPS = (
-        unary, binary, binary, reduce, cumsum, transpose, reshape, subscript, pad, join, tile, roll, gather, mask, dense,
-        gram, image, image,
+        unary, binary, binary, reduce, cumsum, transpose, reshape, subscript, pad, join, tile, roll, gather, mask,
+        dense, gram, image, image,
     )  # fmt: skip
 
     def grown(self, x, *, shape):

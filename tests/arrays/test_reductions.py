@@ -14,6 +14,7 @@ REDUCTIONS = {
     },
     "Sum Mean Max": {"no axes": case(noise(2, 3), NONE), "NaN": case(float32([[1, NAN], [INF, 2]]), const(1))},
     "Sum Prod Max Min": {"bytes": case(uint8([[200, 100, 3]]), const(1))},
+    "Mean MEAN": {"the sum passes 32 bits": case(int32([[2**31 - 1, 2**31 - 2], [-8, 1], [8, -1]]), const(1))},
     "SUM MEAN": {"an axis twice": case(noise(2, 3), const([1, -1]))},
     "Any REDUCE_ANY All REDUCE_ALL": {"rows": case(boolean([[0, 0], [0, 1], [1, 1]]), const([1]))},
     "EuclideanNorm": {"floats": case(noise(3, 4), const([-1]), keep_dims=True)},

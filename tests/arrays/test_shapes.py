@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from tests.support.cases import (
@@ -136,3 +137,17 @@ COMPUTED_SIZES = {
 @each(COMPUTED_SIZES)
 def test_computed_sizes(row, target):
     assert_same_results(tf_graph(called, row), target)
+
+
+def through_channels_last(x, *, op):
+    return tf.transpose(op(tf.transpose(x, [0, 2, 3, 1]), 2), [0, 3, 1, 2])
+
+
+@pytest.mark.parametrize("target", ["core", "tosa", "onnx"])
+@each({op.__name__: case(noise(1, 8, 2, 4), op=op) for op in (tf.nn.space_to_depth, tf.nn.depth_to_space)})
+def test_blocks_in_channels_first(row, target):
+    """TensorFlow has no CPU kernel for this layout, so the expected values come from the other one."""
+    with tf.Graph().as_default() as graph:
+        row.attrs["op"](tf.compat.v1.placeholder(tf.float32, [1, 8, 2, 4], "x0"), 2, data_format="NCHW", name="y0")
+    model = tf_graph(through_channels_last, row)
+    assert_same_results(model._replace(data=graph.as_graph_def().SerializeToString()), target)

@@ -32,7 +32,8 @@ def _unit_axes(low: Value, high: Value) -> tuple[int, ...] | None:
 
 
 def _layer(root: Op) -> _Layer | None:
-    value, steps = root.operands[0], []
+    value = root.operands[0]
+    steps: list[Op] = []
     while (step := value.defined_by(*_PER_CHANNEL, *_RESHAPES)) and has_one_use(value):
         value = step.operands[0]
         steps.insert(0, step)

@@ -8,9 +8,11 @@ from functools import reduce
 from tensorferry import ops as core
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Value
+from tensorferry.ir.sizes import is_static
 from tensorferry.passes.lower.table import lowers
 from tensorferry.rewrite.translator import result_type
 
+_OPEN_SIZES_FIT = "open sizes must broadcast, whatever incompatible_shape_error says"
 _ONE_TO_ONE: dict[tuple[str, ...], Callable[..., Value]] = {
     ("tf.Abs", "tfl.ABS"): core.abs_,
     ("tf.Neg", "tfl.NEG"): core.neg,
@@ -93,16 +95,17 @@ def atan2(y: Value, x: Value) -> Value:
 
 
 def _shapes_clash(x: Value, y: Value) -> bool:
-    pairs = [(a, b) for a, b in zip(x.shape[::-1], y.shape[::-1]) if a != b and 1 not in (a, b)]
-    return any(int(a) != int(b) for a, b in pairs)  # with an open size, the rank of the result would be open
+    """Open sizes are taken to fit. Python's `==` asks for this test on tensors that are meant to broadcast."""
+    pairs = zip((x.type.shape or ())[::-1], (y.type.shape or ())[::-1])
+    return any(is_static(pair) and pair[0] != pair[1] and 1 not in pair for pair in pairs)
 
 
-@lowers("tf.Equal", "tfl.EQUAL")
+@lowers("tf.Equal", "tfl.EQUAL", limits=_OPEN_SIZES_FIT)
 def equal(x: Value, y: Value, *, incompatible_shape_error: bool = True) -> Value:
     return core.const(False) if not incompatible_shape_error and _shapes_clash(x, y) else core.equal(x, y)
 
 
-@lowers("tf.NotEqual", "tfl.NOT_EQUAL")
+@lowers("tf.NotEqual", "tfl.NOT_EQUAL", limits=_OPEN_SIZES_FIT)
 def not_equal(x: Value, y: Value, *, incompatible_shape_error: bool = True) -> Value:
     return core.const(True) if not incompatible_shape_error and _shapes_clash(x, y) else core.not_equal(x, y)
 

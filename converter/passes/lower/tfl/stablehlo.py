@@ -1,4 +1,4 @@
-"""The StableHLO builtins that LiteRT has kernels for, and DILATE. Plain arithmetic is with the other elementwise ops."""
+"""The StableHLO builtins that LiteRT has kernels for, and DILATE. Their arithmetic is with the elementwise ops."""
 
 from __future__ import annotations
 
