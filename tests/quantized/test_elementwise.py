@@ -92,7 +92,7 @@ ROWS = {
     **rows(unary, "RELU_N1_TO_1 RELU_0_TO_1 HARD_SWISH", BYTES),
     **rows(unary, "ABS EXP LOG NEG", SIGNED),
     **rows(unary, "ELU", ["int8"]),
-    **rows(unary, "GELU", SIGNED, "by tanh", approximate=True),
+    **rows(unary, "GELU", ["int8"], "by tanh", approximate=True),
     **rows(unary, "LEAKY_RELU", ALL, alpha=0.3),
     **rows(unary, "LEAKY_RELU", SIGNED, "with a negative slope", alpha=-1.5),
     **rows(of_positive, "SQRT RSQRT", SIGNED),

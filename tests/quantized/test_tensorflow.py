@@ -25,7 +25,7 @@ def call(op, *operands, **attrs):
 
 
 def quantized(x):
-    """The way in that TensorFlow's graph rewriter used. `narrow_range` only keeps oneDNN's kernel out, which differs."""
+    """As TensorFlow's graph rewriter did it. `narrow_range` only keeps oneDNN's kernel out, which differs."""
     return call("QuantizeV2", x, tf.reduce_min(x), tf.reduce_max(x), T=tf.quint8, mode="MIN_FIRST", narrow_range=True)
 
 
@@ -158,7 +158,7 @@ FAKE = {
     "FakeQuantWithMinMaxArgs at ties": case(np.arange(-9, 70, 0.125, "float32"), min=0.0, max=63.75),
     "FakeQuantWithMinMaxVars": case(X, float32(-2.2), float32(3.3), num_bits=12),
     "FakeQuantWithMinMaxVarsPerChannel": case(X, *ENDS),
-    "QuantizeAndDequantize": case(X, num_bits=5),
+    "QuantizeAndDequantizeV2 from its own range": case(X, const(0.0), const(0.0), num_bits=5),
     "QuantizeAndDequantizeV2": case(X, float32(-3), float32(1), range_given=True, round_mode="HALF_UP"),
     "QuantizeAndDequantizeV2 unsigned": case(X, const(0.0), const(4.0), range_given=True, signed_input=False),
     "QuantizeAndDequantizeV3": case(X, const(-1.0), const(5.0), const(6), narrow_range=True),

@@ -13,7 +13,7 @@ from tensorferry import ops as core
 from tensorferry.ir import Op, Quantization, Value
 from tensorferry.ir.types import f32, i8, i32, u8
 from tensorferry.ops.definition import CORE_OPS, offer_sizes
-from tensorferry.ops.windows import no_padding, same_pads, spans
+from tensorferry.ops.windows import no_padding, pad_amounts, spans
 from tensorferry.passes.quantized.tensors import Tensor, is_quantized
 from tensorferry.passes.quantized.weights import ahead_of, dequantized, laid_out, spelled_out
 
@@ -58,9 +58,9 @@ def _asymmetric(x: Value, axes: tuple[int, ...]) -> tuple[Value, Value, Value]:
 
 def _without_padding(x: Value, weights: Value, attrs: dict[str, Any]) -> tuple[Value, dict[str, Any]]:
     """Pad the floats of a convolution instead. Their zeros become a zero point that no attribute could name."""
-    pads = attrs["padding"]
-    if pads == "same":
-        pads = list(map(same_pads, x.shape[1:-1], spans(weights.shape[1:-1], attrs["dilations"]), attrs["strides"]))
+    pads = pad_amounts(
+        x.shape[1:-1], spans(weights.shape[1:-1], attrs["dilations"]), attrs["strides"], attrs["padding"]
+    )
     before, after = zip((0, 0), *pads, (0, 0))
     return core.pad(x, before, after, core.scalar(0, f32)), attrs | {"padding": no_padding(x.rank - 2)}
 
@@ -79,7 +79,8 @@ def _integer_product(product: Op, weights: Value, scales: tuple[float, ...], asy
         inputs = (weights.rank - 2,) if multiply is core.matmul else tuple(range(1, weights.rank))
         totals = core.reduce_sum(core.cast(weights, to=i32), axes=inputs, keep=multiply is core.matmul)
         sums = core.sub(sums, core.mul(core.cast(zero_point, to=i32), totals))
-    result = core.mul(core.cast(sums, to=f32), core.mul(scale, core.const(np.float32(scales).squeeze())))
+    # The `abs` changes nothing. It keeps ONNX Runtime from a fusion that takes one scale for all rows.
+    result = core.mul(core.cast(sums, to=f32), core.abs_(core.mul(scale, core.const(np.float32(scales).squeeze()))))
     return core.add(result, bias[0]) if bias else result
 
 

@@ -14,8 +14,9 @@ import numpy as np
 from tensorferry.ir import Op, Quantization, Value
 from tensorferry.ir.types import f32, i32
 from tensorferry.ops.quantization import quantize
+from tensorferry.passes.lower.walk import ACTIVATION
 from tensorferry.passes.quantized.kernels.moving import ONLY_MOVE, needs_no_arithmetic
-from tensorferry.passes.quantized.table import load_kernels, lowered
+from tensorferry.passes.quantized.table import load_kernels
 from tensorferry.passes.quantized.tensors import Encoding, Tensor, is_quantized
 from tensorferry.passes.quantized.walk import QuantizedLowering, activated_steps, is_hybrid
 from tensorferry.passes.quantized.weights import dequantized, laid_out, spelled_out
@@ -27,11 +28,9 @@ _LAYERS["tfl.TRANSPOSE_CONV"] = (2, 1, 3)
 _RECURRENT = ("tfl.LSTM", "tfl.UNIDIRECTIONAL_SEQUENCE_LSTM", "tfl.SVDF")
 
 
-def _operand(old: Value, new: Value | None) -> Value | None:
-    is_index = old.element.bits > 16 and not any(user.name == "tfl.QUANTIZE" for user in old.users)
-    if new is None or is_index or not is_quantized(old.type):
-        return new
-    return dequantized(Tensor(new, old.type, shifts_unsigned=False))
+def _stands_for_floats(value: Value, op: Op) -> bool:
+    """Indices and sums may have a scale too. Only QUANTIZE takes a wide integer for a real number."""
+    return is_quantized(value.type) and (value.element.bits <= 16 or op.name == "tfl.QUANTIZE")
 
 
 def _bias(bias: Value, x: Encoding, weights: Encoding) -> Value:
@@ -43,12 +42,20 @@ def _bias(bias: Value, x: Encoding, weights: Encoding) -> Value:
 
 
 def _result(op: Op, old: Value, new: Value) -> Value:
-    if new.element is not f32 or not is_quantized(old.type):
+    if not _stands_for_floats(old, op):
         return new
     result = Encoding(old.type, shifts_unsigned=False)
     scales, zero_points = tuple(result.scales.tolist()), tuple(result.zero_points.tolist())
     steps = quantize(new, scales=scales, zero_points=zero_points, axis=result.axis, to=result.element)
     return activated_steps(op, steps, result)
+
+
+def _float_twin(op: Op) -> Op:
+    """The op as a float model would have it, for the lowerings that look at its types. It is in no block."""
+    operands = [Value(old.type.with_element(f32)) if is_quantized(old.type) else old for old in op.operands]
+    types = [old.type.with_element(f32) if _stands_for_floats(old, op) else old.type for old in op.results]
+    is_clamped_later = ACTIVATION in op.attrs and is_quantized(op.result.type)
+    return Op(op.name, operands, types, op.attrs | {ACTIVATION: "NONE"} if is_clamped_later else op.attrs)
 
 
 class SimulatedLowering(QuantizedLowering):
@@ -57,16 +64,19 @@ class SimulatedLowering(QuantizedLowering):
     def quantized(self, op: Op, operands: list[Any]) -> Value | Sequence[Value]:
         if op.name in ONLY_MOVE or needs_no_arithmetic(op) or (op.name in _RECURRENT and not is_hybrid(op)):
             return self.by_kernel(load_kernels(op.name)[0], op, operands)
-        floats = list(map(_operand, op.operands, operands))
-        if is_hybrid(op):
-            results = list(self.ordinarily(op, floats))
-        else:
-            x, weights, bias = _LAYERS.get(op.name, (0, 0, len(operands)))
-            if bias < len(operands) and operands[bias] is not None:
-                floats[bias] = _bias(operands[bias], *(Encoding(op.operands[at].type) for at in (x, weights)))
-            made = lowered(*floats)
-            results = [_result(op, old, new) for old, new in zip(op.results, [made] if type(made) is Value else made)]
+        floats = [
+            dequantized(Tensor(new, old.type, shifts_unsigned=False)) if _stands_for_floats(old, op) else new
+            for old, new in zip(op.operands, operands)
+        ]
+        x, weights, bias = _LAYERS.get(op.name, (0, 0, len(operands)))
+        if bias < len(operands) and operands[bias] is not None and not is_hybrid(op):
+            floats[bias] = _bias(operands[bias], *(Encoding(op.operands[at].type) for at in (x, weights)))
+        twin = _float_twin(op)
+        try:
+            results = self.ordinarily(twin, floats)
+        finally:
+            twin.erase()
         for new, given in zip(floats, operands):
-            if new and new is not given and new.op and new.constant is None:
+            if new is not given and new.constant is None:
                 laid_out(new)
-        return results
+        return [_result(op, old, new) for old, new in zip(op.results, results)]

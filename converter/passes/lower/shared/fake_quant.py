@@ -112,11 +112,3 @@ def quantize_and_dequantize_v3(
         x, low, high, signed_input=signed_input, num_bits=core.integer(bits, "its number of bits"),
         range_given=range_given, narrow_range=narrow_range, axis=axis,
     )  # fmt: skip
-
-
-@lowers("tf.QuantizeAndDequantize")
-def quantize_and_dequantize_v1(
-    x: Value, *, signed_input: bool, num_bits: int, range_given: bool, input_min: float, input_max: float
-) -> Value:
-    low, high = core.scalar(input_min, like=x), core.scalar(input_max, like=x)
-    return quantize_and_dequantize(x, low, high, signed_input=signed_input, num_bits=num_bits, range_given=range_given)

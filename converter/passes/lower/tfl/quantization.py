@@ -12,7 +12,6 @@ from tensorferry.rewrite.translator import result_type
 
 @lowers("tfl.DEQUANTIZE", "tfl.QUANTIZE")
 def to_float32(x: Value) -> Value:
-    result = result_type()
-    if not x.element.is_float or not (result.element is f32 or result.quantization):
+    if not x.element.is_float or result_type().element is not f32:
         raise Unsupported("its integer tensor has no scale")
     return core.cast(x, to=f32)

@@ -10,8 +10,10 @@ from tensorferry import ops as core
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Op, Value
 from tensorferry.ir.types import f32, i8, u8
+from tensorferry.ops.blocks import space_to_batch
 from tensorferry.ops.fixed_point import table
 from tensorferry.ops.quantization import along
+from tensorferry.passes.lower.shared.slicing import paired
 from tensorferry.passes.quantized.table import kernels, lowered
 from tensorferry.passes.quantized.tensors import UNSIGNED_SHIFT, Encoding, Tensor, nearest, output, values
 from tensorferry.rewrite.translator import result_type
@@ -66,25 +68,19 @@ def unchanged(*operands: Tensor | None, **options: Any) -> Any:
     return lowered(*values(operands))
 
 
-def _padded(x: Tensor, amounts: Tensor, fill: Tensor | None = None) -> Value:
-    """`amounts` may leave out the axes after its own. The padding stands for a real zero."""
-    flat = core.entries(amounts.value)
-    flat += (0,) * (2 * x.value.rank - len(flat))
-    zero_point = Encoding(result_type(), shifts_unsigned=bool(x.shift)).zero_point
-    filler = core.reshape(fill.value, ()) if fill else core.scalar(zero_point, like=x.value)
-    return core.pad(x.value, flat[::2], flat[1::2], filler)
+def _real_zero(x: Tensor) -> Value:
+    return core.scalar(Encoding(result_type(), shifts_unsigned=bool(x.shift)).zero_point, like=x.value)
 
 
 @kernels("tfl.PAD", "tfl.PADV2")
-def pad(x: Tensor, amounts: Tensor, fill: Tensor | None = None) -> Value:
-    return _padded(x, amounts, fill)
+def pad(x: Tensor, amounts: Tensor, fill: Tensor | None = None) -> Any:
+    return lowered(x.value, amounts.value, fill.value if fill else _real_zero(x))
 
 
 @kernels("tfl.SPACE_TO_BATCH_ND")
-def space_to_batch(x: Tensor, block: Tensor, amounts: Tensor) -> Any:
-    with_batch = core.pad_axis(amounts.value, 0, 1, 0)
-    padded = _padded(x, Tensor(with_batch, with_batch.type))
-    return lowered(padded, block.value, core.full(amounts.value.shape, 0, like=amounts.value))
+def space_to_batch_nd(x: Tensor, block: Tensor, amounts: Tensor) -> Value:
+    sizes = core.integers(block.value, "its block shape")
+    return space_to_batch(x.value, *paired(amounts.value), _real_zero(x), block=sizes)
 
 
 def _requantized(x: Tensor, result: Encoding) -> Value:

@@ -10,6 +10,8 @@ from tensorferry import ops as core
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Value
 from tensorferry.ir.types import i8, u8
+from tensorferry.ops.fixed_point import mul_shift
+from tensorferry.passes.lower.shared.reductions import reduced_axes
 from tensorferry.passes.quantized import fixed_math
 from tensorferry.passes.quantized.multipliers import Multiplier, encoded, multiplier, saturated, scaled
 from tensorferry.passes.quantized.table import kernels
@@ -18,24 +20,20 @@ from tensorferry.passes.quantized.tensors import Tensor, output
 _MOST_FACTORS = 1024
 
 
-def _axes(x: Tensor, axes: Tensor) -> tuple[int, ...]:
-    return core.axes_of(core.integers(axes.value, "its axes"), x.value.rank) if x.value.rank else ()
-
-
 def _count(x: Tensor, axes: tuple[int, ...]) -> int:
     return math.prod(int(x.value.shape[axis]) for axis in axes)
 
 
 @kernels("tfl.SUM")
 def sum_(x: Tensor, axes: Tensor, *, keep_dims: bool) -> Value:
-    sums = core.reduce_sum(x.centred(), axes=_axes(x, axes), keep=keep_dims)
+    sums = core.reduce_sum(x.centred(), axes=reduced_axes(x.value, axes.value), keep=keep_dims)
     return encoded(sums, x.scale / output().scale, output())
 
 
 @kernels("tfl.MEAN", limits="the sizes that it reduces must be fixed")
 def mean(x: Tensor, axes: Tensor, *, keep_dims: bool) -> Value:
     """The division by the count is part of the multiplier."""
-    result, reduced = output(), _axes(x, axes)
+    result, reduced = output(), reduced_axes(x.value, axes.value)
     count, (digits, shifts) = max(_count(x, reduced), 1), multiplier(x.scale / result.scale)
     more = np.minimum(min(count.bit_length() - 1, 32), 62 - shifts)
     sums = core.reduce_sum(x.centred(), axes=reduced, keep=keep_dims)
@@ -44,15 +42,13 @@ def mean(x: Tensor, axes: Tensor, *, keep_dims: bool) -> Value:
 
 def _scaled_product(x: Value, y: Value, by: Multiplier) -> Value:
     """(x * y * digits) >> shift, rounded once. `y` has 16 bits and the digits 15, so their product fits."""
-    from tensorferry.ops.fixed_point import mul_shift
-
     return mul_shift(x, core.mul(y, int(by.digits[0])), shift=int(by.shifts[0]))
 
 
 @kernels("tfl.REDUCE_PROD", limits=f"it multiplies at most {_MOST_FACTORS} quantized values")
 def reduce_prod(x: Tensor, axes: Tensor, *, keep_dims: bool) -> Value:
     """It rounds after each factor, so they are taken one by one."""
-    result, reduced, shape = output(), _axes(x, axes), x.value.shape
+    result, reduced, shape = output(), reduced_axes(x.value, axes.value), x.value.shape
     count = _count(x, reduced)
     if not 0 < count <= _MOST_FACTORS:
         raise Unsupported(f"it multiplies {count} quantized values, and the limit is {_MOST_FACTORS}")

@@ -18,6 +18,7 @@ from tensorferry.passes.quantized.lookup import all_values, interpolated, pointw
 from tensorferry.passes.quantized.multipliers import encoded, multiplier, saturated, scaled
 from tensorferry.passes.quantized.table import kernels
 from tensorferry.passes.quantized.tensors import Encoding, Tensor, nearest, output
+from tensorferry.passes.quantized.walk import report_inexact
 from tensorferry.rewrite.translator import source_op
 
 _RANGES = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
@@ -110,13 +111,15 @@ def elu(x: Tensor) -> Value:
     return _by_table(x, lambda reals: np.where(reals < 0, _single(np.expm1, reals), reals))
 
 
-@kernels("tfl.GELU")
+@kernels("tfl.GELU", limits="the approximate form may be one step off on int16")
 def gelu(x: Tensor, *, approximate: bool) -> Value:
     def function(x: Array) -> Array:
         if approximate:
             return 0.5 * x * (1 + _single(np.tanh, math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
         return 0.5 * x * _single(np.frompyfunc(math.erfc, 1, 1), x * -math.sqrt(0.5))
 
+    if approximate and x.element is i16:
+        report_inexact("its table has the last bits of the C library's tanh, which differ between machines")
     return _by_table(x, function)
 
 
