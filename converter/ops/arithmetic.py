@@ -62,6 +62,8 @@ remainder.evaluate = np.fmod
 
 def _opposed(rest: Value, y: Value) -> Value:
     """Where a remainder is not zero and has another sign than the divisor."""
+    if y.constant is not None and (y.constant > 0).all():
+        return e.less(rest, 0)
     return e.logical_and(e.logical_xor(e.less(rest, 0), e.less(y, 0)), e.not_equal(rest, 0))
 
 

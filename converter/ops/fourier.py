@@ -26,6 +26,8 @@ def _fitted(x: Value, lengths: Sequence[int]) -> Value:
 def _along(z: Parts, axes: range, inverse: bool) -> Parts:
     """The axes count from the end."""
     for axis in axes:
+        if z.real.shape[axis] == 1:  # as LiteRT writes a 1-D transform
+            continue
         halves = dft(*(move_axis(half, axis, -1) for half in z), inverse=inverse)
         if inverse:
             halves = [e.mul(half, 1 / int(half.shape[-1])) for half in halves]

@@ -93,6 +93,7 @@ BINARY = {
     "ADD SUB MUL DIV": {"activation": case(noise(9), noise(9), fused_activation_function="RELU_N1_TO_1")},
     "Div DIV TruncateDiv FloorDiv FLOOR_DIV FloorMod FLOOR_MOD Mod TruncateMod": {
         "signs differ": case(DIVIDENDS, DIVISORS),
+        "positive constant": case(DIVIDENDS, const(3)),
         "fractions": case(float32([5.5, -5.5, 5.5, -5.5, 41, -6, 1]), float32([2, 2, -2, -2, 41, 3, 0.1])),
     },
     "FloorMod Mod": {"large quotient": case(float32([1e9, -123456.7, 3]), float32([0.7, 0.001, INF]))},

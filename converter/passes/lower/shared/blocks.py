@@ -27,13 +27,13 @@ lowers("tf.SpaceToDepth", "tfl.SPACE_TO_DEPTH", limits="not NCHW_VECT_C")(_in_ei
 lowers("tf.DepthToSpace", "tfl.DEPTH_TO_SPACE", limits="not NCHW_VECT_C")(_in_either_layout(blocks.depth_to_space))
 
 
-@lowers("tf.SpaceToBatchND", "tfl.SPACE_TO_BATCH_ND")
+@lowers("tf.SpaceToBatchND", "tfl.SPACE_TO_BATCH_ND", limits="its block shape must be a constant")
 def space_to_batch_nd(x: Value, block: Value, amounts: Value) -> Value:
     zero = core.scalar(0, like=x)
     return blocks.space_to_batch(x, *paired(amounts), zero, block=core.integers(block, "its block shape"))
 
 
-@lowers("tf.BatchToSpaceND", "tfl.BATCH_TO_SPACE_ND")
+@lowers("tf.BatchToSpaceND", "tfl.BATCH_TO_SPACE_ND", limits="its block shape must be a constant")
 def batch_to_space_nd(x: Value, block: Value, crops: Value) -> Value:
     return blocks.batch_to_space(x, *paired(crops), block=core.integers(block, "its block shape"))
 

@@ -6,6 +6,7 @@ from tensorferry import ops as core
 from tensorferry.ir import Value
 from tensorferry.ir.types import i32
 from tensorferry.ops.indexing import as_indices, one_hot, scatter_nd
+from tensorferry.passes.lower.shared.shapes import CONSTANT_AXES
 from tensorferry.passes.lower.table import lowers
 
 
@@ -19,7 +20,7 @@ def gather(x: Value, indices: Value, *, axis: int = 0, batch_dims: int = 0) -> V
     return gathered(x, indices, axis, batch_dims)
 
 
-@lowers("tf.GatherV2")
+@lowers("tf.GatherV2", limits=CONSTANT_AXES)
 def gather_v2(x: Value, indices: Value, axis: Value, *, batch_dims: int) -> Value:
     return gathered(x, indices, core.integer(axis, "its axis"), batch_dims)
 
@@ -42,6 +43,7 @@ def one_hot_(indices: Value, depth: Value, on: Value, off: Value, *, axis: int) 
 
 @lowers("tf.ScatterNd", "tfl.SCATTER_ND")
 def scatter_into_zeros(indices: Value, updates: Value, shape: Value) -> Value:
+    """Updates of one place add up."""
     if updates.element.kind == "bool":
         return core.cast(scatter_into_zeros(indices, core.cast(updates, to=i32), shape), to=updates.element)
     return scatter_nd(core.full(shape, 0, like=updates), as_indices(indices), updates, "add")

@@ -9,6 +9,7 @@ from tensorferry.ir import Value
 from tensorferry.ir.types import boolean, f32, f64, i32
 from tensorferry.ops.operands import axis_in
 from tensorferry.ops.reductions import Reduction, running
+from tensorferry.passes.lower.shared.shapes import CONSTANT_AXES
 from tensorferry.passes.lower.table import lowers
 from tensorferry.rewrite.translator import result_type
 
@@ -24,13 +25,13 @@ def _reducing(reduction: Reduction) -> Callable[..., Value]:
     return lowering
 
 
-lowers("tf.Sum", "tfl.SUM")(_reducing(core.reduce_sum))
-lowers("tf.Mean", "tfl.MEAN")(_reducing(core.mean))
-lowers("tf.Prod", "tfl.REDUCE_PROD")(_reducing(core.reduce_product))
-lowers("tf.Max", "tfl.REDUCE_MAX")(_reducing(core.reduce_max))
-lowers("tf.Min", "tfl.REDUCE_MIN")(_reducing(core.reduce_min))
-lowers("tf.Any", "tfl.REDUCE_ANY")(_reducing(core.reduce_any))
-lowers("tf.All", "tfl.REDUCE_ALL")(_reducing(core.reduce_all))
+lowers("tf.Sum", "tfl.SUM", limits=CONSTANT_AXES)(_reducing(core.reduce_sum))
+lowers("tf.Mean", "tfl.MEAN", limits=CONSTANT_AXES)(_reducing(core.mean))
+lowers("tf.Prod", "tfl.REDUCE_PROD", limits=CONSTANT_AXES)(_reducing(core.reduce_product))
+lowers("tf.Max", "tfl.REDUCE_MAX", limits=CONSTANT_AXES)(_reducing(core.reduce_max))
+lowers("tf.Min", "tfl.REDUCE_MIN", limits=CONSTANT_AXES)(_reducing(core.reduce_min))
+lowers("tf.Any", "tfl.REDUCE_ANY", limits=CONSTANT_AXES)(_reducing(core.reduce_any))
+lowers("tf.All", "tfl.REDUCE_ALL", limits=CONSTANT_AXES)(_reducing(core.reduce_all))
 
 
 def _position_of_extreme(x: Value, axis: Value, smallest: bool) -> Value:
@@ -38,17 +39,17 @@ def _position_of_extreme(x: Value, axis: Value, smallest: bool) -> Value:
     return core.argmax(x, axis=axis_in(x, axis), smallest=smallest, element=result_type().element)
 
 
-@lowers("tf.ArgMax", "tfl.ARG_MAX", ignores=["output_type"])
+@lowers("tf.ArgMax", "tfl.ARG_MAX", ignores=["output_type"], limits=CONSTANT_AXES)
 def argmax(x: Value, axis: Value) -> Value:
     return _position_of_extreme(x, axis, smallest=False)
 
 
-@lowers("tf.ArgMin", "tfl.ARG_MIN", ignores=["output_type"])
+@lowers("tf.ArgMin", "tfl.ARG_MIN", ignores=["output_type"], limits=CONSTANT_AXES)
 def argmin(x: Value, axis: Value) -> Value:
     return _position_of_extreme(x, axis, smallest=True)
 
 
-@lowers("tf.Cumsum", "tfl.CUMSUM")
+@lowers("tf.Cumsum", "tfl.CUMSUM", limits=CONSTANT_AXES)
 def cumsum(x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
     along = axis_in(x, axis)
     return running(x, along, lambda terms: core.cumsum(terms, axis=along), 0, exclusive, reverse)

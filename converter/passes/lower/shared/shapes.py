@@ -15,6 +15,8 @@ from tensorferry.ops.slicing import if_negative
 from tensorferry.passes.lower.table import lowers
 from tensorferry.rewrite.translator import result_type
 
+CONSTANT_AXES = "its axes must be constants"
+
 
 @lowers("tf.Shape", "tfl.SHAPE", ignores=["out_type"])
 def shape(x: Value) -> Value:
@@ -65,12 +67,12 @@ def squeeze(x: Value, *, squeeze_dims: Sequence[int] | None) -> Value:
     return core.reshape(x, [size for size in x.shape if size != 1])
 
 
-@lowers("tf.ExpandDims", "tfl.EXPAND_DIMS")
+@lowers("tf.ExpandDims", "tfl.EXPAND_DIMS", limits=CONSTANT_AXES)
 def expand_dims(x: Value, axis: Value) -> Value:
     return core.unsqueeze(x, axes=(core.axis_of(core.integer(axis, "its axis"), x.rank + 1),))
 
 
-@lowers("tf.Transpose", "tfl.TRANSPOSE")
+@lowers("tf.Transpose", "tfl.TRANSPOSE", limits=CONSTANT_AXES)
 def transpose(x: Value, order: Value) -> Value:
     axes = core.integers(order, "its order of axes")
     return core.transpose(x, order=tuple(core.axis_of(axis, len(axes)) for axis in axes))
@@ -115,13 +117,13 @@ def _pieces(x: Value, axis: int, sizes: Sequence[Size]) -> list[Value]:
     return pieces
 
 
-@lowers("tf.Split", "tfl.SPLIT")
+@lowers("tf.Split", "tfl.SPLIT", limits=CONSTANT_AXES)
 def split(axis: Value, x: Value, *, num_split: int = 0, num_splits: int = 0) -> list[Value]:
     along, count = axis_in(x, axis), num_split or num_splits
     return _pieces(x, along, (x.shape[along] // count,) * count)
 
 
-@lowers("tf.SplitV", "tfl.SPLIT_V")
+@lowers("tf.SplitV", "tfl.SPLIT_V", limits=CONSTANT_AXES)
 def split_v(x: Value, sizes: Value, axis: Value) -> list[Value]:
     """One size may be -1, which then takes what is left."""
     along, listed = axis_in(x, axis), core.entries(sizes)
@@ -177,6 +179,6 @@ def range_(start: Value, limit: Value, delta: Value) -> Value:
     return steps if start.constant == 0 else core.add(steps, start)
 
 
-@lowers("tf.ReverseV2", "tfl.REVERSE_V2")
+@lowers("tf.ReverseV2", "tfl.REVERSE_V2", limits=CONSTANT_AXES)
 def reverse(x: Value, axes: Value) -> Value:
     return core.reverse(x, axes=core.axes_of(core.integers(axes, "its axes"), x.rank))

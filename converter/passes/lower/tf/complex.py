@@ -9,6 +9,7 @@ from tensorferry.ir import Value
 from tensorferry.ops.complex import complex_, conjugate, parts
 from tensorferry.ops.fourier import inverse_real_transform, transform
 from tensorferry.ops.trigonometry import atan2
+from tensorferry.passes.lower.shared.shapes import CONSTANT_AXES
 from tensorferry.passes.lower.table import lowers
 
 lowers("tf.Complex", ignores=["Tout"])(complex_)
@@ -21,7 +22,7 @@ def angle(z: Value) -> Value:
     return atan2(imag, real)
 
 
-@lowers("tf.ConjugateTranspose")
+@lowers("tf.ConjugateTranspose", limits=CONSTANT_AXES)
 def conjugate_transpose(z: Value, order: Value) -> Value:
     return core.transpose(conjugate(z), order=core.integers(order, "its order of axes"))
 

@@ -49,7 +49,7 @@ def _band(diagonals: Value, align: str) -> Band:
     return Band(numbers[0], numbers[-1], align)
 
 
-@lowers("tf.MatrixDiagV2", "tf.MatrixDiagV3")
+@lowers("tf.MatrixDiagV2", "tf.MatrixDiagV3", limits="k and the sizes must be constants")
 def matrix_diag(
     packed: Value, k: Value, rows: Value, columns: Value, fill: Value, *, align: str = "LEFT_LEFT"
 ) -> Value:
@@ -63,12 +63,12 @@ def matrix_diag(
     return with_diagonals(fill, packed, height, width, band)
 
 
-@lowers("tf.MatrixSetDiagV2", "tf.MatrixSetDiagV3")
+@lowers("tf.MatrixSetDiagV2", "tf.MatrixSetDiagV3", limits="k must be a constant")
 def matrix_set_diag(x: Value, packed: Value, k: Value, *, align: str = "LEFT_LEFT") -> Value:
     return with_diagonals(x, packed, x.shape[-2], x.shape[-1], _band(k, align))
 
 
-@lowers("tf.MatrixDiagPartV2", "tf.MatrixDiagPartV3")
+@lowers("tf.MatrixDiagPartV2", "tf.MatrixDiagPartV3", limits="k must be a constant")
 def matrix_band(x: Value, k: Value, fill: Value, *, align: str = "LEFT_LEFT") -> Value:
     return diagonals_of(x, fill, _band(k, align))
 

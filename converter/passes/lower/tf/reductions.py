@@ -12,11 +12,12 @@ from tensorferry.ops.complex import magnitude, parts
 from tensorferry.ops.operands import axis_in
 from tensorferry.ops.reductions import running
 from tensorferry.passes.lower.shared.reductions import reduced_axes
+from tensorferry.passes.lower.shared.shapes import CONSTANT_AXES
 from tensorferry.passes.lower.table import lowers
 from tensorferry.rewrite.translator import result_type
 
 
-@lowers("tf.EuclideanNorm")
+@lowers("tf.EuclideanNorm", limits=CONSTANT_AXES)
 def euclidean_norm(x: Value, axes: Value, *, keep_dims: bool) -> Value:
     sizes = magnitude(parts(x)) if x.element.kind == "complex" else x
     squares = core.reduce_sum(core.square(sizes), axes=reduced_axes(x, axes), keep=keep_dims)
@@ -37,8 +38,8 @@ def _log_add_exp(x: Value, y: Value) -> Value:
     return core.add(high, core.log1p(core.exp(gap)))
 
 
-lowers("tf.Cumprod")(_scanning(core.mul, 1))
-lowers("tf.CumulativeLogsumexp")(_scanning(_log_add_exp, -math.inf))
+lowers("tf.Cumprod", limits=CONSTANT_AXES)(_scanning(core.mul, 1))
+lowers("tf.CumulativeLogsumexp", limits=CONSTANT_AXES)(_scanning(_log_add_exp, -math.inf))
 
 
 @lowers("tf.TopK", ignores=["sorted"], limits="the result is always sorted")

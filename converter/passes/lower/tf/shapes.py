@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
-
 from tensorferry import ops as core
 from tensorferry.errors import Invalid
 from tensorferry.ir import Value
@@ -13,7 +9,7 @@ from tensorferry.ir.sizes import is_static, larger
 from tensorferry.ir.types import i32
 from tensorferry.ops.measuring import entry_count
 from tensorferry.ops.shapes import merged
-from tensorferry.passes.lower.shared.shapes import joined
+from tensorferry.passes.lower.shared.shapes import CONSTANT_AXES, joined
 from tensorferry.passes.lower.shared.slicing import CONSTANT_STRIDES, strided_slice
 from tensorferry.passes.lower.table import lowers
 from tensorferry.rewrite.translator import result_type
@@ -29,19 +25,14 @@ def size(x: Value) -> Value:
     return core.size_value(entry_count(x), result_type().element)
 
 
-@lowers("tf.ConcatV2")
+@lowers("tf.ConcatV2", limits=CONSTANT_AXES)
 def concat_v2(*operands: Value) -> Value:
     return joined(operands[:-1], core.integer(operands[-1], "its axis"))
 
 
-@lowers("tf.Concat")
+@lowers("tf.Concat", limits=CONSTANT_AXES)
 def concat(axis: Value, *parts: Value) -> Value:
     return joined(parts, core.integer(axis, "its axis"))
-
-
-@lowers("tf.ParallelConcat")
-def parallel_concat(*parts: Value) -> Value:
-    return joined(parts, 0)
 
 
 @lowers("tf.OnesLike")
@@ -68,12 +59,12 @@ def invert_permutation(order: Value) -> Value:
     return core.scatter(order, order, core.iota(order.shape, element=order.element), unique=True)
 
 
-@lowers("tf.Reverse")
+@lowers("tf.Reverse", limits=CONSTANT_AXES)
 def reverse(x: Value, flags: Value) -> Value:
     return core.reverse(x, axes=tuple(axis for axis, flag in enumerate(core.integers(flags, "its axes")) if flag))
 
 
-@lowers("tf.Roll")
+@lowers("tf.Roll", limits=CONSTANT_AXES)
 def roll(x: Value, shifts: Value, axes: Value) -> Value:
     for shift, named in zip(core.entries(shifts), core.integers(axes, "its axes"), strict=True):
         axis = core.axis_of(named, x.rank)
@@ -89,10 +80,10 @@ def roll(x: Value, shifts: Value, axes: Value) -> Value:
 
 
 @lowers("tf.TensorStridedSliceUpdate", limits=CONSTANT_STRIDES)
-def strided_slice_update(x: Value, begin: Value, end: Value, strides: Value, update: Value, **masks: Any) -> Value:
+def strided_slice_update(x: Value, begin: Value, end: Value, strides: Value, update: Value, **masks: int) -> Value:
     """Slicing the positions of the entries shows where the update goes."""
     flat = merged(x, 0, x.rank)
-    masks = {name: mask for name, mask in masks.items() if name.endswith("_mask")}
+    masks = {name: mask for name, mask in masks.items() if name.endswith("_mask")}  # not T, Index or the device
     positions = strided_slice(core.reshape(core.iota(flat.shape), x.shape), begin, end, strides, **masks)
     update = core.broadcast_to(update, positions.shape)
     positions, update = (merged(each, 0, each.rank) for each in (positions, update))
@@ -124,5 +115,5 @@ def data_format_vec_permute(x: Value, *, src_format: str, dst_format: str) -> Va
 
 @lowers("tf.DataFormatDimMap")
 def data_format_dim_map(axes: Value, *, src_format: str, dst_format: str) -> Value:
-    places = core.const(np.array(_format_order(dst_format, src_format)), axes.element)
+    places = core.const(_format_order(dst_format, src_format), axes.element)
     return core.gather(places, core.floor_mod(axes, len(src_format)), axis=0)

@@ -1,0 +1,24 @@
+"""What cannot be converted is named, with the reason."""
+
+import pytest
+
+from tensorferry.errors import CannotConvert
+from tests.support.cases import case, const, int32, noise, tf_model
+from tests.support.targets import converted
+
+REFUSED = {
+    "Sum": (case(noise(2, 3), 1), "its axes must be a constant"),
+    "StridedSlice": (case(noise(4), const([0]), const([4]), int32([2])), "its strides must be a constant"),
+    "Squeeze": (case(noise(1, 3, open=[0])), "it names no axes"),
+    "Cast": (case(noise(2), DstT="bfloat16", Truncate=True), "Truncate=True"),
+    "Bitcast": (case(noise(2), type="int32"), "reads the bits of float32 as int32"),
+    "Einsum": (case([noise(2)], equation="i->ii"), "a label stands twice"),
+}
+
+
+@pytest.mark.parametrize("op", REFUSED)
+def test_refusal(op):
+    row, words = REFUSED[op]
+    model = tf_model(op, row)
+    with pytest.raises(CannotConvert, match=f"{op} '{op}': .*{words}"):
+        converted(model.data, "core", **model.options)
