@@ -6,26 +6,50 @@ INSTALL := $(BIN)/uv --quiet pip install --compile-bytecode
 
 # tosa-tools pins a NumPy and a flatbuffers that shut out current TensorFlow, so it has an environment of its own.
 TOSA_VENV := .venv-tosa
-export PATH := $(BIN):$(PATH):$(abspath $(TOSA_VENV))/tools
+export PATH := $(PATH):$(abspath $(TOSA_VENV))/tools
 
-.PHONY: test lint types sweep demo
+BENCH := build/bench
+
+.PHONY: test demo lint types sweep browser-test install-test bench docs schemas models
 
 test: lint types $(TOSA_VENV)/ready
-	pytest -n 2 --dist loadfile -q
+	$(BIN)/pytest -n 2 --dist loadfile -q
 
 sweep: $(VENV)/ready $(TOSA_VENV)/ready
-	pytest -n 2 -q -m slow
+	$(BIN)/pytest -n 2 -q -m slow
+
+demo: $(VENV)/ready
+	mkdir -p build/demo
+	$(BIN)/tensorferry convert models/digits -o build/demo/digits.mlir
+	$(BIN)/tensorferry convert models/digits_int8.tflite -o build/demo/digits_int8.mlir
+	$(BIN)/tensorferry batch models -o build/demo/zoo --to tosa,onnx,graphdef
+
+install-test: $(VENV)/ready
+	bash tools/test_installs.sh $(PYTHON)
+
+bench: $(VENV)/ready $(BENCH)/peers/ready
+	$(BIN)/python -m benchmarks.models $(BENCH)/models
+	$(BIN)/python -m benchmarks --models $(BENCH)/models --peers $(BENCH)/peers $(OPTIONS)
+
+docs: $(VENV)/ready
+	$(BIN)/python tools/generate_docs.py
+
+schemas: $(VENV)/ready
+	for script in tools/generate_*_schema*.py; do $(BIN)/python $$script || exit; done
+
+models: $(VENV)/ready
+	$(BIN)/python models/train.py
 
 lint: $(VENV)/ready
-	ruff check .
-	ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
 
 # The checkers cannot follow the package-dir mapping, so they get the package as a tree of links.
 types: $(VENV)/ready
 	rm -rf build/tree && mkdir -p build/tree/tensorferry
 	ln -s $(abspath $(wildcard converter/*) importers exporters) build/tree/tensorferry
-	MYPYPATH=build/tree mypy -p tensorferry
-	PYTHONPATH=build/tree lint-imports --no-cache
+	MYPYPATH=build/tree $(BIN)/mypy -p tensorferry
+	PYTHONPATH=build/tree $(BIN)/lint-imports --no-cache
 
 $(VENV)/ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -37,4 +61,12 @@ $(TOSA_VENV)/ready: | $(VENV)/ready
 	$(PYTHON) -m venv --without-pip $(TOSA_VENV)
 	$(INSTALL) --python $(TOSA_VENV)/bin/python tosa-tools
 	ln -sfn $$($(abspath $(TOSA_VENV))/bin/python -c 'import tosa_tools; print(*tosa_tools.__path__)')/bin $(TOSA_VENV)/tools
+	touch $@
+
+$(BENCH)/peers/ready: | $(VENV)/ready
+	for peer in arm tf2onnx openvino; do $(PYTHON) -m venv --without-pip $(@D)/$$peer || exit; done
+	$(INSTALL) --python $(@D)/arm/bin/python tosa-converter-for-tflite
+	$(INSTALL) --python $(@D)/tf2onnx/bin/python tf2onnx tensorflow-cpu setuptools
+	$(INSTALL) --python $(@D)/tf2onnx/bin/python --no-deps tf-keras
+	$(INSTALL) --python $(@D)/openvino/bin/python --no-deps openvino numpy packaging  # which leaves out its telemetry
 	touch $@

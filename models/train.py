@@ -1,7 +1,6 @@
 """Train the sample network on scikit-learn's handwritten digits, and save it in every source format.
 
-Run it with `make models`. The digits are the UCI "Optical Recognition of Handwritten Digits" set, by E. Alpaydin and
-C. Kaynak (CC BY 4.0).
+Run it with `make models`. The README beside it credits the data.
 """
 
 from __future__ import annotations

@@ -19,7 +19,7 @@ from tensorferry.ir.types import unknown
 from tensorferry.pipeline import TITLES, Target
 from tensorferry.rewrite.blockers import refuse
 from tensorferry.rewrite.selection import selected
-from tensorferry.text import counted, most_common
+from tensorferry.text import most_common
 
 if TYPE_CHECKING:
     from tensorferry.check import CheckResult
@@ -50,7 +50,7 @@ class Conversion(NamedTuple):
         return [
             f"{self.source} ({self.format}) -> {self.output or 'memory'} ({self.target})",
             *interface_lines(self.inputs, self.outputs),
-            f"ops     {before:,} -> {counted(after, 'op')}: {most_common(self.target_ops, 5)}".removesuffix(": "),
+            f"ops     {before:,} -> {after:,}: {most_common(self.target_ops, 5)}".removesuffix(": "),
             *(f"note    {note}" for note in self.notes),
             *(self.check.lines() if self.check else ["check   turned off"]),
             f"{'nothing written' if failed else 'written'} after {self.seconds:.2f} s",

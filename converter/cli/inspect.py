@@ -15,5 +15,5 @@ from tensorferry.cli.output import show
 @plugin_option
 @json_option
 def inspect(as_json: bool, **options: Any) -> None:
-    """Show a model's interface, ops and weights, and what blocks each target."""
+    """Describe a model, and what blocks each target."""
     show(tensorferry.inspect(**options), as_json)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from tensorferry.ir import Module
-from tensorferry.passes.common_subexpressions import common_subexpressions
-from tensorferry.passes.dead_code import dead_code, is_pure
+from tensorferry.passes.dead_code import is_pure
 from tensorferry.rewrite.driver import apply_patterns
 from tensorferry.rewrite.passes import graph_pass, import_all
 from tensorferry.rewrite.patterns import patterns_in
