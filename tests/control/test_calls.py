@@ -1,7 +1,7 @@
 import pytest
 import tensorflow as tf
 
-from tensorferry.errors import CannotConvert
+from tensorferry.errors import BadInput, CannotConvert
 from tensorferry.ir.parser import parse_module
 from tensorferry.passes.lower.walk import lower
 from tensorferry.rewrite.blockers import find_blockers
@@ -75,6 +75,43 @@ def test_recursion_is_refused_by_name():
         }""")
     lower(module)
     assert "'again' calls itself" in find_blockers(module)[0].reason
+
+
+def chain(depth, body):
+    """Functions of which each is `body`, with NEXT for the one after it."""
+    header = "(%x: tensor<f32>, %p: tensor<i1>) -> tensor<f32>"
+    typed = body.replace("TYPE", ": (tensor<f32>, tensor<i1>) -> tensor<f32>")
+    bodies = [typed.replace("NEXT", f"@f{at + 1}") for at in range(depth)] + [
+        '%y = "tf.Neg"(%x) : (tensor<f32>) -> tensor<f32>'
+    ]
+    names = ["main", *(f"f{at + 1}" for at in range(depth))]
+    return parse_module(
+        "".join(f"func.func @{name}{header} {{ {text} return %y : tensor<f32> }}" for name, text in zip(names, bodies))
+    )
+
+
+def test_calls_that_double_at_each_level_are_refused_before_they_are_inlined():
+    twice = '%z = "tf.LegacyCall"(%x, %p) {f = NEXT} TYPE %y = "tf.LegacyCall"(%z, %p) {f = NEXT} TYPE'
+    with pytest.raises(BadInput, match="past the limit of 2,000,000 ops"):
+        lower(chain(40, twice))
+
+
+def test_nesting_works_up_to_its_limit():
+    nested = """%y = "tf.IfRegion"(%p) ({
+        %z = "tf.LegacyCall"(%x, %p) {f = NEXT} TYPE "tf.Yield"(%z) : (tensor<f32>) -> ()
+        }, { "tf.Yield"(%x) : (tensor<f32>) -> () }) : (tensor<i1>) -> tensor<f32>"""
+    lower(module := chain(32, nested))
+    assert len(list(module.walk("core.if"))) == 32
+    with pytest.raises(BadInput, match="nested past the limit"):
+        lower(chain(33, nested))
+
+
+def test_a_cluster_is_lowered_in_its_place():
+    cluster = """%y = "tf_device.cluster"() ({
+        %z = "tf.LegacyCall"(%x, %p) {f = NEXT} TYPE "tf_device.return"(%z) : (tensor<f32>) -> ()
+        }) {device = "CPU:0"} : () -> tensor<f32>"""
+    lower(module := chain(1, cluster))
+    assert [op.name for op in module.walk()] == ["core.neg", "func.return"]
 
 
 def test_a_list_is_no_output():

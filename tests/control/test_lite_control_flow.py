@@ -45,6 +45,13 @@ def accumulator(graph, x):
     return graph.op("MUL", total, gain)
 
 
+def composite(graph, x):
+    inner = graph.function(lambda inner, y: inner.op("MUL", y, inner.op("LOGISTIC", y)), FLOATS)
+    return graph.op(
+        "STABLEHLO_COMPOSITE", x, name="my.swish", decomposition_subgraph_index=inner, composite_attributes=[0]
+    )
+
+
 FLOATS, BYTES = noise(3), quantized(noise(3, dtype="uint8", low=110, high=140), 0.1, 128)
 MODELS = {
     "if, true": (branches(FLOATS), case(True, FLOATS)),
@@ -52,6 +59,7 @@ MODELS = {
     "if, quantized": (branches(BYTES), case(False, BYTES)),
     "while": (loop(FLOATS), case(3, FLOATS)),
     "while, quantized": (loop(BYTES), case(2, BYTES)),
+    "composite": (composite, case(FLOATS)),
     "variables": (accumulator, case(FLOATS)),
 }
 

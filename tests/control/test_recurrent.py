@@ -14,6 +14,7 @@ from tests.support.targets import converted, run_module
 from tests.support.tflite import run_lite
 
 WHOLE = ("onnx.LSTM", "onnx.GRU", "onnx.RNN", "onnx.Loop")
+pytestmark = pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")  # it does use the mask
 TOLERANCE = {"rtol": 1e-4, "atol": 1e-5}
 
 

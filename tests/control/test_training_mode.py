@@ -47,6 +47,14 @@ def test_dropout_that_drops_is_refused(row):
         converted(graph, "core", outputs=["y"], fix={"keep": 0.999})
 
 
+def test_dropout_that_is_off_is_not_blamed_for_an_unknown_rank():
+    with building() as graph:
+        tf.tanh(floored(v1.placeholder(np.float32, None, "x"), tf.constant(1.0)), name="y")
+    with pytest.raises(CannotConvert, match="rank") as refusal:
+        converted(graph.as_graph_def(), "core", outputs=["y"])
+    assert "random" not in " ".join(blocker.reason for blocker in refusal.value.blockers)
+
+
 def flag(default, name):
     return v1.placeholder_with_default(default, [], name)
 

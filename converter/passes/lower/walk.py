@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 from tensorferry import ops as core
 from tensorferry.errors import BadInput, Invalid, Unsupported
-from tensorferry.ir import Builder, Enum, Function, FunctionRef, Module, Op, Source, TensorType, Value
+from tensorferry.ir import Block, Builder, Enum, Function, FunctionRef, Module, Op, Source, TensorType, Value
 from tensorferry.ir.builder import current
+from tensorferry.ir.calls import functions_in
 from tensorferry.ir.ordering import BACK_EDGES
 from tensorferry.ir.types import none
+from tensorferry.limits import MAX_NESTING, MAX_OPS
 from tensorferry.passes.lower.state import Handle, State
 from tensorferry.passes.lower.table import load_lowerings, lowers
 from tensorferry.passes.lower.training import Flags, refuse_training_mode
@@ -40,13 +42,19 @@ def activated(x: Value, activation: str) -> Value:
 
 def _declared_defaults(op: Op) -> Mapping[str, Any]:
     """The defaults of the op's attributes, apart from those that only repeat the types and number of its operands."""
-    if op.name.startswith("tf."):
+    if not op.name.startswith("tfl."):
         from tensorferry.schemas.tf_ops import attribute_defaults
 
         return attribute_defaults(op.kind)
     from tensorferry.schemas.tflite import option_defaults
 
     return option_defaults(op.kind)
+
+
+def _has_effect(op: Op) -> bool:
+    from tensorferry.passes.effects import has_effect
+
+    return has_effect(op)
 
 
 class Call(NamedTuple):
@@ -140,7 +148,8 @@ class Lowering(Translator):
         """The op may write to any variable that it can reach, so whatever reads that later is blocked too."""
         captured = [self.values[value] for region in op.regions for value in region.captures()]
         for handle in dict.fromkeys(each for each in (*super().operands(op), *captured) if type(each) is Handle):
-            self.state.spoil(handle, error)
+            if op.regions or not handle.is_reference or _has_effect(op):
+                self.state.spoil(handle, error)
         return super().blocked(op, [*operands, *captured], error)
 
     def refusal(self, op: Op) -> Unsupported:
@@ -227,9 +236,24 @@ def lower(module: Module, *, quantized: str = "exact") -> None:
     """
     if next(module.walk(*BACK_EDGES), None):
         raise BadInput("a graph with NextIteration nodes cannot be lowered", "run tf-raise-control-flow first")
+    if len(module.functions) > 1 and _ops_to_walk(module, module.main.body, {}) > MAX_OPS:
+        raise BadInput(f"with its calls inlined, the model is past the limit of {MAX_OPS:,} ops")
     lowered = _lowered(module, quantized, {})
     refuse_training_mode(module, lowered, partial(_lowered, module, quantized))
     module.functions, module.variables = lowered.functions, lowered.variables
+
+
+def _ops_to_walk(module: Module, block: Block, known: dict[str, int], depth: int = 0) -> int:
+    """Counted ahead, since a few functions that each call the next twice would keep the walk busy for minutes."""
+    count = 0
+    for op in block.walk():
+        count += 1
+        for name in functions_in(op.attrs.values()) if depth <= MAX_NESTING else ():
+            if name not in known and name in module.functions:
+                known[name] = 0  # for a function that calls itself
+                known[name] = _ops_to_walk(module, module.functions[name].body, known, depth + 1)
+            count += known.get(name, 0) * (2 if op.kind.lower().endswith("while") else 1)
+    return count
 
 
 def _lowered(module: Module, quantized: str, fixed: Flags, constants: Collection[str] = ()) -> Module:

@@ -7,7 +7,7 @@ from functools import reduce
 
 from tensorferry import ops as core
 from tensorferry.ir import Builder, Op, Size, Value
-from tensorferry.ir.sizes import larger
+from tensorferry.ir.sizes import larger, smaller
 from tensorferry.ir.types import f32
 from tensorferry.ops.definition import offer_sizes, partial_of
 from tensorferry.passes.recognise_recurrent.cells import Cell, cells
@@ -65,8 +65,8 @@ def _runs_over(loop: Op, counters: list[Value], length: Size) -> bool:
             limits.add(limit.item())
         else:
             return False
-    others = limits - {length}
-    return length in limits and all(type(each) is type(length) is int and each > length for each in others)
+    whole = {length, smaller(length, larger(1, length))}  # the second is how TensorFlow 1 spells it
+    return bool(limits & whole) and all(type(each) is type(length) is int and each > length for each in limits - whole)
 
 
 def _reshaped(value: Value) -> Value:

@@ -92,10 +92,9 @@ def activation_of(value: Value) -> tuple[str, Value]:
 
 def gate_of(value: Value) -> tuple[str, Sum]:
     whole, start = _uncut(value, 0)
-    if op := whole.defined_by(core.div.name):  # Keras 3's hard sigmoid is relu6(x + 3) / 6
-        operand, low, high = _clamped(op.operands[0])
-        if low == 0 < high == _number(op.operands[1]):
-            return "unit_clamp", _columns(operand, start, _width(value), _MOST_STEPS).times(1 / high)
+    if op := whole.defined_by(core.hard_sigmoid.name):
+        total = _columns(op.operands[0], start, _width(value), _MOST_STEPS)
+        return "unit_clamp", total._replace(bias=total.bias + 3).times(1 / 6)
     name, operand = activation_of(whole)
     return name, _columns(operand, start, _width(value), _MOST_STEPS)
 

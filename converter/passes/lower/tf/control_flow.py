@@ -50,6 +50,11 @@ def if_region(condition: Value) -> Sequence[Any]:
     return branch(core.reshape(condition, ()), then, otherwise)
 
 
+@lowers("tf_device.cluster")
+def cluster(**ignored: Any) -> Sequence[Any]:
+    return _regions()[0](())
+
+
 @lowers("tf.Case", "tf.StatelessCase", ignores=["output_shapes"])
 def case(index: Value, *arguments: Any, branches: tuple[FunctionRef, ...]) -> Sequence[Any]:
     """An index that is out of range takes the last branch. Halving keeps the nesting shallow."""

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tensorferry import ops as core
-from tensorferry.errors import Unsupported
-from tensorferry.ir import Array, Op, Value, splat_value
+from tensorferry.errors import NotKnown, Unsupported
+from tensorferry.ir import Array, Element, Op, Value, splat_value
 from tensorferry.ir.types import bf16, boolean
 from tensorferry.passes.lower.table import lowers
 from tensorferry.passes.lower.training import DRAWS
@@ -46,6 +46,14 @@ def _range(x: Value, steps: int = _MOST_STEPS) -> Array | None:
     return None
 
 
+def _full_mask(drawn: Value, element: Element) -> Value:
+    """It does not depend on the draw even if it is blocked, so that the draw is not given as a reason."""
+    try:
+        return core.full(drawn.shape, 1, like=element)
+    except NotKnown as error:
+        return mark_blocked(error, (), [drawn.type.with_element(element)]).result
+
+
 def _on_floats(op: Op) -> bool:
     return bool(op.operands) and not op.operands[0].element.is_integer
 
@@ -54,7 +62,7 @@ def _on_floats(op: Op) -> bool:
 def floored_mask(x: Value) -> Any:
     """Dropout up to TensorFlow 1.13 keeps floor(keep_prob + uniform)."""
     ends = _range(x)
-    return core.full(x.shape, 1, like=x) if ends is not None and (np.floor(ends) == 1).all() else NotImplemented
+    return _full_mask(x, x.element) if ends is not None and (np.floor(ends) == 1).all() else NotImplemented
 
 
 @lowers("tf.GreaterEqual", where=[_on_floats])
@@ -63,4 +71,4 @@ def compared_mask(x: Value, rate: Value) -> Any:
     ends = _range(x)
     if ends is None or rate.constant is None or rate.rank or not ends[0] >= rate.constant:
         return NotImplemented
-    return core.full(x.shape, True, like=boolean)
+    return _full_mask(x, boolean)
