@@ -8,7 +8,7 @@ from typing import TypeAlias
 from tensorferry.ir import Size, Symbol, Value
 from tensorferry.ir.sizes import ceil_div, is_static, larger, smaller
 from tensorferry.ops.definition import composite
-from tensorferry.ops.operands import never_negative
+from tensorferry.ops.operands import is_read_from_data, never_negative
 from tensorferry.ops.shapes import reverse, slice_
 
 Cut: TypeAlias = tuple[int, Size | None, Size | None, int]  # the axis, then start, stop and step as in Python
@@ -18,8 +18,13 @@ END = (1 << 31) - 1  # a bound from here on is past the end of any axis
 def if_negative(size: Size, amount: Size) -> Size:
     """`amount` where `size` is negative, else 0."""
     if isinstance(size, Symbol):
-        return 0 if never_negative(size) else smaller(larger(-size, 0), 1) * amount
+        return 0 if never_negative(size) else larger(smaller(size, 0), -1) * -amount
     return amount if size < 0 else 0
+
+
+def position(index: Size, size: Size) -> Size:
+    """An index that is in range, counted from the front. A remainder shows TOSA that it fits in 32 bits."""
+    return index % size if is_read_from_data(index) else index + if_negative(index, size)
 
 
 def _bound(index: Size | None, size: Size, default: Size) -> Size:

@@ -55,7 +55,8 @@ def test_reductions(model, target):
 
 ROWS, SORTED = noise(5, 2), int32([0, 0, 2, 2, 3])
 SEGMENTS = {
-    "SegmentSum SEGMENT_SUM SegmentProd SegmentMax SegmentMin SegmentMean": {
+    "SEGMENT_SUM": {"no gaps": case(ROWS, const([0, 0, 1, 2, 2]))},
+    "SegmentSum SegmentProd SegmentMax SegmentMin SegmentMean": {
         "one is empty": case(ROWS, const(SORTED)),
         "numbers are an input": case(ROWS, SORTED, refused_by=DATA_SIZED),
     },

@@ -8,7 +8,7 @@ from tensorferry.ir import Shape, Size, Value
 from tensorferry.ir.sizes import larger, product, smaller
 from tensorferry.ir.types import i32
 from tensorferry.ops.shapes import merged
-from tensorferry.ops.slicing import Cut, if_negative, python_slice
+from tensorferry.ops.slicing import Cut, if_negative, position, python_slice
 from tensorferry.passes.lower.table import lowers
 
 CONSTANT_STRIDES = "its strides must be constants"
@@ -56,7 +56,7 @@ def strided_slice(
         if step == 0:
             raise Invalid("one of its strides is 0")
         if shrink_axis_mask >> item & 1:
-            picked[axis] = start + if_negative(start, x.shape[axis])
+            picked[axis] = position(start, x.shape[axis])
         else:
             cuts.append((axis, None if begin_mask >> item & 1 else start, None if end_mask >> item & 1 else stop, step))
         axis += 1
