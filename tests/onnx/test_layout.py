@@ -98,3 +98,12 @@ def test_one_dimensional_convolutions_stay_images():
 
     kinds = assert_onnx_agrees(function, sample(2, 5, 3), open=[0, 1])
     assert kinds[2:-2] == ["Conv", "Relu"] * 3
+
+
+def test_channels_are_stacked_where_they_stand():
+    def function(x):
+        planes = [core.reduce_sum(conv(x, 2), axes=(3,)), core.narrow(conv(x, 3), 3, 0, 1)]
+        turned = [core.transpose(core.reshape(plane, x.shape[:3]), order=(0, 2, 1)) for plane in planes]
+        return core.mean(conv(core.stack(turned, axis=3), 2), axes=(1, 2))
+
+    assert assert_onnx_agrees(function, sample(2, 4, 5, 3)).count("Transpose") == 2

@@ -1,6 +1,7 @@
 """Source ops whose results depend on the data in size or in choice: masks, suppression and tables."""
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from tests.support.cases import (
@@ -57,6 +58,7 @@ def test_a_constant_mask_has_a_known_size(target):
 UNIQUE = {
     "int32": varying(int32([4, 1, 4, -2, 1, 4])),
     "floats": varying(float32([2.5, 0, 2.5, -1]), out_idx=tf.int64),
+    "NaN and signed zeros": varying(float32([1, np.nan, 0, np.nan, 1, -0.0, np.inf])),
     "open size": varying(operand(int64([7, 7, 1 << 40]), open=[0])),
 }
 
@@ -70,8 +72,9 @@ def test_unique_columns(target):
     assert_same_results(tf_model("UniqueV2", varying(int32([[3, 1, 3], [0, 2, 0]]), const([1]))), target)
 
 
-def test_unique_of_nothing():
-    assert_same_results(tf_model("Unique", case(operand(int32([]), open=[0]))), "onnx")
+@pytest.mark.parametrize("typed", [int32, float32])
+def test_unique_of_nothing(typed):
+    assert_same_results(tf_model("Unique", case(operand(typed([]), open=[0]))), "onnx")
 
 
 def test_lite_unique(target):

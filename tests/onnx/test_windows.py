@@ -84,6 +84,17 @@ def test_transposed_convolutions(first, second, zero_points, open):
     assert_onnx_agrees(function, sample(1, 3, 4, 4, dtype=first), open=open, atol=1e-5)
 
 
+def test_a_window_that_fits_nowhere():
+    def function(x):
+        valid = {"strides": (1, 1), "padding": ((0, 0), (0, 0))}
+        return [
+            core.conv(x, core.const(sample(2, 3, 3, 1)), dilations=(1, 1), **valid),
+            core.max_pool(x, window=(3, 1), **valid),
+        ]
+
+    assert_onnx_agrees(function, sample(1, 2, 4, 1))
+
+
 @pytest.mark.parametrize("spatial", [1, 3])
 def test_other_ranks_with_weights_that_are_inputs(spatial):
     def function(x, weights):

@@ -59,6 +59,11 @@ class View:
     def constant(self) -> Array | None:
         return None if self.value.constant is None else self.plain().constant
 
+    @property
+    def is_in_order(self) -> bool:
+        """Whether the stored entries are the tensor's in row-major order."""
+        return self.known_shape is None or (long := self.long(self.axes)) == sorted(long)
+
     def sizes(self, axes: Axes) -> Shape:
         return tuple([1 if axis is None else self.shape[axis] for axis in axes])
 
@@ -79,15 +84,21 @@ class View:
         kept = View(value, [axis for axis in self.axes if axis not in dropped])
         return kept.relabeled(lambda axis: axis - sum(gone < axis for gone in dropped))
 
-    def storing(self, axes: Iterable[int]) -> View:
-        """The same tensor, in a layout that has all of these axes."""
-        if set(axes).issubset(self.axes):
-            return self
-        missing = (axis for axis in range(self.rank) if axis not in self.axes)
-        filled = [next(missing, None) if axis is None else axis for axis in self.axes]
-        for axis in missing:
-            filled.insert(axis, axis)
-        return View(self.laid(tuple(filled)), filled, self.shape)
+    def layout_with(self, needed: Iterable[int]) -> Axes:
+        """A layout that stores all of these axes, and has the entries in the order in which they are."""
+        if set(needed).issubset(self.axes):
+            return self.axes
+        if self.is_in_order:
+            return tuple(range(self.rank))
+        axes = [axis for axis in self.axes if axis is not None]
+        for axis in range(self.rank):
+            if axis not in axes:
+                axes.insert(1 if axis == self.rank - 1 else axis, axis)  # a new last axis is likely to be channels
+        return tuple(axes)
+
+    def storing(self, needed: Iterable[int]) -> View:
+        axes = self.layout_with(needed)
+        return View(self.laid(axes), axes, self.shape)
 
     def plain(self) -> Value:
         return self.value if self.known_shape is None else self.laid(tuple(range(self.rank)))
@@ -161,9 +172,11 @@ def _surplus_units(shape: Shape, other: Shape) -> list[int]:
 
 
 def common_layout(views: Sequence[View], needed: Iterable[int], rank: int) -> Axes:
-    """Among the layouts of these tensors that store the `needed` axes, the one that takes the fewest transposes."""
+    """Among the layouts of these tensors, with the `needed` axes, the one that takes the fewest transposes."""
     wanted, plain = set(needed), tuple(range(rank))
-    choices = dict.fromkeys(view.axes for view in views if view.value.constant is None and wanted.issubset(view.axes))
+    computed = [view for view in views if view.value.constant is None]
+    complete = [view for view in computed if wanted.issubset(view.axes)]
+    choices = dict.fromkeys(view.layout_with(wanted) for view in complete or computed)
     if len(choices) < 2:
         return next(iter(choices), plain)
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tensorferry.errors import BadInput, Unsupported
 from tensorferry.ir import Builder, Module, Op, Origin, TensorType, Value, splat_value
 from tensorferry.ir.attributes import stored
@@ -50,6 +52,14 @@ class Legalization(Translator):
         return super().expand(op, with_all_sizes, attrs)
 
     def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        if (
+            op.name != BLOCKED
+            and len(op.results) == 1
+            and 0 in (op.result.type.shape or ())
+            and op.result.type.is_static
+        ):
+            nothing = np.empty(op.result.static_shape, op.result.element.dtype)  # which many kernels refuse to make
+            return [_completed(constant(nothing), op.result)]
         return list(map(_completed, super().translate(op, operands), op.results))
 
     def blocked(self, op: Op, operands: list[Any], error: Exception) -> Sequence[Any]:
@@ -70,8 +80,7 @@ class Legalization(Translator):
                 offer_sizes([old])
         if old.source is not None and new.value.source is None:
             order = sorted(range(len(new.axes)), key=lambda at: new.axes[at] or 0)
-            in_order = new.known_shape is None or new.long(new.axes) == new.long(range(new.rank))
-            new.value.source = old.source if in_order else old.source._replace(order=tuple(order))
+            new.value.source = old.source if new.is_in_order else old.source._replace(order=tuple(order))
 
     def _axes(self, name: str, value: Value) -> tuple[int, ...]:
         rank = len(value.type.shape or ())

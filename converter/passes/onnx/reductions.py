@@ -69,7 +69,8 @@ def last_running_result(x: Value, *, axes: tuple[int, ...], keep: bool) -> Any:
 
 @legalizes(core.mean, where=[on_floats])
 def mean(x: View, *, axes: tuple[int, ...], keep: bool) -> Any:
-    sizes, is_pool = x.sizes(axes), x.long(axes) and set(x.long(axes)) == set(x.long(x.axes[2:]))
+    sizes, is_image = x.sizes(axes), len(x.axes) > 3 or x.axes == (0, 2, 1)
+    is_pool = is_image and x.long(axes) and set(x.long(axes)) == set(x.long(x.axes[2:]))
     if 0 in sizes or not (is_pool or is_static(sizes)):
         return NotImplemented  # of no entries ReduceMean gives 0, not NaN
     if is_pool and x.element.bits < 64:

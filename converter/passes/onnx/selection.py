@@ -9,11 +9,13 @@ import numpy as np
 
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Value
-from tensorferry.ir.types import f32, i32, i64, string
+from tensorferry.ir.types import boolean, f32, f64, i32, i64, string
+from tensorferry.passes.onnx.indexing import gather
 from tensorferry.passes.onnx.layout import View
 from tensorferry.passes.onnx.nodes import cast, constant, node, nodes
 from tensorferry.passes.onnx.shapes import listed
 from tensorferry.passes.onnx.table import legalizes
+from tensorferry.rewrite.translator import result_type
 
 
 @legalizes("core.nonzero")
@@ -22,9 +24,19 @@ def nonzero(x: View) -> View:
 
 
 @legalizes("core.unique")
-def unique(x: View) -> list[Value]:
-    rows, _, which, counts = nodes("Unique", x, gives=[None, i64, i64, i64], sorted=0, axis=0)
-    return [rows, which, counts]
+def unique(x: View) -> list[View | Value]:
+    keys = _comparable(x.plain()) if x.element.is_float else x.plain()
+    attrs: dict[str, Any] = {"axis": 0} if x.element.is_float or x.rank > 1 else {}  # the kernel is faster without
+    _, firsts, which, counts = nodes("Unique", keys, gives=[None, i64, i64, i64], sorted=0, **attrs)
+    return [gather(x, View.of(firsts, result_type(2).shape), axis=0, batch_dims=0), which, counts]
+
+
+def _comparable(x: Value) -> Value:
+    """Rows without NaN, which the kernel cannot sort. Each NaN is numbered instead, since it equals nothing."""
+    rows, zero = cast(node("Flatten", x), f64), constant(0, f64)
+    is_nan = node("IsNaN", rows, gives=boolean)
+    numbers = node("CumSum", cast(is_nan, f64), constant(0, i64))
+    return node("Concat", node("Where", is_nan, zero, rows), node("Where", is_nan, numbers, zero), axis=1)
 
 
 @legalizes("core.position_in")

@@ -53,7 +53,7 @@ def transpose(x: View, *, order: tuple[int, ...]) -> View:
 
 def _in_order(x: View) -> Value:
     """The entries in row-major order, in whatever shape."""
-    return x.value if x.known_shape is None or x.long(x.axes) == x.long(range(x.rank)) else x.plain()
+    return x.value if x.is_in_order else x.plain()
 
 
 def reshaped(x: View, sizes: Sequence[int]) -> Value:

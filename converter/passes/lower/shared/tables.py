@@ -93,7 +93,7 @@ def fill_table_from_file(
         texts = lines if index == _WHOLE_LINE else [line.split(delimiter.encode())[index] for line in lines]
         if element is string:
             return np.array(texts, object)
-        return np.array([float(text) if element.is_float else int(text) + offset for text in texts], element.dtype)
+        return np.array([float(text) if element.is_float else int(text) for text in texts], element.dtype)
 
     _fill(table, column(key_index, table.key), column(value_index, table.value))
 
