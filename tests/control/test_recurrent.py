@@ -1,5 +1,7 @@
 """Recurrent layers stay loops, but for ONNX, which has them whole."""
 
+from functools import partial
+
 import keras
 import numpy as np
 import pytest
@@ -53,6 +55,14 @@ KERAS = {
         ["GRU", "LSTM"],
     ),
     "masked": (lambda: [layers.Masking(), sequences(layers.GRU)], PADDED, ["Loop"]),
+    "convolutional": (
+        lambda: [
+            built(partial(layers.ConvLSTM1D, kernel_size=2), return_sequences=True),
+            layers.TimeDistributed(layers.Dense(2)),
+        ],
+        noise(2, 3, 4, 2, open=[0]),
+        ["Loop"],
+    ),
     "stateful": (lambda: [built(layers.LSTM, stateful=True)], noise(2, 5, 3), ["LSTM"]),
 }
 
@@ -89,6 +99,40 @@ def test_a_whole_layer_is_its_own_decomposition(exported):
     for actual, expected in zip(run_module(module, "core", model.calls), model.expected, strict=True):
         for got, wanted in zip(actual, expected, strict=True):
             np.testing.assert_allclose(got, wanted, **TOLERANCE)
+
+
+class JoinedCell:
+    """All that TensorFlow 1's own loops ask of a cell."""
+
+    output_size, state_size = 4, (4, 4)
+
+    def zero_state(self, batch, dtype):
+        return (tf.zeros([batch, 4], dtype),) * 2
+
+    def __call__(self, row, state):
+        h, c = joined_lstm(row, *state)
+        return h, (h, c)
+
+
+def dynamic_rnn(x, lengths=None):
+    return tf.compat.v1.nn.dynamic_rnn(JoinedCell(), x, lengths, dtype=x.dtype)
+
+
+def both_directions(x, lengths):
+    return tf.compat.v1.nn.bidirectional_dynamic_rnn(JoinedCell(), JoinedCell(), x, lengths, dtype=x.dtype)
+
+
+DYNAMIC = {
+    "open time": (case(operand(X, open=[0, 1]), build=dynamic_rnn), ["LSTM"]),
+    "lengths": (case(X, operand([2, 4], open=[0]), build=both_directions), ["Loop", "Loop"]),
+}
+
+
+@each(DYNAMIC)
+def test_dynamic_rnn(row, generation, target):
+    model = flow_graph(row[0], generation)
+    assert_same_results(model, target, **TOLERANCE)
+    assert onnx_layers(model) == row[1]
 
 
 def test_one_row_is_broadcast_over_the_batch_of_the_state():

@@ -11,7 +11,7 @@ from tensorferry import ops as core
 from tensorferry.ir import Array, Value
 
 _MOST_STEPS = 8
-_CLAMPS = {(0, math.inf): "relu", (0, 1): "unit_clamp"}
+_CLAMPS: dict[tuple[float, float], str] = {(0, math.inf): "relu", (0, 1): "unit_clamp"}
 
 
 class Mismatch(Exception):
