@@ -38,11 +38,12 @@ def test_int64_that_provably_fits():
             core.floor_div(ids, -7),
             core.greater(ids, wide),
             core.cast(ids, to=f32),
-            core.gather(x, core.select(core.less(ids, 0), core.add(ids, 5), ids), axis=1),
+            core.gather(x, core.add(ids, 2), axis=1),
+            core.select(core.less(ids, 0), core.add(ids, 5), ids),
             core.cast(core.floor(core.clamp(x, low=-9, high=9)), to=i64),
         ]
 
-    assert_tosa_agrees(function, sample(3, 5), sample(3, dtype="int16"), np.int64([-2, 0, 4]))
+    assert_tosa_agrees(function, sample(3, 5), sample(3, dtype="int16"), np.int64([-2, 0, 2]))
 
 
 def test_the_low_bits_of_int64_are_right_where_it_does_not_fit():

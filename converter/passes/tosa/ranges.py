@@ -150,9 +150,20 @@ class Ranges:
             return
         if (rule := _RULES.get(op.kind)) is None or not (element := op.result.element).is_integer:
             return
-        ends = rule(op, *map(self.of, op.operands))
+        ranges = list(map(self.of, op.operands))
+        if op.name == "core.select":
+            ranges[1] = self._where_true(*op.operands[:2])
+        ends = rule(op, *ranges)
         for result in op.results:
             self.known[result] = ends if _within(ends, element.bounds) else element.bounds
+
+    def _where_true(self, condition: Value, value: Value) -> Range:
+        """The entries that a select takes. This proves that `i + size if i < 0 else i` fits."""
+        test, total = condition.defined_by("core.greater"), value.defined_by("core.add")
+        if not test or not total or test.operands[1] is not total.operands[0] or self.of(value) == value.element.bounds:
+            return self.of(value)
+        low, high = self.of(value)
+        return low, max(low, min(high, self.of(test.operands[0])[1] + self.of(total.operands[1])[1]))
 
     def enter_loop(self, loop: Op) -> None:
         """Find ranges that hold in every round. They start as the first values, and widen until the body keeps them."""
