@@ -108,6 +108,16 @@ def test_a_size_that_depends_on_the_data_is_refused():
     assert "the size of its result depends on the data" in reason
 
 
+def test_a_loop_that_grows_is_refused_for_that():
+    def function(x, count):
+        start = [core.cast(core.maximum(core.square(count), 1), to=i32), x]
+        return core.while_loop(
+            start, lambda at, _: core.less(at, 9), lambda at, x: [core.add(at, 1), core.concat(x, x, axis=0)]
+        )
+
+    assert "change size between rounds" in reasons(core_module(function, sample(2), sample(dtype="int64")))[-1]
+
+
 def test_a_search_is_listed_beside_an_open_input():
     module = core_module(lambda x: core.neg(nonzero(core.greater(x, 0))), TensorType(f32, (1, Symbol())))
     assert [reason.split(":")[0] for reason in reasons(module)] == ["input 'input_0'", "Node 'node'"]

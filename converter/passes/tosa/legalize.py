@@ -27,6 +27,7 @@ from tensorferry.schemas.tosa import DTYPE, MAX_RANK
 _CUT_OFF = "end the model before it with --output"
 _TOO_WIDE = "TOSA 1.0 has no 64-bit integers, and these values may not fit in 32 bits"
 _OPEN_RESULT = "the size of its result depends on the data"
+_CHANGING = "its values change size between rounds or branches"
 _EMPTY = "it has no entries, and TOSA has no empty tensors"
 _TAKE_INT48 = ("core.cast", "core.conv", "core.conv_transpose", "core.dense", "core.rescale", "core.reshape")
 
@@ -53,12 +54,13 @@ class Legalizer(Translator):
         self.input_names = {value: name for name, value in module.main.inputs}
         self.output_names = {value: name for name, value in module.main.outputs}
         self.refused_inputs: list[Value] = []
-        self.has_high_ranks = self.has_open_operands = False
+        self.has_high_ranks = self.has_lost_sizes = False
 
     def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         if op.name == "core.const":
             return [tosa.const(op.attrs["value"], storage(op.results[0].element))]
         if op.name == BLOCKED:
+            self.has_lost_sizes = True
             return self.without_rule(op, operands)
         if not op.name.startswith("core."):
             return self.keep(op, operands)
@@ -93,9 +95,7 @@ class Legalizer(Translator):
             if not can_store(value.element):
                 raise Unsupported(_no_such_type(value), _CUT_OFF)
             if not value.type.is_static:
-                raise NotKnown(
-                    "its values change size between rounds or branches" if op.regions else _OPEN_RESULT, _CUT_OFF
-                )
+                raise NotKnown(_CHANGING if op.regions else _OPEN_RESULT, _CUT_OFF)
         for value in (*op.operands, *op.results):
             self.has_high_ranks |= value.rank >= MAX_RANK  # a rule may add an axis
             if value.element is not i48 and not _is_empty(value):
@@ -147,10 +147,11 @@ class Legalizer(Translator):
         return results
 
     def blocked(self, op: Op, operands: list[Any], error: Exception) -> Sequence[Any]:
-        """An op whose size is computed at run time is refused for that, and not for the int64 arithmetic on the way."""
-        self.has_open_operands |= not all(operand.type.is_static for operand in op.operands)
-        if getattr(error, "reason", "") == _OPEN_RESULT and not self.has_open_operands:
+        """The first size that is lost is no echo, and it outranks the int64 arithmetic that computed it."""
+        self.has_lost_sizes |= not all(operand.type.is_static for operand in op.operands)
+        if isinstance(error, NotKnown) and error.reason in (_OPEN_RESULT, _CHANGING) and not self.has_lost_sizes:
             operands = [new for old, new in zip(op.operands, operands) if self.ranges.fits(old)]
+            error = Unsupported(error.reason, error.hint)
         return super().blocked(op, operands, error)
 
     def keep(self, op: Op, operands: list[Any]) -> Sequence[Any]:
