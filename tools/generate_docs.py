@@ -23,10 +23,11 @@ Each op converts over its whole definition, but for the limits given. An op that
 [a plugin](extending.md) can add it. `tensorferry inspect` tells what blocks one model.
 
 Some limits are the target's, and hold for every op: [TOSA](tosa.md) has no open sizes, strings, float64 or empty
-outputs, and [ONNX](onnx.md) needs the rank of each input. Complex numbers may stand inside a model, but not at its ends.
-A TensorFlow source that stays a GraphDef or a SavedModel keeps any op, listed or not.
+outputs, and [ONNX](onnx.md) needs the rank of each input. Complex numbers may stand inside a model, but not at its
+ends. A TensorFlow source that stays a GraphDef or a SavedModel keeps any op, listed or not.
 """
-QUANTIZED = """"Quantized" says that the op converts on quantized tensors too, [equal to LiteRT in every bit](quantization.md) unless its
+QUANTIZED = """An op that is marked as quantized converts on such tensors too,
+[equal to LiteRT in every bit](quantization.md) unless its
 limits say otherwise. A Flex op converts as the TensorFlow op of its name.
 """
 PASSES = """# Passes and patterns

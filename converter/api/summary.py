@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tensorferry.ir import Module, TensorType
 from tensorferry.ir.graph import CONSTANT_OPS
 
-_NOT_COUNTED = ("return", "yield", "no_value")
+_NOT_COUNTED = ("return", "yield", "Yield", "no_value", "NoValue")
 
 
 class Port(NamedTuple):

@@ -140,6 +140,18 @@ def layer_norm(root: Op, x: Value, scale: Value, offset: Value, epsilon: Value) 
     return core.layer_norm(x, scale, offset, axis=x.rank - 1, epsilon=splat_of(epsilon))
 
 
+def _bare_layer_norm(variance: Match) -> Match:
+    factor = Match(core.rsqrt, plus(variance, EPSILON))
+    return plus(times(X, factor), Match(core.sub, number(0), times(MEAN, factor)))
+
+
+@pattern(*map(_bare_layer_norm, VARIANCES), provided=_keeps_type)
+def bare_layer_norm(root: Op, x: Value, epsilon: Value) -> Value:
+    """Normalization over the last axis, with no scale or offset."""
+    scale, offset = (core.full(x.shape[-1:], entry, like=x) for entry in (1, 0))
+    return core.layer_norm(x, scale, offset, axis=x.rank - 1, epsilon=splat_of(epsilon))
+
+
 @graph_pass(
     before="""
         func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {

@@ -3,12 +3,12 @@
 import re
 import shlex
 import subprocess
-import sys
 
 import pytest
 
 from tensorferry.zoo.settings import read_settings
 from tests.support.command import MODELS, PROGRAM, ROOT, command
+from tools.generate_docs import pages
 
 PAGES = [*ROOT.glob("*.md"), *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
@@ -51,8 +51,7 @@ def words(text):
 
 
 def test_the_generated_pages_are_current():
-    stale = "from tools.generate_docs import pages; print(*(p.name for p, t in pages().items() if p.read_text('utf-8') != t))"
-    assert subprocess.check_output([sys.executable, "-c", stale], cwd=ROOT, text=True).split() == [], "run `make docs`"
+    assert [path.name for path, text in pages().items() if path.read_text("utf-8") != text] == [], "run `make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

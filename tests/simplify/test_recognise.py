@@ -9,8 +9,8 @@ from tests.support.targets import converted
 SCALE, OFFSET = noise(6).array, noise(6, seed=1).array
 
 
-def layer_norm(x, axis=-1):
-    return tf.nn.batch_normalization(*(x, *tf.nn.moments(x, [axis], keepdims=True)), OFFSET, SCALE, 1e-3)
+def layer_norm(x, axis=-1, offset=OFFSET, scale=SCALE):
+    return tf.nn.batch_normalization(*(x, *tf.nn.moments(x, [axis], keepdims=True)), offset, scale, 1e-3)
 
 
 def keras_layer_norm(x):
@@ -33,6 +33,7 @@ FUNCTIONS = {
     "a slope above one": (lambda x: tf.maximum(2 * x, x), "LeakyRelu", False),
     "layer norm": (layer_norm, "LayerNormalization", True),
     "layer norm of Keras": (keras_layer_norm, "LayerNormalization", True),
+    "layer norm with no scale": (lambda x: layer_norm(x, offset=0.0, scale=None), "LayerNormalization", True),
     "a norm over another axis": (lambda x: layer_norm(x, 1), "LayerNormalization", False),
 }
 
