@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 
 from tests.support.cases import const, each
-from tests.support.draws import assert_exact, assert_exact_widely, every, like, one_op, type_of
+from tests.support.draws import (
+    Draw,
+    assert_exact,
+    assert_exact_widely,
+    assert_within_a_step,
+    every,
+    like,
+    one_op,
+    type_of,
+)
 from tests.support.tflite import quantized, typed
 
 BYTES, SIGNED, ALL = ("int8", "uint8"), ("int8", "int16"), ("int8", "uint8", "int16")
@@ -88,8 +97,8 @@ def rows(function, kinds, dtypes, label="", **options):
 
 COMPARISONS = "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL"
 ROWS = {
-    **rows(unary, "RELU RELU6 GELU", ALL),
-    **rows(unary, "RELU_N1_TO_1 RELU_0_TO_1 HARD_SWISH", BYTES),
+    **rows(unary, "RELU RELU6", ALL),
+    **rows(unary, "RELU_N1_TO_1 RELU_0_TO_1 HARD_SWISH GELU", BYTES),
     **rows(unary, "ABS EXP LOG NEG", SIGNED),
     **rows(unary, "ELU", ["int8"]),
     **rows(unary, "GELU", ["int8"], "by tanh", approximate=True),
@@ -129,6 +138,11 @@ ROWS = {
 @each(ROWS)
 def test_kernel(row, target):
     assert_exact(row, target)
+
+
+@pytest.mark.parametrize("approximate", [False, True])
+def test_int16_gelu_is_held_to_one_step(approximate, target):
+    assert_within_a_step(unary("GELU", "int16", Draw(5), approximate=approximate), "GELU", target)
 
 
 @pytest.mark.slow

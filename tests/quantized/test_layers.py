@@ -4,12 +4,13 @@ from functools import partial
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
 from tensorferry.errors import CannotConvert
-from tests.support.cases import assert_same_results, const, each, int32, operand
-from tests.support.draws import Draw, assert_exact, assert_exact_widely, every, one_op, type_of
-from tests.support.targets import converted, run_module
-from tests.support.tflite import quantized, typed
+from tests.support.cases import assert_same_results, case, const, each, int32, operand
+from tests.support.draws import Draw, assert_exact, assert_exact_widely, assert_within_a_step, every, one_op, type_of
+from tests.support.targets import converted
+from tests.support.tflite import lite_graph, quantized, typed
 
 WINDOW = {"padding": "SAME", "stride_h": 2, "stride_w": 1}
 # The shapes of the input and the weights, the axis of the outputs, and the options.
@@ -46,6 +47,30 @@ def at_every_edge(real, draw):
     return one_op("FULLY_CONNECTED", x, const(weights), const(bias), results=result)
 
 
+def with_a_dead_channel(kind, dtype, draw):
+    """Weights that are all but zero get a tiny scale, and so their bias is a huge integer."""
+    x, scales = draw.tensor(LAYERS[kind][0], dtype), draw.scale(0.002, 0.02, 6) * [1, 1, 1e-6, 1, 1e-12, 1]
+    weights = quantized(draw.integers(LAYERS[kind][1], "int8", 127), scales)
+    huge = -(2**30) if dtype == "int8" else -(2**41)
+    bias = np.array([7, -900, huge // 8, 40, huge, 0], "int32" if dtype == "int8" else "int64")
+    bias = quantized(bias, type_of(x).scale * scales)
+    return layer_model(kind, x, const(weights), const(bias), results=draw.result(dtype, 0.05, 0.5))
+
+
+def sparse(draw):
+    """Each row of the weights is one block of 16."""
+
+    def model(graph, x, weights):
+        rows = schema.DimensionMetadataT(format=schema.DimensionType.SPARSE_CSR)
+        rows.arraySegmentsType = rows.arrayIndicesType = schema.SparseIndexVector.Int32Vector
+        rows.arraySegments, rows.arrayIndices = schema.Int32VectorT(list(range(9))), schema.Int32VectorT([0] * 8)
+        levels = [schema.DimensionMetadataT(denseSize=8), rows, schema.DimensionMetadataT(denseSize=16)]
+        graph.subgraph.tensors[weights.index].sparsity = schema.SparsityParametersT([0, 1, 2], [1], levels)
+        return graph.op("FULLY_CONNECTED", x, weights, None, results=draw.result("int8", 0.05, 0.5))
+
+    return lite_graph(model, case(draw.tensor((500, 16), "int8"), draw.weights((8, 16))))
+
+
 def product(dtype, draw, right=None, result=None, **options):
     a, b = draw.tensor((2, 1, 12, 12), dtype), draw.tensor((3, 12, 12), right or dtype)
     if right or result:
@@ -77,6 +102,12 @@ ROWS = {
     "FULLY_CONNECTED of rank 3": partial(
         layer, "FULLY_CONNECTED", "int8", shapes=((3, 5, 16), (6, 16)), keep_num_dims=True
     ),
+    **{
+        f"{kind} {dtype} with a dead channel": partial(with_a_dead_channel, kind, dtype)
+        for kind in ("CONV_2D", "FULLY_CONNECTED")
+        for dtype in ("int8", "int16")
+    },
+    "FULLY_CONNECTED sparse": sparse,
     "FULLY_CONNECTED at every edge": partial(at_every_edge, 1e-3),
     "FULLY_CONNECTED at edges that no multiplier has": partial(at_every_edge, 3e-7),
     **{f"BATCH_MATMUL {dtype}": partial(product, dtype) for dtype in ("int8", "int16")},
@@ -99,13 +130,8 @@ def test_kernel_widely(row, target):
     assert_exact_widely(row, target)
 
 
-def test_long_int16_sums_are_held_to_one_step_and_reported():
-    model = layer("FULLY_CONNECTED", "int16", Draw(0), shapes=LONG)
-    module = converted(model.data, "core")
-    (sentence,) = module.notes
-    assert "FULLY_CONNECTED may be one step" in sentence
-    assert module.carried["inexact"] == [module.main.body.results[0].source.name]
-    assert np.abs(run_module(module, "core", model.calls)[0][0] - model.expected[0][0].astype(int)).max() <= 1
+def test_long_int16_sums_are_held_to_one_step(target):
+    assert_within_a_step(layer("FULLY_CONNECTED", "int16", Draw(0), shapes=LONG), "FULLY_CONNECTED", target)
 
 
 def test_a_bias_past_48_bits_is_refused():
@@ -128,7 +154,13 @@ def hybrid_product(draw, **options):
     return one_op("BATCH_MATMUL", draw.floats(2, 12, 12), draw.weights((2, 12, 12)), **options)
 
 
+def with_old_weights(draw):
+    weights = quantized(draw.integers((6, 16), "int8", 127).view("uint8"), 0.01)
+    return one_op("FULLY_CONNECTED", draw.floats(9, 16), const(weights), None)
+
+
 HYBRID = {
+    "FULLY_CONNECTED with int8 weights that are called uint8": with_old_weights,
     **{f"{kind} per channel": partial(hybrid, kind, per_channel=True) for kind in LAYERS},
     **{f"{kind} per tensor": partial(hybrid, kind) for kind in ("CONV_2D", "FULLY_CONNECTED")},
     "CONV_2D grouped": partial(hybrid, "CONV_2D", shapes=GROUPED, per_channel=True),

@@ -22,7 +22,7 @@ def lstm_operands(draw, vector, biases, *, coupled=False, peepholes=False, proje
     return before, [vector() if has and norms else None for has in gates]
 
 
-def lstm(draw, kind="UNIDIRECTIONAL_SEQUENCE_LSTM", cell_scale=2**-11, options=(), **parts):
+def lstm(draw, kind="UNIDIRECTIONAL_SEQUENCE_LSTM", cell_scale=2**-11, options=(), batch=BATCH, **parts):
     def vector():
         return const(draw.tensor(CELLS, "int16", 0.002, 0.01))
 
@@ -30,11 +30,11 @@ def lstm(draw, kind="UNIDIRECTIONAL_SEQUENCE_LSTM", cell_scale=2**-11, options=(
         return const(quantized(draw.integers(CELLS, "int32", 5000), 1e-4))
 
     before, after = lstm_operands(draw, vector, biases, **parts)
-    x = draw.tensor((BATCH, INPUTS) if kind == "LSTM" else (BATCH, BATCH, INPUTS), "int8", 0.005, 0.03)
+    x = draw.tensor((batch, INPUTS) if kind == "LSTM" else (batch, BATCH, INPUTS), "int8", 0.005, 0.03)
     result, hidden = (typed("int8", draw.scale(0.005, 0.02), draw.zero_point("int8") // 4) for _ in range(2))
     state = [
-        variable(quantized(np.zeros((BATCH, CELLS), "int8"), result.scale, result.zero_point)),
-        variable(quantized(np.zeros((BATCH, CELLS), "int16"), cell_scale)),
+        variable(quantized(np.zeros((batch, CELLS), "int8"), result.scale, result.zero_point)),
+        variable(quantized(np.zeros((batch, CELLS), "int16"), cell_scale)),
     ]
     inner = [*(draw.result("int16", 0.05, 0.2) for _ in range(4)), hidden if parts.get("projection") else result]
     options = {"fused_activation_function": "TANH", **dict(options)}
@@ -70,6 +70,11 @@ def test_kernel(row, target):
 @each(ROWS)
 def test_kernel_widely(row, target):
     assert_exact_widely(row, target)
+
+
+def test_lstm_multipliers_are_worked_out_in_float32():
+    """That shows in about one value of a thousand."""
+    assert_same_results(lstm(Draw(21), batch=2000, projection=True), "core")
 
 
 def float_state(*shape):

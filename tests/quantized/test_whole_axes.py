@@ -85,6 +85,10 @@ MOVES = {
     "STRIDED_SLICE": ([[0, 3], [2, 0], [1, -2]], {}),
     "ARG_MAX": ([3], {"results": "int32", "output_type": "int32"}),
     "ARG_MIN": ([1], {"results": "int32", "output_type": "int32"}),
+    "TILE": ([[1, 2, 1, 2]], {}),
+    "REVERSE_V2": ([[2]], {}),
+    "GATHER_ND": ([[[1, 3], [0, 2]]], {}),
+    "BATCH_TO_SPACE_ND": ([[2, 1], [[1, 0], [0, 1]]], {}),
     "CAST": ([], {"results": "float32"}),
 }
 ROWS = {

@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 
 from tests.support.cases import assert_same_results, case, const
+from tests.support.targets import converted, run_module
 from tests.support.tflite import lite_model, quantized, typed
 
 
@@ -86,3 +87,12 @@ def assert_exact(row, target, seeds=6, **tolerances):
 def assert_exact_widely(row, target, **tolerances):
     for seed in range(6, 96 if target == "core" else 12):
         assert_same_results(row(Draw(seed)), target, **{"rtol": 0, "atol": 0} | tolerances)
+
+
+def assert_within_a_step(model, kind, target):
+    """For an op that cannot be exact. The summary and the check must know of it."""
+    module = converted(model.data, target)
+    assert any(note.startswith(f"{kind} may be one step") for note in module.notes)
+    assert module.carried["inexact"] == [name for name, _ in module.main.outputs]
+    ((got,),), ((wanted,),) = run_module(module, target, model.calls), model.expected
+    assert np.abs(got - wanted.astype(int)).max() <= 1

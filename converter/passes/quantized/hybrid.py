@@ -10,26 +10,14 @@ from typing import Any
 import numpy as np
 
 from tensorferry import ops as core
-from tensorferry.ir import Op, Quantization, Value
-from tensorferry.ir.types import f32, i8, i32, u8
+from tensorferry.ir import Op, Value
+from tensorferry.ir.types import f32, i8, i32
 from tensorferry.ops.definition import CORE_OPS, offer_sizes
 from tensorferry.ops.windows import no_padding, pad_amounts, spans
-from tensorferry.passes.quantized.tensors import Tensor, is_quantized
-from tensorferry.passes.quantized.weights import ahead_of, dequantized, laid_out, spelled_out
+from tensorferry.passes.quantized.tensors import Encoding
+from tensorferry.passes.quantized.weights import ahead_of, laid_out, spelled_out
 
 _PRODUCTS = (core.conv.name, core.conv_transpose.name, core.dense.name, core.matmul.name)
-
-
-def float_operands(op: Op, operands: list[Any]) -> list[Any]:
-    """LiteRT takes no notice of the weights' zero point. Old files call their int8 weights uint8."""
-
-    def floats(old: Value, new: Value) -> Value:
-        assert old.type.quantization
-        scales, _, axis = old.type.quantization
-        integers = core.cast(new, to=i8) if new.element is u8 else new
-        return dequantized(Tensor(integers, integers.type._replace(quantization=Quantization(scales, (0,), axis))))
-
-    return [floats(old, new) if is_quantized(old.type) else new for old, new in zip(op.operands, operands)]
 
 
 def is_asymmetric(op: Op) -> bool:
@@ -37,7 +25,7 @@ def is_asymmetric(op: Op) -> bool:
     if op.name == "tfl.CONV_2D":
         x, weights = op.operands[:2]
         is_grouped = x.type.shape is not None and x.shape[-1] != weights.shape[-1]
-        return is_grouped or len(set(Tensor(weights, weights.type).scales.tolist())) > 1
+        return is_grouped or len(set(Encoding(weights.type).scales.tolist())) > 1
     return bool(op.attrs.get("asymmetric_quantize_inputs", "CONV" in op.name))
 
 
@@ -80,7 +68,7 @@ def _integer_product(product: Op, weights: Value, scales: tuple[float, ...], asy
         totals = core.reduce_sum(core.cast(weights, to=i32), axes=inputs, keep=multiply is core.matmul)
         sums = core.sub(sums, core.mul(core.cast(zero_point, to=i32), totals))
     # The `abs` changes nothing. It keeps ONNX Runtime from a fusion that takes one scale for all rows.
-    result = core.mul(core.cast(sums, to=f32), core.abs_(core.mul(scale, core.const(np.float32(scales).squeeze()))))
+    result = core.mul(core.cast(sums, to=f32), core.abs_(core.mul(scale, core.const(np.squeeze(scales), f32))))
     return core.add(result, bias[0]) if bias else result
 
 

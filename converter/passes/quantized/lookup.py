@@ -44,7 +44,7 @@ def sampled(function: Callable[[Array], Array], inputs: Any, outputs: Any) -> Ar
     rounded = nearest(exact)
     errors = nearest((exact[1:] + rounded[:-1].astype(inputs.dtype)) / 2) - midpoints
     samples = np.append(rounded[:-1] - nearest(errors / 2), nearest(function(inputs[1:]) * scale))
-    return np.clip(np.nan_to_num(samples), *i16.bounds).astype(np.int32)
+    return np.array(np.clip(np.nan_to_num(samples), *i16.bounds), np.int32)
 
 
 def interpolated(x: Value, samples: Array) -> Value:

@@ -16,7 +16,8 @@ def _edges(real: Array, steps: Array) -> Array:
     ties, real = steps - 0.5, np.maximum(real, 1e-30)[:, None]
     least = np.clip(np.rint(ties / real), *i32.bounds)
     products = least * real
-    return np.minimum(least + np.where(ties > 0, products < ties, products <= ties), i32.bounds[1]).astype(np.int64)
+    is_short = np.where(ties > 0, products < ties, products <= ties)
+    return np.array(np.minimum(least + is_short, i32.bounds[1]), np.int64)
 
 
 def _fits(by: Multiplier, edges: Array, steps: Array) -> Array:

@@ -19,7 +19,7 @@ from tensorferry.passes.quantized.kernels.moving import ONLY_MOVE, needs_no_arit
 from tensorferry.passes.quantized.table import load_kernels
 from tensorferry.passes.quantized.tensors import Encoding, Tensor, is_quantized
 from tensorferry.passes.quantized.walk import QuantizedLowering, activated_steps, is_hybrid
-from tensorferry.passes.quantized.weights import dequantized, laid_out, spelled_out
+from tensorferry.passes.quantized.weights import dequantized, hybrid_operands, laid_out, spelled_out
 
 # The positions of the input, the weights and the bias.
 _LAYERS = dict.fromkeys(("tfl.CONV_2D", "tfl.DEPTHWISE_CONV_2D", "tfl.FULLY_CONNECTED"), (0, 1, 2))
@@ -39,6 +39,17 @@ def _bias(bias: Value, x: Encoding, weights: Encoding) -> Value:
     type = bias.type._replace(quantization=Quantization(scales, (0,) * len(scales), 0))
     floats = dequantized(Tensor(bias, type))
     return floats if bias.element is i32 else spelled_out(floats)
+
+
+def _float_operands(op: Op, operands: list[Any]) -> list[Any]:
+    floats = [
+        dequantized(Tensor(new, old.type, shifts_unsigned=False)) if _stands_for_floats(old, op) else new
+        for old, new in zip(op.operands, operands)
+    ]
+    x, weights, bias = _LAYERS.get(op.name, (0, 0, len(operands)))
+    if bias < len(operands) and operands[bias] is not None:
+        floats[bias] = _bias(operands[bias], *(Encoding(op.operands[at].type) for at in (x, weights)))
+    return floats
 
 
 def _result(op: Op, old: Value, new: Value) -> Value:
@@ -64,14 +75,7 @@ class SimulatedLowering(QuantizedLowering):
     def quantized(self, op: Op, operands: list[Any]) -> Value | Sequence[Value]:
         if op.name in ONLY_MOVE or needs_no_arithmetic(op) or (op.name in _RECURRENT and not is_hybrid(op)):
             return self.by_kernel(load_kernels(op.name)[0], op, operands)
-        floats = [
-            dequantized(Tensor(new, old.type, shifts_unsigned=False)) if _stands_for_floats(old, op) else new
-            for old, new in zip(op.operands, operands)
-        ]
-        x, weights, bias = _LAYERS.get(op.name, (0, 0, len(operands)))
-        if bias < len(operands) and operands[bias] is not None and not is_hybrid(op):
-            floats[bias] = _bias(operands[bias], *(Encoding(op.operands[at].type) for at in (x, weights)))
-        twin = _float_twin(op)
+        floats, twin = (hybrid_operands if is_hybrid(op) else _float_operands)(op, operands), _float_twin(op)
         try:
             results = self.ordinarily(twin, floats)
         finally:

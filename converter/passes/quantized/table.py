@@ -16,7 +16,7 @@ from tensorferry.rewrite.translator import translator
 kernels = Rules(lowering_name)
 
 # They are imported in this order, and only until the op is found.
-_FAMILIES = ("moving", "layers", "arithmetic", "conversions", "reductions", "softmax", "unary", "resizing", "recurrent")
+_FAMILIES = ("moving", "layers", "softmax", "arithmetic", "reductions", "conversions", "unary", "resizing", "recurrent")
 
 
 def load_kernels(until: str = "") -> list[Rule]:

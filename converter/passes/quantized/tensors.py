@@ -107,7 +107,7 @@ class Encoding:
     def limited(self, x: Value, low: float, high: float) -> Value:
         """Clamp the integers to the steps that are nearest to two real bounds. Saturation often does that already."""
         with np.errstate(over="ignore"):
-            steps = nearest(np.float32([low, high]) / np.float32(self.scale)) + self.zero_point
+            steps = nearest(np.array([low, high], np.float32) / np.float32(self.scale)) + self.zero_point
         least, greatest = np.clip(steps, *self.element.bounds).tolist()
         return core.clamp(x, low=int(least), high=int(greatest))
 
@@ -137,7 +137,7 @@ def output() -> Encoding:
 
 
 def values(operands: tuple[Tensor | None, ...]) -> list[Value | None]:
-    return [operand and operand.value for operand in operands]
+    return [operand.value if operand else None for operand in operands]
 
 
 def nearest(x: Array) -> Array:

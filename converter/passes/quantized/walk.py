@@ -163,17 +163,17 @@ class ExactLowering(QuantizedLowering):
 
     def quantized(self, op: Op, operands: list[Any]) -> Value | Sequence[Value]:
         if is_hybrid(op):
-            from tensorferry.passes.quantized import hybrid
+            from tensorferry.passes.quantized import hybrid, weights
 
-            floats = hybrid.float_operands(op, operands)
-            asymmetric = hybrid.is_asymmetric(op)
+            floats, asymmetric = weights.hybrid_operands(op, operands), hybrid.is_asymmetric(op)
             self.hybrid_weights += [(new, asymmetric) for new, given in zip(floats, operands) if new is not given]
             return self.ordinarily(op, floats)
         for rule in load_kernels(op.name):
-            return self.by_kernel(rule, op, operands)
+            if all(holds(op) for holds in rule.where):
+                return self.by_kernel(rule, op, operands)
         if op.name not in self.rules.by_root:
             raise self.refusal(op)
-        raise Unsupported("LiteRT has no kernel for it on quantized tensors")
+        raise Unsupported("there is no kernel for it on quantized tensors", "add one with --plugin")
 
     def function(self, old: Function) -> Function:
         new = super().function(old)

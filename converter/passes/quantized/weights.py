@@ -3,20 +3,34 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from tensorferry import ops as core
-from tensorferry.ir import Builder, Op, Value
+from tensorferry.ir import Builder, Op, Quantization, Value
+from tensorferry.ir.types import i8, u8
 from tensorferry.ops.definition import CORE_OPS, offer_sizes
 from tensorferry.ops.quantization import dequantize
-from tensorferry.passes.quantized.tensors import Tensor
+from tensorferry.passes.quantized.tensors import Tensor, is_quantized
 
 
 def dequantized(x: Tensor) -> Value:
     scales, zero_points = x.scales, x.zero_points
     zero_points = np.broadcast_to(zero_points, scales.shape)
     return dequantize(x.value, scales=tuple(scales.tolist()), zero_points=tuple(zero_points.tolist()), axis=x.axis)
+
+
+def hybrid_operands(op: Op, operands: list[Any]) -> list[Any]:
+    """With the weights dequantized. LiteRT ignores their zero point, and old files call their int8 uint8."""
+
+    def floats(old: Value, new: Value) -> Value:
+        assert old.type.quantization
+        scales, _, axis = old.type.quantization
+        integers = core.cast(new, to=i8) if new.element is u8 else new
+        return dequantized(Tensor(integers, integers.type._replace(quantization=Quantization(scales, (0,), axis))))
+
+    return [floats(old, new) if is_quantized(old.type) else new for old, new in zip(op.operands, operands)]
 
 
 def spelled_out(floats: Value) -> Value:
@@ -56,6 +70,6 @@ def laid_out(floats: Value) -> list[Value]:
             with ahead_of(move):
                 offer_sizes([integers])
                 moved = CORE_OPS[move.name](integers, *move.operands[1:], **move.attrs)
-                forms.append(dequantize(moved, **attrs | {"axis": axis}))
+                forms.append(dequantize.create([moved], attrs | {"axis": axis}))
             move.result.replace_with(forms[-1])
     return forms

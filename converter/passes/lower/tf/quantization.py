@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Element, Value
@@ -47,9 +45,8 @@ def quantize(
             core.round_half_away(core.add(steps, least)) if least else core.floor(core.add(steps, 0.5)), T
         )
     else:
-        least, greatest = least + narrow_range, float(np.float32(greatest))
-        scale = scale_for_both_ends(low, high, least, greatest)[0]
-        low, high = quotient(least, scale), quotient(greatest, scale)
+        scale = scale_for_both_ends(low, high, least + narrow_range, greatest)[0]
+        low, high = quotient(least + narrow_range, scale), quotient(core.scalar(greatest, f32), scale)
         rounded = core.round_half_even if round_mode == "HALF_TO_EVEN" else core.round_half_away
         result = saturated(rounded(core.mul(core.minimum(core.maximum(x, low), high), scale)), T)
     return [result, *(core.reshape(end, () if axis == -1 else (-1,)) for end in (low, high))]

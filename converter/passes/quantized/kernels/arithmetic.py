@@ -13,7 +13,7 @@ from tensorferry.passes.lower.walk import lowering
 from tensorferry.passes.quantized import fixed_math
 from tensorferry.passes.quantized.multipliers import encoded, multiplier, saturated, scaled
 from tensorferry.passes.quantized.table import kernels, lowered
-from tensorferry.passes.quantized.tensors import Tensor, output
+from tensorferry.passes.quantized.tensors import Encoding, Tensor, output
 from tensorferry.rewrite.translator import source_op
 
 
@@ -28,13 +28,19 @@ def _on_one_scale(x: Tensor, y: Tensor, left_shift: int) -> tuple[Value, Value, 
     return widened(x), widened(y), twice_greatest / (1 << left_shift)
 
 
+def _halvings(x: Tensor, y: Tensor, result: Encoding) -> list[int] | None:
+    """LiteRT has a kernel for int16 scales that are powers of two, where one operand is already in the result's."""
+    exponents: list[Any] = [each.binary_exponent for each in (x, y, result)]
+    if result.element is not i16 or None in exponents or max(exponents[:2]) != exponents[2]:
+        return None
+    return [exponents[2] - own for own in exponents[:2]]
+
+
 def _sum(combine: Callable[[Value, Value], Value], x: Tensor, y: Tensor, by_shifts: bool) -> Value:
     result = output()
     result.expect(i8, u8, i16)
-    exponents: list[Any] = [each.binary_exponent for each in (x, y, result)] if by_shifts else [None]
-    if result.element is i16 and None not in exponents:
-        terms = [fixed_math.halved(each.centred(), max(exponents[2] - own, 0)) for each, own in zip((x, y), exponents)]
-        return saturated(combine(*terms), i16)
+    if by_shifts and (counts := _halvings(x, y, result)):
+        return saturated(combine(*map(fixed_math.halved, (x.centred(), y.centred()), counts)), i16)
     a, b, scale = _on_one_scale(x, y, 15 if result.element is i16 else 20)
     return encoded(combine(a, b), scale / result.scale, result)
 

@@ -26,7 +26,7 @@ def _edges(result: Encoding) -> Array:
         result.scales.astype(np.float32)[:, None],
         all_values(result.element)[1:] - result.zero_points[:, None],
     )
-    edges = (steps - 0.5).astype(np.float32) * scales
+    edges: Array = (steps - 0.5).astype(np.float32) * scales
     for _ in range(3):  # the product is rounded, and so is the quotient
         edges = np.nextafter(edges, np.float32(-np.inf))
     while (short := nearest(edges / scales) < steps).any():

@@ -45,16 +45,17 @@ def _real_multipliers(x: Tensor, weights: Tensor, channel_axis: int) -> Array:
     return x.scale * weights.scales / output().scale
 
 
-def _reach(x: Tensor, weights: Tensor, bias: Tensor | None, channel_axis: int) -> int:
-    """A bound on the size of the sums, for int16 inputs."""
+def _reach(weights: Tensor, bias: Tensor | None, channel_axis: int) -> Array:
+    """A bound on the size of each channel's sums, for int16 inputs."""
     array = weights.value.constant
     array = np.full(weights.value.static_shape, 128) if array is None else np.abs(array, dtype=np.int16)
-    totals = array.sum(tuple(axis for axis in range(array.ndim) if axis != channel_axis), np.int64) << 15
-    return int(np.max(totals + (np.abs(core.constant(bias.value), dtype=np.int64) if bias else 0), initial=0))
+    totals: Array = array.sum(tuple(axis for axis in range(array.ndim) if axis != channel_axis), np.int64) << 15
+    return totals + np.abs(core.constant(bias.value).reshape(-1), dtype=np.int64) if bias else totals
 
 
-def _narrowed(sums: Value, dropped_bits: int = 0) -> Value:
-    return rescale(sums, multipliers=(1 << 14,), shifts=(14 + dropped_bits,), to=i32)
+def _narrowed(sums: Value, dropped_bits: Any = 0) -> Value:
+    shifts = tuple(np.atleast_1d(14 + dropped_bits).tolist())
+    return rescale(sums, multipliers=(1 << 14,) * len(shifts), shifts=shifts, to=i32)
 
 
 def _from_48_bits(sums: Value, real: Any, result: Encoding, *, fits_32_bits: bool) -> Value:
@@ -73,7 +74,7 @@ def _convolution(x: Tensor, weights: Tensor, bias: Tensor | None, *leading: Valu
         return encoded(sums, real, output())
     if bias.element is i32 if bias else source_op().attrs.get("quantized_bias_type") is i32:
         return encoded(_narrowed(sums), real, output())
-    return _from_48_bits(sums, real, output(), fits_32_bits=_reach(x, weights, bias, channel_axis) < 1 << 31)
+    return _from_48_bits(sums, real, output(), fits_32_bits=_reach(weights, bias, channel_axis).max() < 1 << 31)
 
 
 @kernels("tfl.CONV_2D", limits=_WIDE_BIAS)
@@ -93,13 +94,15 @@ def transpose_conv(shape: Tensor, weights: Tensor, x: Tensor, bias: Tensor | Non
 
 @kernels("tfl.FULLY_CONNECTED", limits=f"an int16 result may be one step off, rarely; {_WIDE_BIAS}")
 def fully_connected(x: Tensor, weights: Tensor, bias: Tensor | None = None, **options: Any) -> Value:
-    """Unlike the convolutions, this kernel multiplies by the real number, in float64."""
+    """Unlike the convolutions, it multiplies by the real number, in float64. Its kernel for sparse weights does not."""
     from tensorferry.passes.quantized.rounding import rounded_to_8_bits, rounded_to_16_bits
 
     sums = lowered(x.value, weights.value, _bias(bias, x), zero_points=_zero_points(x, weights, weights.axis is None))
     real, result = _real_multipliers(x, weights, 0), output()
+    if (weights_op := source_op().operands[1].op) and weights_op.attrs.get("stored_sparse"):
+        return encoded(sums, real, result)
     if x.element is i16:
-        dropped_bits = max((_reach(x, weights, bias, 0) + (1 << 16)).bit_length() - 31, 0)
+        dropped_bits = np.maximum(np.frexp(_reach(weights, bias, 0) * 1.001)[1] - 31, 0)
         sums, real = _narrowed(sums, dropped_bits), real * 2.0**dropped_bits
     if result.element is i8:
         return rounded_to_8_bits(sums, real, result.zero_point)

@@ -15,7 +15,7 @@ from tensorferry.ir.types import i8, i16, i32
 from tensorferry.passes.lower.tfl._sequences import Gate, LstmWeights, lstm_weights, over_time, remembered
 from tensorferry.passes.quantized import fixed_math
 from tensorferry.passes.quantized.lookup import all_values, tabulated
-from tensorferry.passes.quantized.multipliers import Multiplier, multiplier, saturated, scaled
+from tensorferry.passes.quantized.multipliers import Multiplier, encoded, multiplier, saturated, scaled
 from tensorferry.passes.quantized.table import kernels
 from tensorferry.passes.quantized.tensors import Encoding, Tensor, output
 
@@ -23,7 +23,8 @@ _GATE_SCALE = 2.0**-12  # Q3, in which a gate meets its activation
 
 
 def _ratio(a: float, b: float, divisor: float) -> Multiplier:
-    return multiplier(a * b / divisor)
+    """The LSTMs work out their multipliers in float32."""
+    return multiplier(np.float32(a) * np.float32(b) / np.float32(divisor))
 
 
 def _in_16_bits(x: Value) -> Value:
@@ -88,7 +89,7 @@ def _gate(gate: Gate, sum_type: TensorType, x: Tensor, previous: Tensor, cell: T
 
 
 def _clipped(x: Value, limit: float, steps: Encoding) -> Value:
-    bound = int(min(np.float32(limit) / np.float32(steps.scale), steps.element.bounds[1]))
+    bound = int(min(float(np.float32(limit) / np.float32(steps.scale)), steps.element.bounds[1]))
     return core.clamp(x, low=-bound, high=bound) if bound > 0 else x
 
 
@@ -151,10 +152,10 @@ def svdf(x: Tensor, features: Tensor, times: Tensor, bias: Tensor | None, state:
     x.expect(i8)
     state.expect(i16)
     result, (filters, length) = output(), times.value.shape
-    newest = scaled(_product(x, features, None), _ratio(x.scale, features.scale, state.scale), i16)
+    newest = scaled(_product(x, features, None), multiplier(x.scale * features.scale / state.scale), i16)
     memory = remembered(state.value, newest, length)
     weighed = core.mul(core.cast(memory, to=i32), core.cast(times.value, to=i32))
     total = core.reduce_sum(core.reshape(weighed, (x.value.shape[0], filters // rank, rank * length)), axes=(2,))
     total = core.add(total, bias.value) if bias else total
-    steps = scaled(total, _ratio(state.scale, times.scale, result.scale), i8, result.zero_point)
+    steps = encoded(total, state.scale * times.scale / result.scale, result)
     return [steps, core.reshape(memory, state.value.shape)]

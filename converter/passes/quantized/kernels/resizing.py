@@ -28,7 +28,7 @@ def _fixed_grid(old: int, new: int, align_corners: bool, half_pixel: bool) -> tu
 
 
 def _float_places(old: int, new: int, align_corners: bool, half_pixel: bool) -> Array:
-    before, after = np.float32(_spans(old, new, align_corners))
+    before, after = np.array(_spans(old, new, align_corners), np.float32)
     places: Array = (np.arange(new, dtype=np.float32) + 0.5 * half_pixel) * (before / after) - 0.5 * half_pixel
     return places
 

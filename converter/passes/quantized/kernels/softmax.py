@@ -38,7 +38,7 @@ def _gap_table(scale: float, function: Callable[[Value], Value], beyond: int) ->
         raise Invalid("its input's scale, times beta, is too small for LiteRT's kernel")
     exponent, digits = math.frexp(real)[1], int(multiplier(real).digits[0])
     gaps = np.arange(min((31 << (31 - _GAP_BITS)) >> exponent, 255) + 1)
-    near = tabulated(lambda x: function(fixed_math.times(x, digits)), np.int32(-gaps << exponent))
+    near = tabulated(lambda x: function(fixed_math.times(x, digits)), (-gaps << exponent).astype(np.int32))
     return np.append(near, np.full(256 - len(near), beyond, np.int32))
 
 
@@ -51,9 +51,9 @@ def _exponentials(gaps: Value, scale: float) -> tuple[Value, Value]:
 
 def _softmax_16(x: Tensor, beta: float) -> Value:
     """Both the exponential and the reciprocal are interpolated."""
-    shares = np.float64([-32768, 32767]) * (2 / 65535)
-    exp = sampled(np.exp, np.float64([-65535, 0]) * (10 / 65535), shares)
-    inverse = sampled(lambda x: 1 / (1 + x), np.float64([0, 65535]) * (1 / 65535), shares)
+    shares = np.array([-32768, 32767]) * (2 / 65535)
+    exp = sampled(np.exp, np.array([-65535, 0]) * (10 / 65535), shares)
+    inverse = sampled(lambda x: 1 / (1 + x), np.array([0, 65535]) * (1 / 65535), shares)
     below = scaled(core.neg(_gaps(x)), multiplier(float(np.float32(x.scale) * np.float32(beta)) / (10 / 65535)))
     exponentials = interpolated(core.clamp(core.add(below, 32767), low=-32768, high=32767), exp)
     sums = _row_sums(exponentials)

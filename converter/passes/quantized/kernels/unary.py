@@ -111,15 +111,15 @@ def elu(x: Tensor) -> Value:
     return _by_table(x, lambda reals: np.where(reals < 0, _single(np.expm1, reals), reals))
 
 
-@kernels("tfl.GELU", limits="the approximate form may be one step off on int16")
+@kernels("tfl.GELU", limits="an int16 result may be one step off")
 def gelu(x: Tensor, *, approximate: bool) -> Value:
-    def function(x: Array) -> Array:
+    def function(x: Array) -> Any:
         if approximate:
             return 0.5 * x * (1 + _single(np.tanh, math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
         return 0.5 * x * _single(np.frompyfunc(math.erfc, 1, 1), x * -math.sqrt(0.5))
 
-    if approximate and x.element is i16:
-        report_inexact("its table has the last bits of the C library's tanh, which differ between machines")
+    if x.element is i16:
+        report_inexact("its table has the last bits of the C library's erfc or tanh, which differ between machines")
     return _by_table(x, function)
 
 
