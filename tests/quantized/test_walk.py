@@ -43,8 +43,10 @@ def test_a_disabled_op_gets_the_stored_bits_and_keeps_its_scales():
         module = converted(lite_graph(model, case(X)).data, "core")
     (op,) = module.walk("tfl.HARD_SWISH")
     assert [value.element.label for value in (*op.operands, op.result)] == ["uint8", "uint8"]
-    assert op.attrs["input_quantization"] == ({"scales": (pytest.approx(6 / 255),), "zero_points": (0,)},)
-    assert op.attrs["output_quantization"] == ({"scales": (0.5,), "zero_points": (7,)},)
+    assert op.attrs["input_quantization"] == (
+        {"type": "uint8", "scales": (pytest.approx(6 / 255),), "zero_points": (0,)},
+    )
+    assert op.attrs["output_quantization"] == ({"type": "uint8", "scales": (0.5,), "zero_points": (7,)},)
 
 
 @pytest.mark.parametrize("mode", ["exact", "simulated"])

@@ -14,55 +14,18 @@ from tensorferry.passes.quantized.tensors import UNSIGNED_SHIFT, Encoding, Tenso
 from tensorferry.rewrite.rules import Rule
 
 # LiteRT's kernels for these take the stored integers as they are, whatever their scales.
-_BLIND_TO_SCALES = frozenset(
-    f"tfl.{kind}"
-    for kind in [
-        "ASSIGN_VARIABLE",
-        "BITCAST",
-        "CALL",
-        "CAST",
-        "DENSIFY",
-        "FILL",
-        "FLOOR_DIV",
-        "FLOOR_MOD",
-        "HASHTABLE_LOOKUP",
-        "IF",
-        "MATRIX_DIAG",
-        "NEG",
-        "ONE_HOT",
-        "RANK",
-        "READ_VARIABLE",
-        "SCATTER_ND",
-        "SHAPE",
-        "SPARSE_TO_DENSE",
-        "STABLEHLO_COMPOSITE",
-        "UNIQUE",
-        "WHERE",
-        "WHILE",
-        "ZEROS_LIKE",
-        "const",
-        "read_state",
-        "write_state",
-    ]
-)
+_BLIND_TO_SCALES = frozenset((
+    "tfl.ASSIGN_VARIABLE", "tfl.BITCAST", "tfl.CALL", "tfl.CAST", "tfl.DENSIFY", "tfl.FILL", "tfl.FLOOR_DIV",
+    "tfl.FLOOR_MOD", "tfl.HASHTABLE_LOOKUP", "tfl.IF", "tfl.MATRIX_DIAG", "tfl.NEG", "tfl.ONE_HOT", "tfl.RANK",
+    "tfl.READ_VARIABLE", "tfl.SCATTER_ND", "tfl.SHAPE", "tfl.SPARSE_TO_DENSE", "tfl.STABLEHLO_COMPOSITE", "tfl.UNIQUE",
+    "tfl.WHERE", "tfl.WHILE", "tfl.ZEROS_LIKE", "tfl.const", "tfl.read_state", "tfl.write_state",
+))  # fmt: skip
 # With floats beside their quantized weights, these quantize the floats anew on each call.
-_HYBRID = frozenset(
-    f"tfl.{kind}"
-    for kind in [
-        "BATCH_MATMUL",
-        "BIDIRECTIONAL_SEQUENCE_LSTM",
-        "BIDIRECTIONAL_SEQUENCE_RNN",
-        "CONV_2D",
-        "DEPTHWISE_CONV_2D",
-        "FULLY_CONNECTED",
-        "LSTM",
-        "RNN",
-        "SVDF",
-        "TRANSPOSE_CONV",
-        "UNIDIRECTIONAL_SEQUENCE_LSTM",
-        "UNIDIRECTIONAL_SEQUENCE_RNN",
-    ]
-)
+_HYBRID = frozenset((
+    "tfl.BATCH_MATMUL", "tfl.BIDIRECTIONAL_SEQUENCE_LSTM", "tfl.BIDIRECTIONAL_SEQUENCE_RNN", "tfl.CONV_2D",
+    "tfl.DEPTHWISE_CONV_2D", "tfl.FULLY_CONNECTED", "tfl.LSTM", "tfl.RNN", "tfl.SVDF", "tfl.TRANSPOSE_CONV",
+    "tfl.UNIDIRECTIONAL_SEQUENCE_LSTM", "tfl.UNIDIRECTIONAL_SEQUENCE_RNN",
+))  # fmt: skip
 _ACTIVATION_RANGES = {"RELU": (0, float("inf")), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 
 
@@ -107,7 +70,8 @@ def report_inexact(reason: str) -> None:
 
 
 def _described(type: TensorType) -> dict[str, Any]:
-    fields = type.quantization._asdict() if type.quantization else {}
+    """With the stored type, because TOSA shows uint8 as int8."""
+    fields = {"type": type.element.label, **type.quantization._asdict()} if type.quantization else {}
     return {name: field for name, field in fields.items() if field is not None}
 
 

@@ -18,44 +18,14 @@ from tensorferry.passes.quantized.table import kernels, lowered
 from tensorferry.passes.quantized.tensors import UNSIGNED_SHIFT, Encoding, Tensor, nearest, output, values
 from tensorferry.rewrite.translator import result_type
 
-_UNCHANGED = [
-    f"tfl.{kind}"
-    for kind in [
-        "ARG_MAX",
-        "ARG_MIN",
-        "BATCH_TO_SPACE_ND",
-        "BROADCAST_TO",
-        "DEPTH_TO_SPACE",
-        "DYNAMIC_UPDATE_SLICE",
-        "EXPAND_DIMS",
-        "GATHER",
-        "GATHER_ND",
-        "MATRIX_SET_DIAG",
-        "MAXIMUM",
-        "MAX_POOL_2D",
-        "MINIMUM",
-        "MIRROR_PAD",
-        "PACK",
-        "REDUCE_MAX",
-        "REDUCE_MIN",
-        "RESHAPE",
-        "RESIZE_NEAREST_NEIGHBOR",
-        "REVERSE_SEQUENCE",
-        "REVERSE_V2",
-        "SELECT",
-        "SELECT_V2",
-        "SLICE",
-        "SPACE_TO_DEPTH",
-        "SPLIT",
-        "SPLIT_V",
-        "SQUEEZE",
-        "STRIDED_SLICE",
-        "TILE",
-        "TOPK_V2",
-        "TRANSPOSE",
-        "UNPACK",
-    ]
-]
+_UNCHANGED = (
+    "tfl.ARG_MAX", "tfl.ARG_MIN", "tfl.BATCH_TO_SPACE_ND", "tfl.BROADCAST_TO", "tfl.DEPTH_TO_SPACE",
+    "tfl.DYNAMIC_UPDATE_SLICE", "tfl.EXPAND_DIMS", "tfl.GATHER", "tfl.GATHER_ND", "tfl.MATRIX_SET_DIAG", "tfl.MAXIMUM",
+    "tfl.MAX_POOL_2D", "tfl.MINIMUM", "tfl.MIRROR_PAD", "tfl.PACK", "tfl.REDUCE_MAX", "tfl.REDUCE_MIN", "tfl.RESHAPE",
+    "tfl.RESIZE_NEAREST_NEIGHBOR", "tfl.REVERSE_SEQUENCE", "tfl.REVERSE_V2", "tfl.SELECT", "tfl.SELECT_V2", "tfl.SLICE",
+    "tfl.SPACE_TO_DEPTH", "tfl.SPLIT", "tfl.SPLIT_V", "tfl.SQUEEZE", "tfl.STRIDED_SLICE", "tfl.TILE", "tfl.TOPK_V2",
+    "tfl.TRANSPOSE", "tfl.UNPACK",
+)  # fmt: skip
 ONLY_MOVE = frozenset((*_UNCHANGED, "tfl.EMBEDDING_LOOKUP", "tfl.PAD", "tfl.PADV2", "tfl.SPACE_TO_BATCH_ND"))
 
 
