@@ -140,7 +140,8 @@ class SubgraphReader:
         except Unsupported as error:
             with Builder(self.block, origin=origin):
                 return mark_blocked(error, (), [type]).result
-        return self._add("tfl.const", (), [type], {"value": array}, origin).result
+        attrs = {"value": array} | ({"stored_sparse": True} if tensor["sparsity"] else {})  # LiteRT has other kernels
+        return self._add("tfl.const", (), [type], attrs, origin).result
 
     def _variable(self, index: int) -> str:
         name, type, shape = self.names[index], self.types[index], self.tensors[index]["shape"]
