@@ -18,7 +18,7 @@ from tensorferry.ir import NAME, Array, Module, Value
 from tensorferry.ir.types import element_of, unknown
 from tensorferry.runtimes.child import Remote
 from tensorferry.runtimes.program import Answer, Call, Rejected, Tensor
-from tensorferry.schemas.tflite import ALIAS
+from tensorferry.schemas.tflite import ALIAS, TENSORS
 
 Named = tuple[Tensor, list[str]]  # with all that it is called
 
@@ -42,6 +42,14 @@ class Converted:
         self._inputs = [(own, _is_turned(offered[at][0], own, turned)) for (own, _), at in zip(inputs, self._feeds)]
         self._turned = [_is_turned(each, outputs[at][0], turned) for (each, _), at in zip(wanted, self._fetches)]
         self._elements = [each.element for each, _ in wanted]
+        self.is_graph = format in ("graphdef", "savedmodel")
+        self._respelled = _node_names(source) if self.is_graph else {}
+        self._taken = {each.name for each, _ in outputs if self.is_graph}  # an output may take an inner node's name
+
+    def has(self, tensor: str) -> bool:
+        """Whether this inner tensor of the source can be watched and given."""
+        name = self._respelled.get(tensor, tensor)
+        return name in self.program.facts.inner and name not in self._taken
 
     def narrowed(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """The source's inputs, with the sizes that they leave open and this model fixes."""
@@ -58,8 +66,13 @@ class Converted:
     def run(
         self, samples: Sequence[Sample], watch: Sequence[str] = (), given: Sequence[Mapping[str, Array]] = ()
     ) -> list[Answer]:
-        calls = [Call(self._fed(sample), own) for sample, own in zip(samples, given or [{}] * len(samples))]
-        return [Answer(self._fetched(outputs), inner) for outputs, inner in self.program.run(calls, watch)]
+        spelled = self._respelled.get
+        calls = [
+            Call(self._fed(sample), {spelled(name, name): array for name, array in own.items()})
+            for sample, own in zip(samples, given or [{}] * len(samples))
+        ]
+        answers = self.program.run(calls, [spelled(name, name) for name in watch])
+        return [Answer(self._fetched(outputs), dict(zip(watch, inner.values()))) for outputs, inner in answers]
 
     def _fed(self, sample: Sample) -> list[Array]:
         arrays, fed = [*sample, *self._fixed.values()], []
@@ -92,6 +105,14 @@ def _open(
     program = closing.enter_context(Remote(runtime, portable(model), *arguments))
     inputs, outputs = ([(each, [each.name]) for each in side] for side in (program.facts.inputs, program.facts.outputs))
     return program, inputs, outputs
+
+
+def _node_names(source: Module) -> dict[str, str]:
+    """TensorFlow does not allow every name that a .tflite does."""
+    from tensorferry.exporters.graphdef.names import Names
+
+    tensors, names = source.carried.get(TENSORS, ()), Names()
+    return {name: names.claim(name) for name in sorted(tensors, key=lambda name: Names().claim(name) != name)}
 
 
 def _named(values: Sequence[Value], attrs: Sequence[Mapping[str, Any]]) -> list[Named]:

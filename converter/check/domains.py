@@ -24,6 +24,11 @@ def plain_kind(op: Op) -> str:
     return op.kind.replace("_", "").lower()
 
 
+def is_divisor(input: Value) -> bool:
+    """A runtime may crash on an integer division by zero."""
+    return any(plain_kind(op).endswith(("div", "mod")) and op.operands[-1] is input for op in input.users)
+
+
 def real_range(input: Value) -> tuple[float, float] | None:
     """Of a float input that is quantized at once: the range that its integers cover."""
     for op in input.users:

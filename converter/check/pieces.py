@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
+
+import numpy as np
 
 from tensorferry.check.domains import plain_kind
 from tensorferry.check.models import tensor_name
@@ -19,7 +22,11 @@ _NEAR_ONE = frozenset({
     "logsoftmax", "selu", "sigmoid", "sinh", "softplus", "tanh",
 })  # fmt: skip
 _FEW_ROUNDINGS = 2.0**-20  # of float32
+_REPEATS = re.compile("while|nextiteration|lstm|rnn")
+_MANY_STEPS = 1e-3  # rounding grows from step to step, and the steps of a loop cannot be told apart
 _HYBRID = {True: 0.05, False: 0.01}  # LiteRT rounds the op's input to 8 bits, which a simulation leaves out
+_LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+_MOST_TIES = 0.3  # rounding moves only the ties, which are rare in long sums, but a wrong zero point moves every entry
 
 
 class Piece(NamedTuple):
@@ -28,6 +35,10 @@ class Piece(NamedTuple):
     result: Value
     ops: list[Op]
     inputs: list[Value]
+
+    @property
+    def name(self) -> str:
+        return tensor_name(self.result)
 
 
 class Rounding(NamedTuple):
@@ -62,6 +73,10 @@ def computed_values(module: Module) -> dict[str, Value]:
     return values
 
 
+def is_random(value: Value) -> bool:
+    return value.op is not None and value.op.kind.startswith(("Random", "TruncatedNormal", "Multinomial"))
+
+
 def piece_for(result: Value, known: Collection[str]) -> Piece:
     ops, inputs, seen = [result.op] if result.op else [], {}, {result.op}
     for op in ops:
@@ -90,13 +105,16 @@ def tolerance_for(piece: Piece, arrays: Mapping[str, Array], rounding: Rounding,
     ops = computing_ops(piece)
     loose = [value for op in ops for value in op.results[:1] if _may_round_otherwise(op, value, ops, rounding)]
     if piece.result.element.is_integer:
-        return base._replace(steps=len(loose))
+        sums = len(loose) == 1 and ops[0].kind in _LAYERS
+        return base._replace(steps=len(loose), lean=_MOST_TIES if sums else 1.0)
     # What cancels out in a sum, or saturates an activation, leaves the rounding of the larger numbers behind.
     scale = max((largest(arrays[tensor_name(value)]) for value in piece.inputs), default=0.0)
     scale = max(scale, 1.0) if any(plain_kind(op) in _NEAR_ONE for op in ops) else scale
-    floor = min(_FEW_ROUNDINGS * scale, max(1e-3 * largest(arrays[tensor_name(piece.result)]), 2 * _FEW_ROUNDINGS))
+    floor = min(_FEW_ROUNDINGS * scale, max(1e-3 * largest(arrays[piece.name]), 2 * _FEW_ROUNDINGS))
     floor += 1.001 * sum(max(value.type.quantization.scales) for value in loose if value.type.quantization)
+    floor += sum(scale / 254 * _gain(op) for op in ops if rounding.is_simulated and _is_hybrid(op))
     shares = [2 * ROUNDING.get(value.element.label, 0.0) for op in ops for value in op.results]
+    shares += [_MANY_STEPS for op in ops if _REPEATS.search(plain_kind(op))]
     shares += [_HYBRID[rounding.is_simulated] for op in ops if _is_hybrid(op)]
     return base._replace(floor=floor, of_largest=max(shares, default=0.0))
 
@@ -113,3 +131,12 @@ def _may_round_otherwise(op: Op, result: Value, ops: Collection[Op], rounding: R
 def _is_hybrid(op: Op) -> bool:
     has_stored_weights = any(value.type.quantization and value.element.is_integer for value in op.operands[1:])
     return has_stored_weights and op.operands[0].element is f32 and op.result.element is f32
+
+
+def _gain(layer: Op) -> float:
+    """How far a result can move when each input moves by 1."""
+    weights, quantization = layer.operands[1].constant, layer.operands[1].type.quantization
+    if layer.kind not in _LAYERS or weights is None or quantization is None:
+        return 0.0
+    rows = np.moveaxis(weights, -1, 0) if layer.kind == "DEPTHWISE_CONV_2D" else weights
+    return float((np.abs(rows.reshape(len(rows), -1), dtype=np.float32).sum(1) * quantization.scales).max())

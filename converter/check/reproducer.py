@@ -7,16 +7,16 @@ from tempfile import mkdtemp
 
 from tensorferry.check.data import save_arrays
 from tensorferry.check.models import Model, tensor_name
-from tensorferry.check.tracing import Evidence, InnerView
+from tensorferry.check.tracing import Finding, InnerView
 from tensorferry.importers.opening import opened
 from tensorferry.schemas.tflite import SUBGRAPH, TENSORS
 
 
-def save_reproducer(source: Model, view: InnerView, evidence: Evidence) -> str | None:
+def save_reproducer(source: Model, view: InnerView, fault: Finding) -> str | None:
     """A new temporary folder with the model, `inputs.npz` for --data, and the source's result in `expected.npz`."""
-    result = tensor_name(evidence.piece.result)
-    names = [*map(tensor_name, evidence.piece.inputs)]
-    inputs = [evidence.arrays[name] for name in names]
+    result = fault.piece.name
+    names = [*map(tensor_name, fault.piece.inputs)]
+    inputs = [fault.arrays[name] for name in names]
     if source.format == "tflite":
         from tensorferry.runtimes.litert_cutting import cut
 
@@ -34,5 +34,5 @@ def save_reproducer(source: Model, view: InnerView, evidence: Evidence) -> str |
     folder = Path(mkdtemp(prefix="tensorferry-fault-"))
     (folder / f"op{suffix}").write_bytes(data)
     save_arrays(folder / "inputs.npz", dict(zip(names, inputs)))
-    save_arrays(folder / "expected.npz", {result: evidence.arrays[result]})
+    save_arrays(folder / "expected.npz", {result: fault.arrays[result]})
     return str(folder)

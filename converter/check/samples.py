@@ -10,19 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorferry.check.data import Sample, by_input
-from tensorferry.check.domains import known_words, real_range, row_count
+from tensorferry.check.domains import is_divisor, known_words, real_range, row_count
 from tensorferry.check.tolerance import is_float
 from tensorferry.errors import BadInput, CannotRun
 from tensorferry.ir import Array, Module, Value
 from tensorferry.ir.types import string
 from tensorferry.limits import MAX_RUN_BYTES
-from tensorferry.runtimes.program import Answer, Tensor
+from tensorferry.runtimes.program import Answer, Died, Tensor
 from tensorferry.schemas.tflite import STORED_SHAPE
 from tensorferry.text import byte_size
 
 Run = Callable[[Sequence[Sample]], list[Answer]]
 SAMPLES = 3
 CALLS_WITH_STATE = 8
+_MOST_DEATHS = 2  # of the source's runtime, each of which costs seconds
 _WORDS = b"the quick brown fox 0 1 42".split()
 
 
@@ -62,13 +63,15 @@ class Sampler:
         errors: list[CannotRun] = []
 
         def tried(recipes: Sequence[Recipe], attempt: int, count: int) -> tuple[list[Sample], list[Answer]] | None:
+            if sum(isinstance(error, Died) for error in errors) >= _MOST_DEATHS:
+                return None
             samples = [self._sample(recipes[at % len(recipes)], attempt) for at in range(count)]
             try:
                 return samples, run(samples)
             except CannotRun as error:
-                if error.hint or "stopped after" in error.reason:  # other inputs would not help
-                    raise
                 errors.append(error)
+                if error.hint:  # other inputs would not help
+                    raise
                 return None
 
         for attempt in range(len(_OPEN_SIZES) if has_open_sizes else 1):
@@ -81,7 +84,9 @@ class Sampler:
                     break
             if running and (found := tried(finite or list(running), attempt, count) or found):
                 return found
-        raise CannotRun(f"on made-up inputs, {errors[0].reason}", "if it needs real ones, give them with --data")
+        raise CannotRun(
+            f"on made-up inputs, {errors[0].reason}", "give its shapes with --input, or real inputs with --data"
+        )
 
     def _known_range(self, input: Value) -> tuple[float, float] | None:
         element = input.element
@@ -96,7 +101,11 @@ class Sampler:
         shapes = [_shape(each, recipe.batch, attempt, own) for each, own in zip(self._inputs, stored)]
         if (size := 8 * sum(map(math.prod, shapes))) > MAX_RUN_BYTES:
             raise CannotRun(f"making up its inputs would take {byte_size(size)}", "set smaller sizes with --input")
-        return [self._array(*each, recipe) for each in zip(self._inputs, shapes, self._ranges)]
+        arrays = [self._array(*each, recipe) for each in zip(self._inputs, shapes, self._ranges)]
+        for array, input in zip(arrays, self._module.main.body.arguments):
+            if input.element.is_integer and is_divisor(input):
+                array[array == 0] = 1
+        return arrays
 
     def _array(self, input: Tensor, shape: tuple[int, ...], known: tuple[float, float] | None, recipe: Recipe) -> Array:
         element = input.element
@@ -140,7 +149,7 @@ class Sampler:
 def _shape(input: Tensor, batch: int, attempt: int, stored: Sequence[int] | None) -> tuple[int, ...]:
     side, length = _OPEN_SIZES[attempt]
     if input.shape is None:
-        return [(batch, length), (), (batch,), (batch, 64, 64, 3), (1, 1)][attempt]
+        return [(batch, length), (), (batch, 64, 64, 3), (batch, 64, 64, 1), (batch,)][attempt]
     rank = len(input.shape)
     chosen = [batch, *([side] * (rank - 2) if rank > 3 else [length] * (rank - 2)), 3 if rank > 3 else length]
     fallback = stored if stored and length == 1 else chosen

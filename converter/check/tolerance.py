@@ -15,8 +15,7 @@ from tensorferry.ir.types import element_of
 # A float may be off by this share of its own size, and by as much of the largest entry in its tensor.
 ROUNDING = {"float16": 2e-3, "bfloat16": 1.6e-2}
 FLOAT32_ROUNDING = 5e-5
-_MOST_OFF_BY_ONE = 0.6  # rounding moves at most the ties, but a wrong zero point moves every entry
-_ENOUGH_ENTRIES = 64  # for that share to mean something
+_ENOUGH_ENTRIES = 64  # for a share of them to mean something
 
 
 class Tolerance(NamedTuple):
@@ -27,6 +26,7 @@ class Tolerance(NamedTuple):
     of_largest: float = 0.0  # at least this share of the largest entry is allowed
     floor: float = 0.0  # and at least this much
     steps: int = 0
+    lean: float = 1.0  # by how large a share of the entries those that are too high may outnumber those too low
 
     def allowed(self, sizes: Array, rounding: float) -> Array:
         """For each entry of a float tensor, from the absolute values of the source's."""
@@ -60,7 +60,7 @@ def measure(expected: Array, actual: Array, tolerance: Tolerance) -> Gap:
     with np.errstate(all="ignore"):
         if is_float(expected):
             return _float_gap(expected.reshape(-1), actual.reshape(-1), tolerance)
-        return _integer_gap(expected[differs], actual[differs], differs.size, tolerance.steps)
+        return _integer_gap(expected[differs], actual[differs], differs.size, tolerance)
 
 
 def _misfit(problem: str, wrong: float = 1.0) -> Gap:
@@ -90,16 +90,15 @@ def _float_gap(expected: Array, actual: Array, tolerance: Tolerance) -> Gap:
     return Gap(float(errors[at]), float(allowed[at]), float(wrong.mean()), float(ratios.max()))
 
 
-def _integer_gap(expected: Array, actual: Array, count: int, steps: int) -> Gap:
+def _integer_gap(expected: Array, actual: Array, count: int, tolerance: Tolerance) -> Gap:
     """From the entries that differ, of `count` in all."""
     errors = np.maximum(np.abs(expected.astype(np.float64) - actual), 1)  # float64 may not tell two int64s apart
-    error, wrong = float(errors.max()), float((errors > steps).sum() / count)
-    if not wrong and steps == 1 and count >= _ENOUGH_ENTRIES:
-        if (drift := abs(int((actual > expected).sum()) - int((actual < expected).sum())) / count) > _MOST_OFF_BY_ONE:
-            return Gap(
-                1.0, 1.0, drift, 2.0, f"{drift:.0%} of its entries are off to one side, which rounding does not explain"
-            )
-    return Gap(error, steps, wrong, error / (steps or 0.5))
+    error, wrong = float(errors.max()), float((errors > tolerance.steps).sum() / count)
+    lean = abs(2 * int((actual > expected).sum()) - len(errors)) / count
+    if not wrong and count >= _ENOUGH_ENTRIES and lean > tolerance.lean:
+        problem = f"{lean:.0%} of its entries are off to one side, which rounding does not explain"
+        return Gap(error, tolerance.steps, lean, lean / tolerance.lean, problem)
+    return Gap(error, tolerance.steps, wrong, error / (tolerance.steps or 0.5))
 
 
 def worst(gaps: Iterable[Gap]) -> Gap:

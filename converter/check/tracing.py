@@ -6,11 +6,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from tensorferry.check.alignment import align
+from tensorferry.check.alignment import Alignment, align
 from tensorferry.check.converted import Converted
 from tensorferry.check.data import Sample
 from tensorferry.check.models import Model, tensor_name
-from tensorferry.check.pieces import Piece, Rounding, computed_values, computing_ops, piece_for, tolerance_for
+from tensorferry.check.pieces import (
+    Piece,
+    Rounding,
+    computed_values,
+    computing_ops,
+    is_random,
+    piece_for,
+    tolerance_for,
+)
 from tensorferry.check.result import Gap, OpGap
 from tensorferry.check.tolerance import Tolerance, measure, worst
 from tensorferry.errors import CannotRun
@@ -18,12 +26,17 @@ from tensorferry.ir import Array, Module, Origin
 from tensorferry.runtimes.child import Remote
 from tensorferry.runtimes.program import Answer, Call
 
+Arrays = Mapping[str, Array]
+_ROUGHLY = Tolerance(of_largest=1e-2)
 
-class Evidence(NamedTuple):
-    """A piece that is wrong, with the source's values of its inputs and its result."""
+
+class Finding(NamedTuple):
+    """One piece in one call. `arrays` has the source's values of its inputs and its result."""
 
     piece: Piece
-    arrays: Mapping[str, Array]
+    arrays: Arrays
+    gap: Gap
+    drift: Gap
 
 
 class InnerView:
@@ -54,9 +67,9 @@ class Tracer:
         self._source, self._converted, self._rounding, self._tolerance = source, converted, rounding, tolerance
         facts = converted.program.facts
         self._needed = sorted(facts.needed)
-        self._shared = [name for name in source.values if name in facts.inner and name not in facts.needed]
+        self._shared = [name for name in source.values if converted.has(name) and name not in facts.needed]
         self._found: dict[str, OpGap] = {}
-        self.evidence: dict[str, Evidence] = {}
+        self.faults: dict[str, Finding] = {}
         self.bytes_seen = self.most_steps = 0
 
     @property
@@ -69,7 +82,7 @@ class Tracer:
         """Calls that follow each other, with what the source itself answers."""
         truths = self._source.run(calls, self._shared + self._needed)
         for truth, own in zip(truths, expected):
-            if not all(measure(*pair, Tolerance(of_largest=1e-3)).agrees for pair in zip(own.outputs, truth.outputs)):
+            if not all(measure(*pair, _ROUGHLY).agrees for pair in zip(own.outputs, truth.outputs)):
                 raise CannotRun("the source gives other results when its inner tensors are watched")
         needed = [{name: truth.inner[name] for name in self._needed} for truth in truths]
         free = self._converted.run(calls, self._shared, needed)
@@ -79,36 +92,64 @@ class Tracer:
             if (way := align(truths[-1].inner[name], free[-1].inner[name], self._source.values[name].type.quantization))
             and all(truth.inner[name].shape == truths[-1].inner[name].shape for truth in truths)
         }
+        ends = self._source.module.main.body
+        names = [*map(tensor_name, (*ends.arguments, *ends.results))]
+        sources = [dict(zip(names, (*call, *truth.outputs))) | truth.inner for call, truth in zip(calls, truths)]
+        findings = self._findings(calls, sources, free, ways)
+        if misnamed := _misnamed(findings):
+            findings = self._findings(calls, sources, free, {name: ways[name] for name in ways if name not in misnamed})
+        for finding in findings:
+            self._record(finding)
+
+    def _findings(
+        self, calls: Sequence[Sample], sources: Sequence[Arrays], free: Sequence[Answer], ways: Mapping[str, Alignment]
+    ) -> list[Finding]:
+        """`sources` has the source's tensors in each call, and `free` what the converted model gives by itself."""
         given = [
-            own | {name: way.held(truth.inner[name]) for name, way in ways.items()}
-            for own, truth in zip(needed, truths)
+            {name: arrays[name] for name in self._needed} | {name: way.held(arrays[name]) for name, way in ways.items()}
+            for arrays in sources
         ]
-        forced = self._converted.run(calls, list(ways), given)
+        values, known = self._source.values, {*ways, *self._needed}
+        pieces = [piece_for(values[name], known) for name in ways if not is_random(values[name])]
+        ends = [piece_for(value, known) for value in self._source.module.main.body.results]
+        findings = []
+        for arrays, whole, alone in zip(sources, free, self._converted.run(calls, list(ways), given)):
+            for piece in pieces:
+                own, drifted = (
+                    ways[piece.name].as_source(each.inner[piece.name], arrays[piece.name]) for each in (alone, whole)
+                )
+                findings.append(self._finding(piece, arrays, own, drifted))
+            findings += [
+                self._finding(piece, arrays, *pair) for piece, *pair in zip(ends, alone.outputs, whole.outputs)
+            ]
+        return findings
 
-        body, known = self._source.module.main.body, {*ways, *self._needed}
-        pieces = {name: piece_for(self._source.values[name], known) for name in ways}
-        for sample, truth, whole, alone in zip(calls, truths, free, forced):
-            arrays = (
-                dict(zip(map(tensor_name, (*body.arguments, *body.results)), (*sample, *truth.outputs))) | truth.inner
-            )
-            for name, way in ways.items():
-                own, drifted = (way.as_source(each.inner[name], arrays[name]) for each in (alone, whole))
-                self._compare(pieces[name], arrays, own, drifted)
-            for value, own, drifted in zip(body.results, alone.outputs, whole.outputs):
-                self._compare(pieces.get(tensor_name(value)) or piece_for(value, known), arrays, own, drifted)
-
-    def _compare(self, piece: Piece, arrays: Mapping[str, Array], own: Array, drifted: Array) -> None:
-        name = tensor_name(piece.result)
-        self.bytes_seen += own.nbytes
+    def _finding(self, piece: Piece, arrays: Arrays, own: Array, drifted: Array) -> Finding:
         tolerance = tolerance_for(piece, arrays, self._rounding, self._tolerance)
-        gap, self.most_steps = measure(arrays[name], own, tolerance), max(self.most_steps, tolerance.steps)
-        if not gap.agrees and name not in self.evidence:
-            self.evidence[name] = Evidence(
-                piece, {each: arrays[each] for each in (name, *map(tensor_name, piece.inputs))}
-            )
-        last, *others = [op.origin or Origin(op.kind, name) for op in computing_ops(piece)] or [Origin("input", name)]
-        before = self._found.get(name) or OpGap(
-            *last, name, Gap(), 0.0, [f"{op} {node!r}" for op, node in others[::-1]]
-        )
-        drift = measure(arrays[name], drifted, self._tolerance).error
-        self._found[name] = before._replace(gap=worst([gap, before.gap]), drift=max(before.drift, drift))
+        self.bytes_seen, self.most_steps = self.bytes_seen + own.nbytes, max(self.most_steps, tolerance.steps)
+        expected = arrays[piece.name]
+        return Finding(piece, arrays, measure(expected, own, tolerance), measure(expected, drifted, _ROUGHLY))
+
+    def _record(self, finding: Finding) -> None:
+        piece, _, gap, drift = finding
+        if not gap.agrees:
+            self.faults.setdefault(piece.name, finding)
+        if (before := self._found.get(piece.name)) is None:
+            last, *others = [op.origin or Origin(op.kind, piece.name) for op in computing_ops(piece)] or [
+                ("input", piece.name)
+            ]
+            before = OpGap(*last, piece.name, Gap(), 0.0, [f"{op} {node!r}" for op, node in reversed(others)])
+        self._found[piece.name] = before._replace(gap=worst([gap, before.gap]), drift=max(before.drift, drift.error))
+
+
+def _misnamed(findings: Sequence[Finding]) -> set[str]:
+    """A converter that moves a factor from one op to the next may keep the name of the tensor between them.
+
+    It shows in a reader that is wrong when it is given the source's tensor, but right in a whole run.
+    """
+    strays = {each.piece.name for each in findings if not each.drift.agrees}
+    misnamed: set[str] = set()
+    for piece, _, gap, _ in reversed(findings):
+        if not gap.agrees and (piece.name not in strays or piece.name in misnamed):
+            misnamed |= strays.intersection(map(tensor_name, piece.inputs))
+    return misnamed

@@ -98,8 +98,7 @@ class _Check:
     @cached_property
     def rounding(self) -> Rounding:
         carried, facts = self.source.module.carried, self.converted.program.facts
-        is_graph = self.converted.format in ("graphdef", "savedmodel")
-        is_simulated = carried.get("quantized") == "simulated" and (is_graph or facts.rounds_freely)
+        is_simulated = carried.get("quantized") == "simulated" and (self.converted.is_graph or facts.rounds_freely)
         is_simulated = is_simulated or self.source.program.facts.rounds_freely
         is_quantized = any(value.type.quantization for op in self.source.module.walk() for value in op.operands)
         return Rounding(is_simulated and is_quantized, frozenset(carried.get("inexact", ())))
@@ -150,7 +149,7 @@ class _Check:
             tracer.add(self.samples, self.expected)
             return tracer
         for at in sorted(range(len(self.samples)), key=lambda at: _agree([self.gaps[at]])):
-            if tracer.evidence or (tracer.bytes_seen > _ENOUGH_BYTES and _agree([self.gaps[at]])):
+            if tracer.faults or (tracer.bytes_seen > _ENOUGH_BYTES and _agree([self.gaps[at]])):
                 break
             tracer.add([self.samples[at]], [self.expected[at]])
         return tracer
@@ -161,9 +160,7 @@ class _Check:
 
             result = result._replace(status="failed", reason=_accusation(fault), fault=fault)
             with suppress(TensorferryError, OSError):  # the verdict matters more
-                return result._replace(
-                    reproducer=save_reproducer(self.source, self.view, tracer.evidence[fault.tensor])
-                )
+                return result._replace(reproducer=save_reproducer(self.source, self.view, tracer.faults[fault.tensor]))
             return result
         if result.status == "failed":
             if (self.options.rtol, self.options.atol) != (None, None):

@@ -19,7 +19,7 @@ from typing import Any, Self
 
 from tensorferry.errors import CannotRun
 from tensorferry.limits import MAX_RUN_SECONDS
-from tensorferry.runtimes.program import Answer, Call, Facts, Program
+from tensorferry.runtimes.program import Answer, Call, Died, Facts, Program
 
 # For each runtime: its name in messages, and the module and class of its adapter.
 RUNTIMES = {
@@ -55,7 +55,7 @@ class _Child:
                 requests.flush()
                 reply = pickle.load(replies) if wait else None
             except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-                raise CannotRun(f"{RUNTIMES[runtime][0]} {_cause_of_death(self.stop())}") from None
+                raise Died(f"{RUNTIMES[runtime][0]} {_cause_of_death(self.stop())}") from None
             except BaseException:  # the reply would be taken for that of the next request
                 self.stop()
                 raise

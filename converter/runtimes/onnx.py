@@ -64,7 +64,8 @@ class OnnxProgram(Program):
             own, end = len(self.facts.outputs), len(arrays) - len(watch)
             state = dict(zip(self._state, arrays[own:end]))
             inner = [array.transpose(order) if order else array for array, (_, order) in zip(arrays[end:], watched)]
-            answers.append(answer(arrays[:own] + inner, watch))
+            outputs = [given.get(each.name, array) for each, array in zip(self.facts.outputs, arrays)]
+            answers.append(answer(outputs + inner, watch))
         return answers
 
     def _call(self, watched: list[str], given: Mapping[str, Array], feeds: Mapping[str, Array]) -> list[Array]:

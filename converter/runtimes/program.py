@@ -13,6 +13,10 @@ class Rejected(CannotRun):
     """The runtime works, and finds the model itself at fault."""
 
 
+class Died(CannotRun):
+    """The runtime's process has ended, and the next run has to start another."""
+
+
 class Tensor(NamedTuple):
     """An input or an output. An open size is None, and so is a shape of unknown rank."""
 
@@ -70,4 +74,4 @@ def answer(arrays: Sequence[Array], watch: Sequence[str]) -> Answer:
 def gist(message: Any) -> str:
     """The start of a runtime's message, on one line."""
     words = " ".join(str(message).split())
-    return words if len(words) <= 300 else words[:297] + "..."
+    return words if len(words) <= 400 else words[:397] + "..."

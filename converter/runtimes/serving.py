@@ -75,6 +75,7 @@ def serve() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     _limit_memory()
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # it swaps in kernels that round otherwise than the ops' own
     gc.disable()  # importing TensorFlow makes a million objects and no garbage
     programs: dict[int, Program] = {}
     while True:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from tensorferry.schemas.tf_values import element_of_data_type, read_shape
 
 _WRITES = ("Assign", "Scatter", "ResourceScatter", "ResourceStridedSliceAssign", "StridedSliceAssign", "CountUpTo")
 _WRITES += ("ResourceCountUpTo", "LookupTableInsert", "LookupTableRemove", "RngReadAndSkip")
+_PURE = ("ScatterNd", "ScatterNdNonAliasingAdd")
 
 
 def open_program(
@@ -82,7 +84,7 @@ class TensorFlowProgram(Program):
         self.facts = Facts(
             "TensorFlow",
             inner=frozenset(name for name in read if name.partition(":")[0] in needed and needed[node_of(name)].input),
-            stateful=any(node.op.startswith(_WRITES) and node.op != "ScatterNd" for node in running),
+            stateful=any(node.op.startswith(_WRITES) and node.op not in _PURE for node in running),
         )
 
     def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:
@@ -107,66 +109,54 @@ class TensorFlowProgram(Program):
         return self.run(calls, watch)
 
     def _run_in_session(self, calls: Sequence[Call], watch: Sequence[str]) -> list[Answer]:
-        key = tuple(calls[0].given)
-        session = self._sessions.get(key) or self._session(calls[0].given)
-        if not self.facts.stateful:
-            self._sessions[key] = session
-        answers = []
-        for call in calls:
-            feeds = dict(zip(self._inputs, call.inputs, strict=True))
-            feeds |= {_stand_in(name) + ":0": array for name, array in call.given.items()}
-            arrays = session.run(
-                [*self._outputs, *map(spelled, watch)], self._present(session, self._stored.paths | feeds)
-            )
-            answers.append(answer([_plain(array) for array in arrays], watch))
-        return answers
+        paths = {name: np.array(os.fsencode(path), object) for name, path in self._stored.paths.items()}
+        feeds = [
+            paths | dict(zip(self._inputs, inputs, strict=True)) | {spelled(name): x for name, x in given.items()}
+            for inputs, given in calls
+        ]
+        stand_ins = {name: f"tensorferry_fed/{at}:0" for at, name in enumerate(feeds[0])}
+        key = tuple((name, array.ndim) for name, array in feeds[0].items())
+        session = self._sessions.get(key)
+        if session is None:
+            session = self._session(self._runnable(feeds[0], stand_ins))
+            for name in self._setup:
+                session.run(node_of(name), {stand_ins[name]: path for name, path in paths.items()})
+            if not self.facts.stateful:
+                self._sessions[key] = session
+        fetched = [*(stand_ins.get(name, name) for name in self._outputs), *map(spelled, watch)]
+        results = (session.run(fetched, {stand_ins[name]: array for name, array in each.items()}) for each in feeds)
+        return [answer([_plain(array) for array in arrays], watch) for arrays in results]
 
-    def _session(self, given: Mapping[str, Array]) -> Any:
+    def _session(self, proto: Any) -> Any:
         config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
         options = config.graph_options
         options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
         options.rewrite_options.disable_meta_optimizer = not self._optimized
         options.rewrite_options.cpu_layout_conversion = options.rewrite_options.NCHW_TO_NHWC
         with tf.Graph().as_default() as graph:
-            tf.import_graph_def(self._runnable(given), name="")
-        session = tf.compat.v1.Session(graph=graph, config=config)
-        for name in self._setup:
-            session.run(graph.get_operation_by_name(node_of(name)), self._present(session, self._stored.paths))
-        return session
+            tf.import_graph_def(proto, name="")
+        return tf.compat.v1.Session(graph=graph, config=config)
 
-    @staticmethod
-    def _present(session: Any, feeds: Mapping[str, Any]) -> dict[str, Any]:
-        """An input that nothing reads is not in the session's graph."""
-        names = {op.name for op in session.graph.get_operations()}
-        return {name: value for name, value in feeds.items() if node_of(name) in names}
-
-    def _runnable(self, given: Mapping[str, Array]) -> Any:
-        """The nodes that were found safe and no others, all on the CPU, and with stand-ins for the given tensors."""
-        graph, fed = self._stored.graph, {*self._inputs, *self._stored.paths}
+    def _runnable(self, fed: Mapping[str, Array], stand_ins: Mapping[str, str]) -> Any:
+        """The nodes that were found safe and no others, on the CPU. Who reads a fed tensor reads a new Placeholder."""
+        graph = self._stored.graph
         proto = tf.compat.v1.GraphDef(versions=graph.proto.versions)
-        edges = [*self._outputs, *(tensor for node in self._nodes.values() for tensor in node.input)]
-        # The ops above a fed tensor never run, but TensorFlow learns that tensor's type from them.
-        idle = graph.needed(f"^{node_of(tensor)}" for tensor in fed.intersection(map(spelled, edges)))
-        proto.node.extend((idle | self._nodes).values())
+        proto.node.extend(self._nodes.values())
         proto.library.function.extend(graph.called(proto.node).values())
-        for node in proto.node if given else ():
-            node.input[:] = [
-                _stand_in(name) if (name := each.removesuffix(":0")) in given else each for each in node.input
-            ]
-        for name, array in given.items():
-            proto.node.add(name=_stand_in(name), op="Placeholder").attr["dtype"].type = tf.as_dtype(
-                array.dtype
-            ).as_datatype_enum
-        names = {node.name for node in proto.node}
         for node in proto.node:
-            node.input[:] = [each for each in node.input if not each.startswith("^") or each[1:] in names]
+            edges = [each for each in node.input if not each.startswith("^") or each[1:] in self._nodes]
+            node.input[:] = [stand_ins.get(spelled(each), each) for each in edges]
         for node in (*proto.node, *(node for each in proto.library.function for node in each.node_def)):
             node.device = ""
-            for hint in ("_class", "_output_shapes"):
+            for hint in ("_class", "_output_shapes"):  # --input may overrule the shapes
                 node.attr.pop(hint, None)
-        for node in proto.node:
-            if node.op in PLACEHOLDERS and "shape" in node.attr:  # --input may overrule it
-                node.attr["shape"].shape.CopyFrom(tf.TensorShape(None).as_proto())
+        for name, array in fed.items():
+            old, new = graph.nodes.get(node_of(name)), proto.node.add(name=node_of(stand_ins[name]), op="Placeholder")
+            is_declared = old is not None and old.op in PLACEHOLDERS
+            new.attr["dtype"].type = (
+                old.attr["dtype"].type if is_declared else tf.as_dtype(array.dtype).as_datatype_enum
+            )
+            new.attr["shape"].shape.CopyFrom(tf.TensorShape([None] * array.ndim).as_proto())
         return proto
 
     def _run_loaded(self, calls: Sequence[Call]) -> list[Answer]:
@@ -187,10 +177,6 @@ class TensorFlowProgram(Program):
             )
             answers.append(Answer([_plain(results[outputs[name]].numpy()) for name in self._outputs], {}))
         return answers
-
-
-def _stand_in(tensor: str) -> str:
-    return f"{tensor.replace(':', '_')}/tensorferry_given"
 
 
 def _plain(value: Any) -> Array:
