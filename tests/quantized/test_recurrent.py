@@ -41,8 +41,8 @@ def lstm(draw, kind="UNIDIRECTIONAL_SEQUENCE_LSTM", cell_scale=2**-11, options=(
     return one_op(kind, x, *before, *state, *after, results=result, intermediates=inner, calls=3, **options)
 
 
-def svdf(draw, rank=2, has_bias=True):
-    times = const(quantized(draw.integers((8, 4), "int16", 3000), draw.scale(1e-4, 3e-4)))
+def svdf(draw, rank=2, has_bias=True, reach=3000):
+    times = const(quantized(draw.integers((8, 4), "int16", reach), draw.scale(1e-4, 3e-4)))
     bias = const(quantized(draw.integers(8 // rank, "int32", 1 << 22), 1e-7)) if has_bias else None
     state = variable(quantized(np.zeros((20, 32), "int16"), draw.scale(1e-4, 1e-3)))
     operands = draw.tensor((20, INPUTS), "int8"), draw.weights((8, INPUTS)), times, bias, state
@@ -57,6 +57,7 @@ ROWS = {
     "LSTM with clips": partial(lstm, peepholes=True, projection=True, options={"cell_clip": 0.7, "proj_clip": 0.4}),
     "LSTM with layer norms": partial(lstm, norms=True),
     "SVDF": svdf,
+    "SVDF whose sums wrap around": partial(svdf, rank=8, reach=32767),
     "SVDF of rank 1 with no bias": partial(svdf, rank=1, has_bias=False),
 }
 

@@ -146,6 +146,17 @@ def lstm(
     return over_time(step, [x.value], [previous.value, cell.value], time_major=time_major)
 
 
+def _wrapping_sum(terms: Value) -> Value:
+    """Along the last axis, modulo 2**32 as in LiteRT. TOSA forbids an overflow, so the halves are summed apart."""
+    high, low = (
+        core.reduce_sum(half, axes=(terms.rank - 1,))
+        for half in (core.shift_right(terms, 16), core.bitwise_and(terms, 0xFFFF))
+    )
+    return core.bitwise_or(
+        core.shift_left(core.add(high, core.shift_right(low, 16)), 16), core.bitwise_and(low, 0xFFFF)
+    )
+
+
 @kernels("tfl.SVDF")
 def svdf(x: Tensor, features: Tensor, times: Tensor, bias: Tensor | None, state: Tensor, *, rank: int) -> list[Value]:
     """The integer kernel applies no activation."""
@@ -155,7 +166,8 @@ def svdf(x: Tensor, features: Tensor, times: Tensor, bias: Tensor | None, state:
     newest = scaled(_product(x, features, None), multiplier(x.scale * features.scale / state.scale), i16)
     memory = remembered(state.value, newest, length)
     weighed = core.mul(core.cast(memory, to=i32), core.cast(times.value, to=i32))
-    total = core.reduce_sum(core.reshape(weighed, (x.value.shape[0], filters // rank, rank * length)), axes=(2,))
-    total = core.add(total, bias.value) if bias else total
-    steps = encoded(total, state.scale * times.scale / result.scale, result)
+    terms = core.reshape(weighed, (x.value.shape[0], filters // rank, rank * length))
+    if bias:
+        terms = core.concat(terms, core.broadcast_to(core.reshape(bias.value, (-1, 1)), (*terms.shape[:2], 1)), axis=2)
+    steps = encoded(_wrapping_sum(terms), state.scale * times.scale / result.scale, result)
     return [steps, core.reshape(memory, state.value.shape)]
