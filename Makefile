@@ -8,6 +8,9 @@ INSTALL := $(BIN)/uv --quiet pip install --compile-bytecode
 TOSA_VENV := .venv-tosa
 export PATH := $(PATH):$(abspath $(TOSA_VENV))/tools
 
+# An editable install has no bytecode, and compiling the package on each start would double the time of a conversion.
+unexport PYTHONDONTWRITEBYTECODE
+
 BENCH := build/bench
 
 .PHONY: test demo lint types sweep browser-test install-test bench docs schemas models

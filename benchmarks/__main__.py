@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import click
 
-from benchmarks import quality
 from benchmarks.timing import Command, cost_of, median_costs
 from benchmarks.tools import OURS, Peers, freeze, ours
 
@@ -112,6 +111,8 @@ def main(models: Path, peers_folder: Path, runs: int, only: str) -> None:
             )
 
     if re.search(only, "quality"):
+        from benchmarks import quality  # only now, since a child's peak memory counts that of the process that forks it
+
         table.start("Result", "Ours", "Peer's", "Ratio")
         for row in quality.rows(models, peers):
             table.row(row)

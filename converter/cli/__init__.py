@@ -59,6 +59,7 @@ def tensorferry() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that half-written files are cleared away
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads takes as long as a small conversion
     gc.disable()  # importing makes many objects and no garbage; a command that runs for long turns it on again
     try:
         tensorferry()

@@ -6,6 +6,7 @@ import math
 import re
 from binascii import hexlify
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,15 @@ _is_bare = re.compile(r"[A-Za-z_][\w$.]*", re.ASCII).fullmatch
 _UNSAFE = re.compile(r"[^ !#-\[\]-~]+")
 
 
-def write_module(module: Module, write: Callable[[bytes], object], *, elide_above: int | None = None) -> None:
+def write_module(
+    module: Module, write: Callable[[bytes | memoryview], object], *, elide_above: int | None = None
+) -> None:
     """Pass the text to `write` in pieces. Arrays of more than `elide_above` entries are left out."""
     _Printer(write, elide_above).module(module)
 
 
 def module_text(module: Module, *, elide_above: int | None = None) -> str:
-    pieces: list[bytes] = []
+    pieces: list[bytes | memoryview] = []
     write_module(module, pieces.append, elide_above=elide_above)
     return b"".join(pieces).decode()
 
@@ -87,6 +90,12 @@ def _nested(entries: Any, element: Element) -> str:
     return _entry(entries, element)
 
 
+@cache
+def _hex_of_pairs() -> Array:
+    """The four digits of any two bytes. Looking them up is twice as fast as `hexlify`."""
+    return np.frombuffer(hexlify(np.arange(1 << 16, dtype=np.uint16).data), np.uint32)
+
+
 def _source(source: Source | None) -> str:
     if source is None:
         return "unknown"
@@ -105,7 +114,7 @@ def _location(op: Op) -> str:
 
 
 class _Printer:
-    def __init__(self, write: Callable[[bytes], object], elide_above: int | None) -> None:
+    def __init__(self, write: Callable[[bytes | memoryview], object], elide_above: int | None) -> None:
         self.write = write
         self.elide_above = elide_above
         self.pending: list[str] = []
@@ -266,6 +275,9 @@ class _Printer:
             self.put('dense<"0x')
             self.flush()
             for chunk in chunks(array):
-                self.write(hexlify(chunk.reshape(-1, 8)[:, :6].tobytes() if element is types.i48 else chunk.data))
+                data = chunk.reshape(-1, 8)[:, :6].reshape(-1) if element is types.i48 else chunk
+                even = len(data) & ~1
+                self.write(_hex_of_pairs().take(data[:even].view(np.uint16), mode="wrap").data)
+                self.write(hexlify(data[even:].data))
             self.put('">')
         self.put(f" : {self.type(TensorType(element, array.shape))}")

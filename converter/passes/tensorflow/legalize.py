@@ -40,7 +40,7 @@ def _name_nodes(module: Module) -> None:
     for op in module.walk():
         if op.origin and op.name != "tf.VarHandleOp":
             source = op.result.source if op.results else None
-            rename(op, source.name if source and not source.shift else f"{op.origin.name}/{op.kind}")
+            rename(op, source.name if source else f"{op.origin.name}/{op.kind}")
 
 
 @graph_pass(
