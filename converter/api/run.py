@@ -75,7 +75,9 @@ def run(
     if output is not None:
         with staged(Path(output)) as path:
             save_arrays(path, arrays)
-    return Run(model_name(model), loaded.program.facts.runtime, len(answers), arrays, output and os.fspath(output))
+    return Run(
+        model_name(model), loaded.program.facts.runtime, len(answers), arrays, None if output is None else str(output)
+    )
 
 
 def _stacked(name: str, arrays: Sequence[Array]) -> Array:

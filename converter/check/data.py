@@ -97,7 +97,7 @@ def _split(input: Tensor, array: Array) -> list[Array]:
     for samples in (array, array[:, None], array[None, None]) if array.ndim and len(array) else ():
         if fits(input.shape, samples.shape[1:]):
             return [samples[at, ...] for at in range(len(samples))]
-    raise BadInput(f"input {input.name!r} has the shape {shape_text(input.shape)}, but --data has {list(array.shape)}")
+    raise BadInput(f"input {input.name!r} is a {input.type!r}, but --data gives it the shape {shape_text(array.shape)}")
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:

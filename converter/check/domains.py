@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import islice
+from typing import Any
 
 from tensorferry.ir import FunctionRef, Module, Op, Value
 from tensorferry.ir.types import string
@@ -66,8 +67,8 @@ def row_count(module: Module, input: Value) -> int | None:
 
 
 def _table_size(lookup: Op, passed: dict[Value, Value]) -> int | None:
-    table, given_axis = lookup.operands[_LOOKUPS[lookup.kind][1]], lookup.operands[2:] and lookup.operands[2].constant
-    axis = lookup.attrs.get("axis", 0) if lookup.dialect == "tfl" or not lookup.operands[2:] else given_axis
+    table = lookup.operands[_LOOKUPS[lookup.kind][1]]
+    axis: Any = lookup.operands[2].constant if lookup.kind == "GatherV2" else lookup.attrs.get("axis", 0)
     for _ in range(MAX_NESTING):
         op = table.op
         shape = op.attrs["shape"].sizes if op and op.kind == "VarHandleOp" else table.type.shape

@@ -78,7 +78,8 @@ def is_random(value: Value) -> bool:
 
 
 def piece_for(result: Value, known: Collection[str]) -> Piece:
-    ops, inputs, seen = [result.op] if result.op else [], {}, {result.op}
+    ops, seen = [result.op] if result.op else [], {result.op}
+    inputs: dict[Value, None] = {}
     for op in ops:
         for operand in op.operands:
             if operand.op is None or tensor_name(operand) in known:

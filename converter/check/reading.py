@@ -12,7 +12,7 @@ from tensorferry.check.options import CheckOptions
 from tensorferry.errors import BadInput
 from tensorferry.importers import FORMAT
 from tensorferry.importers.formats import detect, sniff
-from tensorferry.ir import NAME, Block, Function, Module, Op, Origin, Source, Symbol, TensorType
+from tensorferry.ir import NAME, Block, Function, Module, Op, Origin, Source
 from tensorferry.runtimes.child import Remote
 from tensorferry.runtimes.program import Tensor
 
@@ -38,17 +38,13 @@ def read_runnable(model: Any, options: CheckOptions, **interface: Any) -> Module
 
 
 def _standing_for(format: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Module:
-    body = Block(map(_type, inputs))
+    body = Block(each.type for each in inputs)
     dialect = "tosa" if format == "mlir" else format
-    whole = body.insert(Op(f"{dialect}.model", body.arguments, map(_type, outputs), origin=Origin("model", "main")))
+    whole = body.insert(
+        Op(f"{dialect}.model", body.arguments, [each.type for each in outputs], origin=Origin("model", "main"))
+    )
     body.insert(Op("func.return", whole.results))
     for value, each in zip((*body.arguments, *whole.results), (*inputs, *outputs)):
         value.source = Source(each.name)
     names = ([{NAME: each.name} for each in side] for side in (inputs, outputs))
     return Module([Function("main", body, None, *names)], {FORMAT: format})
-
-
-def _type(tensor: Tensor) -> TensorType:
-    return TensorType(
-        tensor.element, tensor.shape and tuple(Symbol() if size is None else size for size in tensor.shape)
-    )

@@ -40,7 +40,7 @@ class Recipe(NamedTuple):
 _USUAL = Recipe((-1, 1), (1, 9)), Recipe((0, 1), (0, 1), smooth=True), Recipe((-4, 4), (-9, 9), smooth=True, batch=2)
 _CAUTIOUS = Recipe((0.25, 0.75), (1, 1)), Recipe((0.25, 0.75), (0, 0), words=False)
 # What an open size becomes in each attempt, in images and in other tensors. The last takes what a .tflite stores.
-_OPEN_SIZES = (64, 12), (224, 128), (256, 16000), (512, 48000), (1, 1)
+_OPEN_SIZES = (64, 12), (32, 32), (224, 128), (28, 28), (256, 16000), (512, 48000), (1, 1)
 
 
 class Sampler:
@@ -77,7 +77,7 @@ class Sampler:
         for attempt in range(len(_OPEN_SIZES) if has_open_sizes else 1):
             if (found := tried(usual, attempt, count)) and _is_finite(found[1]):
                 return found
-            running = {}
+            running: dict[Recipe, list[Answer]] = {}
             for recipes in (*usual[:2], usual[2]._replace(batch=1)), _CAUTIOUS:
                 running |= {recipe: one[1] for recipe in recipes if (one := tried([recipe], attempt, 1))}
                 if finite := [recipe for recipe, answers in running.items() if _is_finite(answers)]:
@@ -149,9 +149,12 @@ class Sampler:
 def _shape(input: Tensor, batch: int, attempt: int, stored: Sequence[int] | None) -> tuple[int, ...]:
     side, length = _OPEN_SIZES[attempt]
     if input.shape is None:
-        return [(batch, length), (), (batch, 64, 64, 3), (batch, 64, 64, 1), (batch,)][attempt]
+        guesses = (batch, length), (), (batch, 64, 64, 3), (batch, 64, 64, 1), (batch,), (batch, 64, 40), (1, 1)
+        return guesses[attempt]
     rank = len(input.shape)
-    chosen = [batch, *([side] * (rank - 2) if rank > 3 else [length] * (rank - 2)), 3 if rank > 3 else length]
+    chosen = [batch, *[side] * (rank - 2), 3] if rank > 3 else [batch, length, length]
+    if input.shape == (None, None, 3):  # one image
+        chosen = [side, side, 3]
     fallback = stored if stored and length == 1 else chosen
     return tuple(other if size is None else size for size, other in zip(input.shape, fallback))
 

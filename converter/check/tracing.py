@@ -136,7 +136,7 @@ class Tracer:
             self.faults.setdefault(piece.name, finding)
         if (before := self._found.get(piece.name)) is None:
             last, *others = [op.origin or Origin(op.kind, piece.name) for op in computing_ops(piece)] or [
-                ("input", piece.name)
+                Origin("input", piece.name)
             ]
             before = OpGap(*last, piece.name, Gap(), 0.0, [f"{op} {node!r}" for op, node in reversed(others)])
         self._found[piece.name] = before._replace(gap=worst([gap, before.gap]), drift=max(before.drift, drift.error))

@@ -121,6 +121,6 @@ class Remote(Program):
     def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:
         if self._host is not _child(self._runtime):
             self._open()
-        answers: list[Answer]
-        answers, self.facts = self._host.request(self._runtime, "run", self._key, calls, watch)
+        reply: tuple[list[Answer], Facts] = self._host.request(self._runtime, "run", self._key, calls, watch)
+        answers, self.facts = reply
         return answers

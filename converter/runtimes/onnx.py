@@ -52,7 +52,8 @@ class OnnxProgram(Program):
         return onnx.load(self._model, "protobuf", load_external_data=False)
 
     def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:
-        watched, answers, state = [self._named[name] for name in watch], [], {}
+        watched, answers = [self._named[name] for name in watch], []
+        state: dict[str, Array] = {}
         for call in calls:
             given = {}
             for name, array in call.given.items():
@@ -69,7 +70,7 @@ class OnnxProgram(Program):
         return answers
 
     def _call(self, watched: list[str], given: Mapping[str, Array], feeds: Mapping[str, Array]) -> list[Array]:
-        key = tuple(watched), tuple(given)
+        key = tuple(watched), tuple((name, array.shape) for name, array in given.items())
         try:
             if key not in self._sessions:
                 self._sessions[key] = self._session(watched, given)
@@ -145,7 +146,7 @@ def _opened_up(model: Any, watched: list[str], given: Mapping[str, Array]) -> An
         node.input[:] = [_stand_in(name) if name in given else name for name in node.input]
     for name, array in given.items():
         element = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-        graph.input.append(onnx.helper.make_tensor_value_info(_stand_in(name), element, [None] * array.ndim))
+        graph.input.append(onnx.helper.make_tensor_value_info(_stand_in(name), element, array.shape))
     for name in set(watched).difference(each.name for each in graph.output):
         graph.output.add(name=name)
     return model

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensorferry.errors import CannotRun
-from tensorferry.ir import Array, Element, TensorType
+from tensorferry.ir import Array, Element, Symbol, TensorType
 
 
 class Rejected(CannotRun):
@@ -26,8 +26,13 @@ class Tensor(NamedTuple):
 
     @staticmethod
     def of(name: str, type: TensorType) -> Tensor:
-        shape = type.shape and tuple(size if isinstance(size, int) else None for size in type.shape)
+        shape = None if type.shape is None else tuple(size if isinstance(size, int) else None for size in type.shape)
         return Tensor(name, type.element, shape)
+
+    @property
+    def type(self) -> TensorType:
+        shape = None if self.shape is None else tuple(Symbol() if size is None else size for size in self.shape)
+        return TensorType(self.element, shape)
 
 
 class Facts(NamedTuple):

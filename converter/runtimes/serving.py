@@ -43,7 +43,7 @@ def _worded(runtime: str, error: Exception) -> Exception:
     traceback.print_exception(error)  # seen only with TENSORFERRY_DEBUG
     title = RUNTIMES[runtime][0]
     if isinstance(error, TensorferryError):
-        return error
+        return type(error)(*error.args)  # without its causes, which TensorFlow would have pickled along
     if isinstance(error, MemoryError):
         return CannotRun(f"{title} needs more memory than there is")
     if isinstance(error, ImportError):

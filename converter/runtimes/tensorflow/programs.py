@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -18,9 +19,9 @@ from tensorferry.runtimes.tensorflow.safety import check_functions, check_safety
 from tensorferry.runtimes.tensorflow.stored import Stored, read_stored
 from tensorferry.schemas.tf_values import element_of_data_type, read_shape
 
-_WRITES = ("Assign", "Scatter", "ResourceScatter", "ResourceStridedSliceAssign", "StridedSliceAssign", "CountUpTo")
-_WRITES += ("ResourceCountUpTo", "LookupTableInsert", "LookupTableRemove", "RngReadAndSkip")
-_PURE = ("ScatterNd", "ScatterNdNonAliasingAdd")
+_WRITES = re.compile(
+    r"Assign|(Resource)?(Scatter(?!Nd$|NdNon)|StridedSliceAssign|CountUpTo)|LookupTable(Insert|Remove)|RngReadAndSkip"
+)
 
 
 def open_program(
@@ -84,7 +85,7 @@ class TensorFlowProgram(Program):
         self.facts = Facts(
             "TensorFlow",
             inner=frozenset(name for name in read if name.partition(":")[0] in needed and needed[node_of(name)].input),
-            stateful=any(node.op.startswith(_WRITES) and node.op not in _PURE for node in running),
+            stateful=any(_WRITES.match(node.op) for node in running),
         )
 
     def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:
@@ -152,10 +153,8 @@ class TensorFlowProgram(Program):
                 node.attr.pop(hint, None)
         for name, array in fed.items():
             old, new = graph.nodes.get(node_of(name)), proto.node.add(name=node_of(stand_ins[name]), op="Placeholder")
-            is_declared = old is not None and old.op in PLACEHOLDERS
-            new.attr["dtype"].type = (
-                old.attr["dtype"].type if is_declared else tf.as_dtype(array.dtype).as_datatype_enum
-            )
+            declared = old.attr["dtype"].type if old is not None and old.op in PLACEHOLDERS else None
+            new.attr["dtype"].type = declared or tf.as_dtype(array.dtype).as_datatype_enum
             new.attr["shape"].shape.CopyFrom(tf.TensorShape([None] * array.ndim).as_proto())
         return proto
 
