@@ -18,8 +18,8 @@ from tensorferry.ir.types import i32, i48
 from tensorferry.ops.definition import core_op
 from tensorferry.ops.elementwise import add
 from tensorferry.ops.operands import common_element
-from tensorferry.ops.shapes import checked_shape, transpose
-from tensorferry.ops.windows import Padding, Pads, explicit_padding, slid_sizes, spans, taps
+from tensorferry.ops.shapes import checked_shape, narrow, pad_axis, replaced, reshape, reverse, transpose, unsqueeze
+from tensorferry.ops.windows import Padding, Pads, explicit_padding, no_padding, slid_sizes, spans, taps
 
 ZeroPoints = tuple[int, int] | None  # of the two factors. None is ordinary arithmetic in their own type.
 
@@ -150,13 +150,23 @@ def conv_transpose(
     return TensorType(_sum_element(x, weights, zero_points, bias), (x.shape[0], *sizes, weights.shape[0]))
 
 
-@conv_transpose.evaluation
-def _conv_transpose(x: Array, weights: Array, bias: Array | None = None, *, crops: Pads, **attrs: Any) -> Any:
-    x, weights = _centred(x, weights, attrs["zero_points"])
-    strides, reach = attrs["strides"], spans(weights.shape[1:-1], attrs["dilations"])
-    spread = np.zeros((len(x), *((n - 1) * s + 1 for n, s in zip(x.shape[1:-1], strides)), x.shape[-1]), x.dtype)
-    spread[:, *(slice(None, None, stride) for stride in strides)] = x
-    pads = tuple((span - 1 + max(-first, 0), span - 1 + max(-last, 0)) for span, (first, last) in zip(reach, crops))
-    attrs |= {"strides": (1,) * len(strides), "padding": pads, "zero_points": None}
-    whole = _conv(spread, np.flip(weights, tuple(range(1, x.ndim - 1))), bias, **attrs)
-    return whole[:, *(slice(max(first, 0), -last if last > 0 else None) for first, last in crops)]
+@conv_transpose.decomposition
+def conv_transpose_by_conv(
+    x: Value, weights: Value, bias: Value | None = None, *, strides: tuple[int, ...], crops: Pads, **attrs: Any
+) -> Value:
+    """Put zeros between the pixels, and slide the flipped window over them."""
+    zero, axes = (attrs["zero_points"] or (0, 0))[0], tuple(range(1, x.rank - 1))
+    for axis, stride, span, (first, last) in zip(axes, strides, spans(weights.shape[1:-1], attrs["dilations"]), crops):
+        x = spread(x, axis, stride, zero)
+        before, after = span - 1 - first, span - stride - last  # spreading has left stride - 1 zeros at the end
+        x = pad_axis(x, axis, max(before, 0), max(after, 0), zero)
+        x = narrow(x, axis, max(-before, 0), x.shape[axis] + min(before, 0) + min(after, 0))
+    return conv(x, reverse(weights, axes=axes), bias, strides=(1,) * len(axes), padding=no_padding(len(axes)), **attrs)
+
+
+def spread(x: Value, axis: int, gap: int, fill: float = 0) -> Value:
+    """Follow each entry with `gap - 1` of `fill`."""
+    if gap == 1:
+        return x
+    spaced = pad_axis(unsqueeze(x, axes=(axis + 1,)), axis + 1, 0, gap - 1, fill)
+    return reshape(spaced, replaced(x.shape, axis, x.shape[axis] * gap))

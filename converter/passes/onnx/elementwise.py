@@ -12,7 +12,8 @@ from tensorferry.ir import Element, Op, Value
 from tensorferry.ir.types import ELEMENTS, boolean, string
 from tensorferry.passes.onnx.layout import View, elementwise
 from tensorferry.passes.onnx.nodes import cast, constant, node
-from tensorferry.passes.onnx.table import legalizes, on_floats, on_integers, on_narrow_floats, opset, require_opset
+from tensorferry.passes.onnx.table import legalizes, on_narrow_floats, opset, require_opset
+from tensorferry.passes.targets import on_floats, on_integers
 from tensorferry.rewrite.translator import result_type
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from tensorferry.errors import BadInput, Unsupported
 from tensorferry.ir import Builder, Module, Op, Origin, TensorType, Value, splat_value
 from tensorferry.ir.attributes import stored
 from tensorferry.ir.builder import current
-from tensorferry.ops.definition import offer_sizes
 from tensorferry.passes.common_subexpressions import merge_equal_ops
 from tensorferry.passes.dead_code import dead_code, is_pure
 from tensorferry.passes.onnx import layout
@@ -21,15 +20,15 @@ from tensorferry.passes.onnx.layout import View
 from tensorferry.passes.onnx.nodes import constant, node
 from tensorferry.passes.onnx.table import legalizes
 from tensorferry.passes.onnx.unsigned import make_activations_unsigned
+from tensorferry.passes.targets import OpenSizeTranslator
 from tensorferry.rewrite.blockers import BLOCKED
 from tensorferry.rewrite.passes import graph_pass, import_all
-from tensorferry.rewrite.translator import Translator
 from tensorferry.schemas.onnx import IR_VERSIONS, OPSET
 
 _MOST_REPEATED_BYTES = 1 << 16
 
 
-class Legalization(Translator):
+class Legalization(OpenSizeTranslator):
     """Every old value stands for a `View`."""
 
     rules = legalizes
@@ -40,16 +39,6 @@ class Legalization(Translator):
         self.inputs = {value: name for name, value in main.inputs}
         self.outputs = iter(name for name, _ in main.outputs)
         self.turned = turned
-        self.sizes = Builder(main.body)  # knows on which of the old values each open size can be measured
-        with self.sizes:
-            offer_sizes(main.body.arguments)
-
-    def expand(self, op: Op, function: Callable[..., Any], attrs: dict[str, Any]) -> Any:
-        def with_all_sizes(*operands: Value, **attrs: Any) -> Any:
-            current().outer = self.sizes
-            return function(*operands, **attrs)
-
-        return super().expand(op, with_all_sizes, attrs)
 
     def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         if (
@@ -75,9 +64,7 @@ class Legalization(Translator):
         return [stored_type(result.type) for result in op.results]
 
     def record(self, old: Value, new: View) -> None:
-        if (old.partial is not None or not old.type.is_static) and old.op and old.op.block is self.sizes.block:
-            with self.sizes:
-                offer_sizes([old])
+        super().record(old, new)
         if old.source is not None and new.value.source is None:
             order = sorted(range(len(new.axes)), key=lambda at: new.axes[at] or 0)
             new.value.source = old.source if new.is_in_order else old.source._replace(order=tuple(order))

@@ -13,9 +13,10 @@ from tensorferry.ops.windows import Padding, Pads
 from tensorferry.passes.onnx.layout import View, channels_first
 from tensorferry.passes.onnx.nodes import cast, constant, node
 from tensorferry.passes.onnx.shapes import reshaped
-from tensorferry.passes.onnx.table import legalizes, on_floats
+from tensorferry.passes.onnx.table import legalizes
 from tensorferry.passes.onnx.unsigned import unsigned
 from tensorferry.passes.onnx.windows import padding_attributes
+from tensorferry.passes.targets import on_floats
 
 
 def _integer_product(kind: str, x: Value, y: Value, zero_points: tuple[int, int], **attrs: Any) -> Value:

@@ -12,7 +12,8 @@ from tensorferry.ir.types import i32, i64
 from tensorferry.passes.onnx.layout import View
 from tensorferry.passes.onnx.nodes import cast, constant, node, nodes
 from tensorferry.passes.onnx.shapes import listed, squeeze
-from tensorferry.passes.onnx.table import legalizes, on_floats, on_narrow_floats, opset
+from tensorferry.passes.onnx.table import legalizes, on_narrow_floats, opset
+from tensorferry.passes.targets import on_floats
 from tensorferry.rewrite.translator import source_op
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Op
+from tensorferry.passes.targets import on_floats
 from tensorferry.rewrite.rules import Rules
 from tensorferry.rewrite.translator import translator
 from tensorferry.schemas.onnx import OPSET
@@ -19,14 +20,6 @@ def opset() -> int:
 def require_opset(version: int) -> None:
     if opset() < version:
         raise Unsupported(f"ONNX can express it only from opset {version} on", f"add --opset {version}")
-
-
-def on_floats(op: Op) -> bool:
-    return op.operands[0].element.is_float
-
-
-def on_integers(op: Op) -> bool:
-    return op.operands[0].element.is_integer
 
 
 def on_narrow_floats(op: Op) -> bool:

@@ -9,7 +9,8 @@ from tensorferry.ir import Op, Value
 from tensorferry.ir.types import f32, f64, i64
 from tensorferry.passes.onnx.layout import View
 from tensorferry.passes.onnx.nodes import constant, node
-from tensorferry.passes.onnx.table import legalizes, on_floats, opset
+from tensorferry.passes.onnx.table import legalizes, opset
+from tensorferry.passes.targets import on_floats
 
 
 @legalizes("core.einsum", where=[on_floats])

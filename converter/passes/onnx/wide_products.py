@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from functools import partial, reduce
-from typing import Any
+from functools import reduce
 
 import numpy as np
 
 from tensorferry import ops as core
 from tensorferry.ir import Op, Value
-from tensorferry.ir.types import f64
-from tensorferry.ops.definition import CORE_OPS
-from tensorferry.ops.windows import Padding, Pads, spans
+from tensorferry.ops.linear import conv_transpose_by_conv
+from tensorferry.ops.windows import Padding, spans
 from tensorferry.passes.onnx.table import legalizes, on_narrow_floats
 from tensorferry.passes.onnx.windows import padded
-from tensorferry.rewrite.translator import result_type, source_op
+from tensorferry.passes.targets import product_in_float64
+from tensorferry.rewrite.translator import result_type
 
 
 def _has_wide_factor(op: Op) -> bool:
@@ -25,13 +24,7 @@ def _has_wide_factor(op: Op) -> bool:
     )
 
 
-@legalizes(core.matmul, core.conv, where=[_has_wide_factor], expands=True)
-def product_in_float64(x: Value, y: Value, bias: Value | None = None, *, zero_points: Any, **attrs: Any) -> Value:
-    """The sums have at most 48 bits, so float64 holds them exactly."""
-    element, factors = result_type().element, [core.cast(factor, to=f64) for factor in (x, y)]
-    factors = [core.sub(factor, zero) if zero else factor for factor, zero in zip(factors, zero_points)]
-    sums: Value = core.cast(CORE_OPS[source_op().name](*factors, **attrs), to=element)
-    return sums if bias is None else core.add(sums, core.cast(bias, to=element))
+legalizes(core.matmul, core.conv, where=[_has_wide_factor], expands=True)(product_in_float64)
 
 
 def _lacks_kernel(op: Op) -> bool:
@@ -67,17 +60,4 @@ def conv_by_cells(
     return sums if bias is None else core.add(sums, bias)
 
 
-@legalizes(core.conv_transpose, where=[lambda op: not on_narrow_floats(op)], expands=True)
-def conv_transpose_by_conv(
-    x: Value, weights: Value, bias: Value | None = None, *, strides: tuple[int, ...], crops: Pads, **attrs: Any
-) -> Value:
-    """Spread the input out, with zeros in between, and slide the flipped window over it."""
-    pad = partial(core.pad_axis, fill=attrs["zero_points"][0] if attrs["zero_points"] else 0)
-    shape, spatial = result_type().shape or (), tuple(range(1, x.rank - 1))
-    for axis, stride in zip(spatial, strides):
-        spread = pad(core.unsqueeze(x, axes=(axis + 1,)), axis + 1, 0, stride - 1)
-        x = core.reshape(spread, core.replaced(x.shape, axis, x.shape[axis] * stride))
-    reach = spans(weights.shape[1:-1], attrs["dilations"])
-    pads = tuple((span - 1 + max(-first, 0), span - 1 + max(-last, 0)) for span, (first, last) in zip(reach, crops))
-    whole = core.conv(x, core.reverse(weights, axes=spatial), bias, strides=(1,) * len(spatial), padding=pads, **attrs)
-    return core.slice_(whole, [max(first, 0) for first, _ in crops], shape[1:-1], axes=spatial)
+legalizes(core.conv_transpose, where=[lambda op: not on_narrow_floats(op)], expands=True)(conv_transpose_by_conv)

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import partial
 
 from tensorferry import ops as core
-from tensorferry.ir import Element, Op, Value
+from tensorferry.ir import Element, Value
 from tensorferry.ir.types import i32
+from tensorferry.passes.targets import on_floats
 from tensorferry.passes.tensorflow.table import cast, emits, held, node, numbers
 from tensorferry.rewrite.builders import scalar_constant, tf_op
 from tensorferry.rewrite.translator import result_type, source_op
@@ -28,10 +29,6 @@ _REDUCTIONS = {"reduce_sum": "Sum", "reduce_product": "Prod", "reduce_max": "Max
 _REDUCTIONS |= {"reduce_any": "Any", "reduce_all": "All"}
 
 
-def is_float(op: Op) -> bool:
-    return op.operands[0].element.is_float
-
-
 def _reduction(kind: str) -> Callable[..., Value]:
     def reduce(x: Value, *, axes: tuple[int, ...], keep: bool) -> Value:
         return node(kind, x, numbers(axes), keep_dims=keep)
@@ -43,7 +40,7 @@ for _name, _kind in _SAME.items():
     emits(f"core.{_name}")(partial(node, _kind))
 for _name, _kind in _REDUCTIONS.items():
     emits(f"core.{_name}")(_reduction(_kind))
-emits(core.mean, where=[is_float])(_reduction("Mean"))
+emits(core.mean, where=[on_floats])(_reduction("Mean"))
 
 
 @emits(core.abs_, core.neg, where=[lambda op: op.result.element.kind == "uint"], expands=True)
@@ -66,7 +63,7 @@ def bitcast(x: Value) -> Value:
     return node("Bitcast", x, type=held(result_type().element))
 
 
-@emits(core.clamp, where=[is_float, lambda op: op.attrs["low"] == 0 and op.attrs["high"] in (6, math.inf)])
+@emits(core.clamp, where=[on_floats, lambda op: op.attrs["low"] == 0 and op.attrs["high"] in (6, math.inf)])
 def relu(x: Value, *, high: float) -> Value:
     return node("Relu6" if high == 6 else "Relu", x)
 

@@ -7,57 +7,38 @@ from typing import Any
 from tensorferry import ops as core
 from tensorferry.ir import Op, Value
 from tensorferry.ir.types import f32, f64, i32
-from tensorferry.ops.definition import CORE_OPS
+from tensorferry.ops.linear import conv_transpose_by_conv, spread
 from tensorferry.ops.windows import Padding, Pads, explicit_padding, no_padding, spans
+from tensorferry.passes.targets import WINDOWED, again, as_one_row, is_one_dimensional, on_integers, product_in_float64
 from tensorferry.passes.tensorflow.table import cast, emits, node, numbers, transposed
 from tensorferry.rewrite.builders import tf_constant
-from tensorferry.rewrite.translator import result_type, source_op
+from tensorferry.rewrite.translator import source_op
 
 _PRODUCTS = (core.matmul, core.dense, core.conv, core.conv_transpose)
 _POOLS = (core.max_pool, core.average_pool)
 
 
-@emits(*_PRODUCTS, where=[lambda op: op.attrs["zero_points"] is not None], expands=True)
-def integer_product(x: Value, weights: Value, *bias: Value, **attrs: Any) -> Value:
-    """TensorFlow has no such kernels, but float64 holds every one of these sums exactly."""
-    element = result_type().element
-    factors = [core.sub(core.cast(factor, to=f64), zero) for factor, zero in zip((x, weights), attrs["zero_points"])]
-    sums = core.cast(CORE_OPS[source_op().name](*factors, **attrs | {"zero_points": None}), to=element)
-    return core.add(sums, core.cast(bias[0], to=element)) if bias else sums
+emits(*_PRODUCTS, where=[lambda op: op.attrs["zero_points"] is not None], expands=True)(product_in_float64)
+emits(*WINDOWED, where=[is_one_dimensional], expands=True)(as_one_row)
 
 
-@emits(*_POOLS, where=[lambda op: op.result.element.is_integer], expands=True)
+@emits(*_POOLS, where=[on_integers], expands=True)
 def integer_pool(x: Value, **attrs: Any) -> Value:
     """The nudge settles a tie that the float division has left a hair short."""
-    pooled = CORE_OPS[source_op().name](core.cast(x, to=f64), **attrs)
+    pooled = again(core.cast(x, to=f64), **attrs)
     return core.cast(core.add(pooled, core.mul(core.sign(pooled), 0.5 + 1e-9)), to=x.element)
-
-
-@emits(core.conv, core.conv_transpose, *_POOLS, where=[lambda op: op.result.rank == 3], expands=True)
-def one_dimensional(x: Value, *constants: Value, **attrs: Any) -> Value:
-    for name, neutral in ("window", 1), ("strides", 1), ("dilations", 1), ("padding", (0, 0)), ("crops", (0, 0)):
-        if isinstance(attrs.get(name), tuple):
-            attrs[name] = (neutral, *attrs[name])
-    operands = [core.unsqueeze(each, axes=(1,)) if each.rank == 3 else each for each in (x, *constants)]
-    return core.squeeze(CORE_OPS[source_op().name](*operands, **attrs), axes=(1,))
 
 
 def _needs_spread_weights(op: Op) -> bool:
     """On a CPU, only Conv2D has dilations, and only without strides."""
-    plain = op.name == core.conv.name and op.result.rank == 4 and max(op.attrs["strides"]) == 1
-    return max(op.attrs["dilations"]) > 1 and not plain
+    return max(op.attrs["dilations"]) > 1 and not (op.result.rank == 4 and max(op.attrs["strides"]) == 1)
 
 
-@emits(core.conv, core.conv_transpose, where=[_needs_spread_weights], expands=True)
+@emits(core.conv, where=[_needs_spread_weights], expands=True)
 def with_spread_weights(x: Value, weights: Value, *bias: Value, **attrs: Any) -> Value:
     for axis, gap in enumerate(attrs["dilations"], 1):
-        size = weights.shape[axis]
-        spread = core.pad_axis(core.unsqueeze(weights, axes=(axis + 1,)), axis + 1, 0, gap - 1)
-        weights = core.narrow(
-            core.reshape(spread, core.replaced(weights.shape, axis, size * gap)), axis, 0, (size - 1) * gap + 1
-        )
-    result: Value = CORE_OPS[source_op().name](x, weights, *bias, **attrs | {"dilations": (1,) * (x.rank - 2)})
-    return result
+        weights = core.narrow(spread(weights, axis, gap), axis, 0, (weights.shape[axis] - 1) * gap + 1)
+    return again(x, weights, *bias, **attrs | {"dilations": (1,) * (x.rank - 2)})
 
 
 def _biased(x: Value, bias: Value | None) -> Value:
@@ -110,12 +91,11 @@ def conv(
     return _biased(node("DepthwiseConv2dNative", x, weights, **attrs), bias)
 
 
-@emits(core.conv_transpose, where=[lambda op: op.attrs["groups"] > 1], expands=True)
-def grouped_conv_transpose(x: Value, weights: Value, *bias: Value, **attrs: Any) -> Value:
-    groups = attrs.pop("groups")
-    cuts = ((x, x.rank - 1), (weights, 0), *((each, 0) for each in bias))
-    parts = [core.split(value, axis=axis, sizes=(int(value.shape[axis]) // groups,) * groups) for value, axis in cuts]
-    return core.concat(*(core.conv_transpose(*group, **attrs) for group in zip(*parts)), axis=x.rank - 1)
+def _is_grouped_or_dilated(op: Op) -> bool:
+    return bool(max(op.attrs["groups"], *op.attrs["dilations"]) > 1)
+
+
+emits(core.conv_transpose, where=[_is_grouped_or_dilated], expands=True)(conv_transpose_by_conv)
 
 
 @emits(core.conv_transpose, where=[lambda op: op.attrs["crops"] != no_padding(op.result.rank - 2)], expands=True)

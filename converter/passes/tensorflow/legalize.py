@@ -8,13 +8,13 @@ from typing import Any
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Module, Op, Value
 from tensorferry.passes.graph.nodes import rename
+from tensorferry.passes.targets import OpenSizeTranslator
 from tensorferry.passes.tensorflow.table import emits, held
 from tensorferry.rewrite.builders import tf_constant
 from tensorferry.rewrite.passes import graph_pass, import_all
-from tensorferry.rewrite.translator import Translator
 
 
-class ToTensorFlow(Translator):
+class ToTensorFlow(OpenSizeTranslator):
     rules = emits
 
     def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tensorferry.ir import Element, Op
+from tensorferry.passes.targets import on_floats
 from tensorferry.rewrite.rules import Rules
 from tensorferry.rewrite.translator import source_op
 
@@ -16,14 +17,6 @@ def operand_element(position: int = 0) -> Element:
 
 def result_shape() -> tuple[int, ...]:
     return source_op().result.static_shape
-
-
-def on_floats(op: Op) -> bool:
-    return op.operands[0].element.is_float
-
-
-def on_integers(op: Op) -> bool:
-    return op.operands[0].element.is_integer
 
 
 def on_half_floats(op: Op) -> bool:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from tensorferry import ops as core
 from tensorferry.ir import Element, Value
 from tensorferry.ir.types import boolean, f32, i32, i48
+from tensorferry.passes.targets import on_floats
 from tensorferry.passes.tosa import builders as tosa
 from tensorferry.passes.tosa.legalize import legalizer
 from tensorferry.passes.tosa.ranges import INT32
 from tensorferry.passes.tosa.rules.integer import rescale
 from tensorferry.passes.tosa.storage import narrowed, storage, uses_sign_bit, widened
-from tensorferry.passes.tosa.table import legalizes, on_floats, operand_element
+from tensorferry.passes.tosa.table import legalizes, operand_element
 from tensorferry.rewrite.translator import source_op
 
 _WHOLE = ("core.floor", "core.ceil", "core.round_half_even", "core.floor_div")

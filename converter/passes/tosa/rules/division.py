@@ -15,10 +15,11 @@ from tensorferry.ir import Op, Value, splat_value
 from tensorferry.ir.types import f32, i32, u32
 from tensorferry.ops.definition import CORE_OPS
 from tensorferry.ops.wide import halves
+from tensorferry.passes.targets import on_floats, on_integers
 from tensorferry.passes.tosa import builders as tosa
 from tensorferry.passes.tosa.legalize import legalizer
 from tensorferry.passes.tosa.storage import narrowed, widened
-from tensorferry.passes.tosa.table import legalizes, on_floats, on_half_floats, on_integers, operand_element
+from tensorferry.passes.tosa.table import legalizes, on_half_floats, operand_element
 from tensorferry.rewrite.translator import source_op
 
 _STEPS = ("core.floor", "core.ceil", "core.round_half_even", "core.floor_div", "core.floor_mod", "core.remainder")

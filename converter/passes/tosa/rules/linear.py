@@ -10,11 +10,12 @@ from tensorferry import ops as core
 from tensorferry.ir import Element, IntArray, Op, Value
 from tensorferry.ir.types import f32, i8, i16, i32, i48
 from tensorferry.ops.linear import ZeroPoints
-from tensorferry.ops.windows import Pads, no_padding, spans
+from tensorferry.ops.windows import Pads, spans
+from tensorferry.passes.targets import on_integers
 from tensorferry.passes.tosa import builders as tosa
 from tensorferry.passes.tosa.rules.windows import taps, without_unread
 from tensorferry.passes.tosa.storage import reordered, storage, uses_sign_bit
-from tensorferry.passes.tosa.table import legalizes, on_integers, operand_element, result_shape
+from tensorferry.passes.tosa.table import legalizes, operand_element, result_shape
 from tensorferry.rewrite.translator import result_type
 
 _MOST_PRODUCTS = 1 << 22  # that a matrix product of int32 holds at once
@@ -181,20 +182,3 @@ def transposed_conv(
     (x, x_zero), (weights, weights_zero) = _factor(x, 0, zero_points), _factor(weights, 1, zero_points)
     attrs = {"out_pad": IntArray(-crop for ends in crops for crop in ends), "stride": IntArray(strides)}
     return _convolution("transpose_conv2d", x, weights, bias, (x_zero, weights_zero), result_shape(), **attrs)
-
-
-@legalizes(core.conv_transpose, expands=True)
-def transposed_by_spreading(
-    x: Value, weights: Value, bias: Value | None = None, *, strides: tuple[int, ...], crops: Pads, **attrs: Any
-) -> Value:
-    """Put zeros between the pixels, and slide the flipped window over them."""
-    zero, axes = (attrs["zero_points"] or (0, 0))[0], tuple(range(1, x.rank - 1))
-    reach = spans(weights.shape[1:-1], attrs["dilations"])
-    for axis, stride, span, (crop, _) in zip(axes, strides, reach, crops):
-        spaced = core.pad_axis(core.unsqueeze(x, axes=(axis + 1,)), axis + 1, 0, stride - 1, zero)
-        x = core.reshape(spaced, core.replaced(x.shape, axis, size := int(x.shape[axis]) * stride))
-        start, needed = crop - (span - 1), result_shape()[axis] + span - 1
-        x = core.pad_axis(x, axis, max(-start, 0), max(start + needed - size, 0), zero)
-        x = core.narrow(x, axis, max(start, 0), needed)
-    flipped = core.reverse(weights, axes=axes)
-    return core.conv(x, flipped, bias, strides=(1,) * len(axes), padding=no_padding(len(axes)), **attrs)

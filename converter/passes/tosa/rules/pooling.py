@@ -10,11 +10,12 @@ from tensorferry.ir import IntArray, Op, Value
 from tensorferry.ir.types import f32, i16, i32
 from tensorferry.ops.definition import CORE_OPS
 from tensorferry.ops.windows import Pads
+from tensorferry.passes.targets import on_floats
 from tensorferry.passes.tosa import builders as tosa
 from tensorferry.passes.tosa.ranges import INT32
 from tensorferry.passes.tosa.rules.windows import taps, without_unread
 from tensorferry.passes.tosa.storage import narrowed, reordered, uses_sign_bit, widened
-from tensorferry.passes.tosa.table import legalizes, on_floats, operand_element, result_shape
+from tensorferry.passes.tosa.table import legalizes, operand_element, result_shape
 from tensorferry.rewrite.translator import source_op
 
 

@@ -8,9 +8,10 @@ from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.ir import Op, Value, splat_value
+from tensorferry.passes.targets import on_integers
 from tensorferry.passes.tosa import builders as tosa
 from tensorferry.passes.tosa.legalize import legalizer
-from tensorferry.passes.tosa.table import legalizes, on_integers, result_shape
+from tensorferry.passes.tosa.table import legalizes, result_shape
 
 _MOST_MULTIPLIED = 16  # above this exponent, the roundings of repeated float products add up
 

@@ -7,11 +7,12 @@ import math
 from tensorferry import ops as core
 from tensorferry.ir import Op, Value
 from tensorferry.ir.types import boolean, f32, i8, i32
+from tensorferry.passes.targets import on_integers
 from tensorferry.passes.tosa import builders as tosa
 from tensorferry.passes.tosa.legalize import legalizer
 from tensorferry.passes.tosa.ranges import INT32
 from tensorferry.passes.tosa.storage import narrowed, reordered
-from tensorferry.passes.tosa.table import legalizes, on_half_floats, on_integers, operand_element, result_shape
+from tensorferry.passes.tosa.table import legalizes, on_half_floats, operand_element, result_shape
 from tensorferry.rewrite.translator import result_type, source_op
 
 _MOST_UNROLLED = 8  # rounds of top_k

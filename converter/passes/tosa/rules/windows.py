@@ -3,34 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from tensorferry import ops as core
 from tensorferry.ir import IntArray, Value
-from tensorferry.ops.definition import CORE_OPS
 from tensorferry.ops.windows import Pads
+from tensorferry.passes.targets import WINDOWED, as_one_row, is_one_dimensional
 from tensorferry.passes.tosa import builders as tosa
 from tensorferry.passes.tosa.table import legalizes, result_shape
-from tensorferry.rewrite.translator import source_op
 
-_FIRST_AXIS = {"window": 1, "strides": 1, "dilations": 1, "padding": (0, 0), "crops": (0, 0)}
-
-
-@legalizes(
-    core.conv,
-    core.conv_transpose,
-    core.max_pool,
-    core.average_pool,
-    where=[lambda op: op.result.rank == 3],
-    expands=True,
-)
-def one_dimensional(*operands: Value, **attrs: Any) -> Value:
-    """An image of one row."""
-    attrs |= {name: (first, *attrs[name]) for name, first in _FIRST_AXIS.items() if name in attrs}
-    rows = [core.unsqueeze(x, axes=(1,)) if x.rank == 3 else x for x in operands]
-    return core.squeeze(CORE_OPS[source_op().name](*rows, **attrs), axes=(1,))
+legalizes(*WINDOWED, where=[is_one_dimensional], expands=True)(as_one_row)
 
 
 def without_unread(
