@@ -126,6 +126,17 @@ greater = _binary("greater", np.greater, _ordering_type)
 greater_equal = _binary("greater_equal", np.greater_equal, _ordering_type)
 
 
+@minimum.shortcut
+def _pinned(x: Value, y: Value) -> Value | None:
+    """min(n, max(n, i)) is n. This is how tf.math.bincount asks for a fixed number of bins."""
+    for limit, other in (x, y), (y, x):
+        if other.type.shape == () == limit.type.shape and (raised := other.defined_by(maximum.name)):
+            floors = [each.constant for each in raised.operands if each.constant is not None]
+            if floors and limit.element.is_integer and limit.constant is not None and floors[0] >= limit.constant:
+                return limit
+    return None
+
+
 def less(x: Value | float, y: Value | float) -> Value:
     return greater(y, x)
 

@@ -1,4 +1,7 @@
-from tests.support.cases import assert_same_results, case, const, each, int32, int64, noise
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
+
+from tests.support.cases import assert_same_results, case, const, each, int32, int64, noise, tf_graph
 from tests.support.tflite import lite_graph, lite_model, typed
 
 GATHERS = {
@@ -58,3 +61,16 @@ WINDOWS = {
 @each(WINDOWS)
 def test_reduce_window(row, target):
     assert_same_results(lite_graph(reduce_window, row), target)
+
+
+@each({"dilated": case(noise(4, 7), const(0.5), *(const(int64(each)) for each in ([2, 3], [2, 1], [1, 2])))})
+def test_plain_reduce_window(row, target):
+    assert_same_results(lite_model("REDUCE_WINDOW", row, reduce_function="MAXIMUM"), target)
+
+
+@each({"starts are moved into range": case(noise(4, 5), noise(2, 2), int32([-1, 4]))})
+def test_dynamic_slices_of_tensorflow(row, target):
+    def both(x, update, start):
+        return xla.dynamic_update_slice(x, update, start), xla.dynamic_slice(x, start, [3, 2])
+
+    assert_same_results(tf_graph(tf.function(both, jit_compile=True), row), target)

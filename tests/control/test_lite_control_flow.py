@@ -19,6 +19,11 @@ def branches(like):
     return build
 
 
+def three_ways(graph, index, x):
+    ways = [graph.function(lambda inner, y, kind=kind: inner.op(kind, y), FLOATS) for kind in ("NEG", "EXP", "TANH")]
+    return graph.op("STABLEHLO_CASE", index, x, results=x.type, branch_subgraph_indices=ways)
+
+
 def loop(like):
     def build(graph, count, x):
         test = graph.function(lambda inner, n, y: inner.op("GREATER", n, int32(0), results="bool"), int32(0), like)
@@ -57,6 +62,8 @@ MODELS = {
     "if, true": (branches(FLOATS), case(True, FLOATS)),
     "if, false": (branches(FLOATS), case(False, FLOATS)),
     "if, quantized": (branches(BYTES), case(False, BYTES)),
+    "case": (three_ways, case(1, FLOATS)),
+    "case, out of range": (three_ways, case(-1, FLOATS)),
     "while": (loop(FLOATS), case(3, FLOATS)),
     "while, quantized": (loop(BYTES), case(2, BYTES)),
     "composite": (composite, case(FLOATS)),

@@ -28,7 +28,17 @@ def warp(interpolation, mode, transforms=TRANSFORMS):
     return case(IMAGE, transforms, const([6, 8]), const(0.5), interpolation=interpolation, fill_mode=mode)
 
 
+def glimpses(centered, normalized):
+    offsets = float32([[-0.9, 0.45], [0.7, -0.2]]) * (1 if normalized else 4)
+    options = {"centered": centered, "normalized": normalized, "uniform_noise": False, "noise": "zero"}
+    return case(IMAGE, const([3, 4]), offsets, **options)
+
+
+GLIMPSES = {f"centered={c}, normalized={n}": glimpses(c, n) for c in (False, True) for n in (False, True)}
 TENSORFLOW = {
+    "ExtractGlimpse": GLIMPSES,
+    "ExtractGlimpseV2": GLIMPSES,
+    "ImageProjectiveTransformV2": {"no fill value": case(IMAGE, TRANSFORMS, const([6, 8]), interpolation="BILINEAR")},
     "ResizeBilinear": RESIZES | BYTES,
     "ResizeNearestNeighbor": RESIZES | BYTES,
     "ResizeBicubic": RESIZES,

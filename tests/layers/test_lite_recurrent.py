@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from tensorferry.errors import CannotConvert
-from tests.support.cases import assert_same_results, case, const, noise
+from tests.support.cases import assert_same_results, case, const, each, noise
 from tests.support.op_tables import each_op
 from tests.support.targets import converted
-from tests.support.tflite import lite_model, variable
+from tests.support.tflite import lite_graph, lite_model, variable
 
 BATCH, INPUTS, CELLS = 2, 3, 4
 TANH = {"fused_activation_function": "TANH"}
@@ -119,3 +119,15 @@ def test_an_lstm_without_an_activation_is_refused():
 @each_op(RECURRENT)
 def test_recurrent(op, row, target):
     assert_same_results(lite_model(op, row, calls=3), target, atol=1e-5)
+
+
+def rnn_from_float16(graph, *operands):
+    *others, stored, hidden = operands
+    graph.op("DEQUANTIZE", stored, results=[], version=3)
+    graph.subgraph.operators[-1].outputs = [hidden.index]
+    return graph.op("RNN", *others, hidden, **TANH)
+
+
+@each({"RNN": case(STEP, *rnn_operands()[:-1], const(noise(BATCH, CELLS, dtype="float16")), state(BATCH, CELLS))})
+def test_a_state_that_is_dequantized_from_a_constant_is_not_reset(row, target):
+    assert_same_results(lite_graph(rnn_from_float16, row, calls=3), target, atol=1e-5)

@@ -1,6 +1,7 @@
 import numpy as np
+import tensorflow as tf
 
-from tests.support.cases import assert_same_results, case, const, float32, noise, tf_model
+from tests.support.cases import assert_same_results, case, const, each, float32, noise, tf_graph, tf_model
 from tests.support.op_tables import each_op
 from tests.support.tflite import lite_model
 
@@ -78,3 +79,20 @@ LITE = {
 @each_op(dict.fromkeys(["MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D"], LITE))
 def test_lite(op, row, target):
     assert_same_results(lite_model(op, row), target)
+
+
+def unpooled(x, *, window, strides):
+    options = {"ksize": [1, *window, 1], "strides": [1, *strides, 1], "padding": "SAME"}
+    pooled = tf.raw_ops.MaxPool(input=x, **options)
+    gradients = tf.raw_ops.MaxPoolGrad, tf.raw_ops.MaxPoolGradV2
+    return [gradient(orig_input=x, orig_output=pooled, grad=pooled + 1, **options) for gradient in gradients]
+
+
+@each(
+    {
+        "ties": case(noise(2, 5, 4, 2).array.round(), window=(2, 2), strides=(2, 2)),
+        "overlapping, open sizes": case(OPEN_IMAGE, window=(3, 2), strides=(2, 1)),
+    }
+)
+def test_unpooling(row, target):
+    assert_same_results(tf_graph(unpooled, row), target)

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
-from tensorferry.ir import Block, Builder, Value
+from tensorferry.ir import Block, Builder, FunctionRef, Value
 from tensorferry.ir.builder import current
 from tensorferry.ir.types import boolean, string
 from tensorferry.ops.control import WHILE
@@ -62,6 +62,21 @@ def branch(condition: Value, then: Body, otherwise: Body, arguments: Sequence[An
         except _Wider as wider:
             forms.append(wider.items)
     raise _unsettled()
+
+
+def switch(index: Value, branches: Sequence[FunctionRef], arguments: Sequence[Any]) -> Sequence[Any]:
+    """An index that is out of range takes the last branch. Halving keeps the nesting shallow."""
+    last, index = len(branches) - 1, core.reshape(index, ())
+    index = core.select(core.less(index, 0), core.scalar(last, like=index), index)
+
+    def among(low: int, high: int, arguments: Sequence[Any]) -> Sequence[Any]:
+        if low >= high:
+            return lowering().call(branches[low], arguments)
+        middle = (low + high) // 2
+        lower, upper = partial(among, low, middle), partial(among, middle + 1, high)
+        return branch(core.less_equal(index, middle), lower, upper, arguments)
+
+    return among(0, last, arguments)
 
 
 def loop(initial: Sequence[Any], keep_going: Callable[[Sequence[Any]], Value], step: Body) -> Sequence[Any]:

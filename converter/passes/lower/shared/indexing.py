@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tensorferry import ops as core
 from tensorferry.ir import Value
-from tensorferry.ir.types import i32
+from tensorferry.ir.types import i32, string, u8
 from tensorferry.ops.indexing import as_indices, one_hot, scatter_nd
 from tensorferry.passes.lower.shared.shapes import CONSTANT_AXES
 from tensorferry.passes.lower.table import lowers
@@ -28,6 +28,19 @@ def gather_v2(x: Value, indices: Value, axis: Value, *, batch_dims: int) -> Valu
 @lowers("tfl.EMBEDDING_LOOKUP")
 def embedding_lookup(indices: Value, table: Value) -> Value:
     return core.gather(table, indices, axis=0)
+
+
+@lowers("tfl.HASHTABLE_LOOKUP")
+def hashtable_lookup(wanted: Value, keys: Value, rows: Value) -> list[Value]:
+    """The row of each key, or zeros, and whether it was found."""
+    matches = core.cast(core.equal(core.unsqueeze(wanted, axes=(1,)), keys), to=i32)
+    hits = core.reduce_max(matches, axes=(1,))
+    picked = core.gather(rows, core.argmax(matches, axis=1, element=i32), axis=0)
+    is_found = core.unsqueeze(core.equal(hits, 1), axes=tuple(range(1, rows.rank)))
+    return [
+        core.select(is_found, picked, core.scalar(b"" if rows.element is string else 0, like=rows)),
+        core.cast(hits, to=u8),
+    ]
 
 
 @lowers("tf.GatherNd", "tfl.GATHER_ND")

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorferry import ops as core
 from tensorferry.ir import Element, Size, Value
+from tensorferry.ir.sizes import product
 from tensorferry.ir.types import bf16
 from tensorferry.ops.indexing import Combine, as_indices
 from tensorferry.ops.shapes import merged
@@ -60,3 +61,19 @@ lowers("tf.UnsortedSegmentMin", "tfl.UNSORTED_SEGMENT_MIN")(_unsorted("min"))
 @lowers("tf.SegmentSum", "tfl.SEGMENT_SUM", limits=SIZE_FROM_DATA)
 def segment_sum(x: Value, ids: Value) -> Value:
     return by_segment(x, ids, segment_count(ids), "add")
+
+
+@lowers("tfl.EMBEDDING_LOOKUP_SPARSE", limits="the shape of its sparse tensor must be a constant for TOSA")
+def embedding_lookup_sparse(
+    ids: Value, indices: Value, shape: Value, weights: Value, table: Value, *, combiner: str
+) -> Value:
+    """The weighted rows of the table are combined along the last axis of the sparse tensor."""
+    sizes, rows = core.entries(shape)[:-1], core.gather(table, ids, axis=0)
+    bags = core.flat_indices(core.narrow(indices, 1, 0, len(sizes)), sizes)
+    weights = core.unsqueeze(weights, axes=tuple(range(1, rows.rank)))
+    sums = by_segment(core.mul(rows, weights), bags, product(sizes), "add")
+    if combiner != "SUM":
+        totals = by_segment(weights if combiner == "MEAN" else core.square(weights), bags, product(sizes), "add")
+        is_empty = core.equal(by_segment(core.full(weights.shape, 1, like=weights), bags, product(sizes), "add"), 0)
+        sums = core.select(is_empty, sums, core.div(sums, totals if combiner == "MEAN" else core.sqrt(totals)))
+    return core.reshape(sums, (*sizes, *rows.shape[1:]))

@@ -73,7 +73,15 @@ def lite_strided_slice(x: Value, begin: Value, end: Value, strides: Value, *, of
     return strided_slice(x, starts, stops, strides, **masks)
 
 
-@lowers("tfl.DYNAMIC_UPDATE_SLICE")
+@lowers("tf.XlaDynamicSlice", limits="its sizes must be constants")
+def dynamic_slice(x: Value, start: Value, sizes: Value) -> Value:
+    """A start that would put the slice out of range is moved."""
+    counts = core.integers(sizes, "its sizes")
+    starts = [smaller(larger(at, 0), size - count) for at, size, count in zip(core.entries(start), x.shape, counts)]
+    return core.slice_(x, starts, counts, axes=tuple(range(x.rank)))
+
+
+@lowers("tf.XlaDynamicUpdateSlice", "tfl.DYNAMIC_UPDATE_SLICE")
 def dynamic_update_slice(x: Value, update: Value, start: Value) -> Value:
     """A start that would put the update out of range is moved.
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.ir import FunctionRef, Value
-from tensorferry.passes.lower.flow import Body, branch, loop, truth
+from tensorferry.passes.lower.flow import Body, branch, loop, switch, truth
 from tensorferry.passes.lower.table import lowers
 from tensorferry.passes.lower.walk import lowering
 from tensorferry.rewrite.translator import source_op
@@ -57,18 +57,7 @@ def cluster(**ignored: Any) -> Sequence[Any]:
 
 @lowers("tf.Case", "tf.StatelessCase", ignores=["output_shapes"])
 def case(index: Value, *arguments: Any, branches: tuple[FunctionRef, ...]) -> Sequence[Any]:
-    """An index that is out of range takes the last branch. Halving keeps the nesting shallow."""
-    last, index = len(branches) - 1, core.reshape(index, ())
-    index = core.select(core.less(index, 0), core.scalar(last, like=index), index)
-
-    def among(low: int, high: int, arguments: Sequence[Any]) -> Sequence[Any]:
-        if low >= high:
-            return lowering().call(branches[low], arguments)
-        middle = (low + high) // 2
-        lower, upper = partial(among, low, middle), partial(among, middle + 1, high)
-        return branch(core.less_equal(index, middle), lower, upper, arguments)
-
-    return among(0, last, arguments)
+    return switch(index, branches, arguments)
 
 
 def _while(initial: Sequence[Any], test: Body, step: Body) -> Sequence[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from operator import gt
 
 import numpy as np
 
@@ -96,6 +97,30 @@ def max_pool_with_argmax(
         position = core.add(core.mul(position, core.size_value(x.shape[axis], i32)), coordinate)
     position = core.add(core.mul(position, core.size_value(x.shape[3], i32)), along(3))
     return [_max_pool(x, ksize, strides, padding, (), "NHWC"), core.cast(position, to=Targmax)]
+
+
+@lowers("tf.MaxPoolGrad", limits="SAME or VALID padding")
+def unpool(
+    x: Value, pooled: Value, values: Value, *, ksize: Steps, strides: Steps, padding: str, data_format: str
+) -> Value:
+    """Each value goes to the place of its window's maximum. Decoders use this gradient to undo a pool."""
+    x, values = (channels_last(core.with_rank(each, 4), data_format) for each in (x, values))
+    ksize, strides = ((1, *spatial_steps(steps, "window and strides", data_format), 1) for steps in (ksize, strides))
+    _, places = max_pool_with_argmax(
+        x, ksize=ksize, strides=strides, padding=padding, Targmax=i32, include_batch_in_index=True
+    )
+    zeros, overlaps = core.full([product(x.shape)], 0, like=x), any(map(gt, ksize, strides))
+    places, values = core.reshape(places, [-1]), core.reshape(values, [-1])
+    spread = core.scatter(zeros, places, values, combine="add" if overlaps else "replace", unique=not overlaps)
+    return in_format(core.reshape(spread, x.shape), data_format)
+
+
+@lowers("tf.MaxPoolGradV2", limits="a constant window and constant strides")
+def unpool_v2(
+    x: Value, pooled: Value, values: Value, ksize: Value, strides: Value, *, padding: str, data_format: str
+) -> Value:
+    window, steps = core.integers(ksize, "its window"), core.integers(strides, "its strides")
+    return unpool(x, pooled, values, ksize=window, strides=steps, padding=padding, data_format=data_format)
 
 
 @lowers("tf.Dilation2D", limits="floats")

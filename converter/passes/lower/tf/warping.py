@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tensorferry import ops as core
-from tensorferry.errors import Invalid
+from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Size, Value
 from tensorferry.ir.sizes import product
 from tensorferry.ir.types import f32, i32
 from tensorferry.ops.resizing import pixel_at
 from tensorferry.passes.lower.table import lowers
+from tensorferry.rewrite.translator import source_op
 
 Read = Callable[[Value, Value], Value]  # the pixels at whole rows and columns
 
@@ -112,3 +113,28 @@ def projective_transform(
 
     warped = core.cast(_interpolated(read, rows, columns, interpolation), to=images.element)
     return core.select(core.unsqueeze(core.equal(depth, 0), axes=(3,)), filler, warped)
+
+
+@lowers("tf.ExtractGlimpse", "tf.ExtractGlimpseV2", limits="it must fill with zeros, not with noise")
+def glimpse(
+    images: Value, size: Value, offsets: Value, *, centered: bool, normalized: bool, uniform_noise: bool, noise: str
+) -> Value:
+    if noise != "zero" or uniform_noise:
+        raise Unsupported("it fills what is outside the image with random numbers", "export it with noise='zero'")
+    images, is_first_version = core.with_rank(images, 4), source_op().kind == "ExtractGlimpse"
+
+    def positions(offset: Value, old: Size, new: Size) -> Value:
+        if normalized:
+            offset = core.mul(offset, core.size_value(old, f32))
+        if centered:
+            offset = core.mul(offset, 0.5) if normalized or is_first_version else offset
+            offset = core.add(offset, core.mul(core.size_value(old, f32), 0.5))
+        if is_first_version or (normalized and centered):  # otherwise the offset is that of a corner
+            offset = core.sub(offset, core.mul(core.size_value(new, f32), 0.5))
+        return core.add(core.truncate(offset), core.iota([new], element=f32))
+
+    both = core.split(core.with_rank(offsets, 2), axis=1, sizes=(1, 1))
+    rows, columns = map(positions, both, images.shape[1:3], core.entries(size))
+    rows, columns = core.unsqueeze(rows, axes=(2,)), core.unsqueeze(columns, axes=(1,))
+    pixels = _pixels(images, core.unsqueeze(core.iota(images.shape[:1]), axes=(1, 2)), rows, columns)
+    return _filled_outside(pixels, images, rows, columns, core.scalar(0, f32))

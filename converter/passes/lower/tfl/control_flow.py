@@ -10,7 +10,7 @@ from tensorferry import ops as core
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Block, Builder, FunctionRef, Value, Variable
 from tensorferry.ops.control import WRITE_STATE
-from tensorferry.passes.lower.flow import branch, loop
+from tensorferry.passes.lower.flow import branch, loop, switch
 from tensorferry.passes.lower.state import Handle
 from tensorferry.passes.lower.table import lowers
 from tensorferry.passes.lower.walk import lowering
@@ -28,6 +28,11 @@ def if_(
     call = lowering().call
     then, otherwise = partial(call, then_subgraph_index), partial(call, else_subgraph_index)
     return branch(core.reshape(condition, ()), then, otherwise, arguments)
+
+
+@lowers("tfl.STABLEHLO_CASE")
+def case(index: Value, *arguments: Any, branch_subgraph_indices: Sequence[FunctionRef]) -> Sequence[Any]:
+    return switch(index, branch_subgraph_indices, arguments)
 
 
 @lowers("tfl.WHILE")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from tensorferry import ops as core
@@ -91,15 +91,23 @@ def reduce_window(
     padding: Sequence[int],
     body_subgraph_index: FunctionRef,
 ) -> Value:
-    """The window is a box, so it is reduced one axis after the other."""
     combine, initial, ones = _combiner(body_subgraph_index), core.reshape(initial, ()), (1,) * x.rank
     if combine is None:
         raise Unsupported(_ONE_OP)
     padding = padding or (0, 0) * x.rank
     x = _padded(x, initial, padding[::2], padding[1::2], [step - 1 for step in base_dilations or ones])
-    for axis, (cells, stride, gap) in enumerate(
-        zip(window_dimensions, window_strides or ones, window_dilations or ones)
-    ):
+    return _reduced(x, initial, combine, zip(window_dimensions, window_strides or ones, window_dilations or ones))
+
+
+@lowers("tfl.REDUCE_WINDOW", limits="its window must be a constant")
+def plain_reduce_window(x: Value, initial: Value, *window: Value, reduce_function: str) -> Value:
+    combine = _COMBINERS[{"ALL": "LOGICAL_AND", "ANY": "LOGICAL_OR"}.get(reduce_function, reduce_function)]
+    return _reduced(x, core.reshape(initial, ()), combine, zip(*(core.integers(each, "its window") for each in window)))
+
+
+def _reduced(x: Value, initial: Value, combine: Binary, window: Iterable[Sequence[int]]) -> Value:
+    """The window is a box, so it is reduced one axis after the other."""
+    for axis, (cells, stride, gap) in enumerate(window):
         count = larger((x.shape[axis] - (cells - 1) * gap - 1) // stride + 1, 0)
         x = reduce(combine, [core.slice_(x, [at * gap], [count], axes=(axis,), steps=(stride,)) for at in range(cells)])
     return combine(x, initial)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from tensorferry import ops as core
-from tensorferry.ir import Value
+from tensorferry.ir import Value, Variable
 from tensorferry.passes.lower.table import lowers
-from tensorferry.rewrite.translator import result_type
+from tensorferry.passes.lower.walk import lowering
+from tensorferry.rewrite.translator import result_type, source_op
 
 
 @lowers("tfl.DENSIFY")
@@ -22,4 +23,9 @@ def read_variable_tensor(*, name: str) -> Value:
 
 @lowers("tfl.write_state")
 def write_variable_tensor(value: Value, *, name: str) -> None:
-    core.write_state(name, value)
+    """LiteRT dequantizes a constant only on the first call. That is how a float16 model starts its recurrent state."""
+    dequantize = source_op().operands[0].defined_by("tfl.DEQUANTIZE")
+    if dequantize and dequantize.operands[0].constant is not None:
+        lowering().state.variables[name] = Variable(value.type, core.constant(value))
+    else:
+        core.write_state(name, value)
