@@ -12,6 +12,7 @@ from tensorferry.check.options import TOSA_RUNTIMES, CheckOptions
 from tensorferry.errors import BadInput, CannotRun, no_such
 from tensorferry.importers import FORMAT
 from tensorferry.ir import Array, Module, Value
+from tensorferry.ir.ordering import upstream
 from tensorferry.runtimes.child import Remote
 from tensorferry.runtimes.program import Answer, Call, Tensor
 from tensorferry.schemas.tflite import SUBGRAPH, TENSORS
@@ -55,18 +56,22 @@ class Model:
                 runtime, self.model, options.trust, signature_name(module), meta and meta.tags, inputs, outputs
             )
         if runtime == "litert":
-            return self._open_lite(inputs, outputs, options.trust)
+            return self._open_lite(inputs, outputs)
         if self.format == "mlir" and not any(op.dialect == "tosa" for op in module.walk()):
             raise CannotRun("IR text of source ops has no runtime", "add --no-verify")
         if self.fixed:
             raise BadInput("--fix is only for TensorFlow and .tflite models")
         return Remote(runtime, self.model)
 
-    def _open_lite(self, inputs: list[str], outputs: list[str], trust: bool) -> Remote:
-        if not trust and (flex := [op for op in self.module.walk() if op.dialect == "tf"]):
-            from tensorferry.runtimes.tensorflow.safety import check_ops
-
-            check_ops(op.origin or (op.kind, "") for op in flex)
+    def _open_lite(self, inputs: list[str], outputs: list[str]) -> Remote:
+        main = self.module.main.body
+        needed = upstream([main.terminator])
+        for op in self.module.walk():
+            if op.dialect == "tf" and (op.block is not main or op in needed or not op.results):
+                raise CannotRun(
+                    f"LiteRT cannot run Flex ops, such as {op.kind}",
+                    "use `verify` to hold the result against the model that the .tflite was made from",
+                )
         subgraph = self.module.carried[SUBGRAPH]
         named = {name: index for name, (own, index) in self.module.carried[TENSORS].items() if own == subgraph}
         return Remote(

@@ -25,7 +25,11 @@ _FEW_ROUNDINGS = 2.0**-20  # of float32
 _REPEATS = re.compile("while|nextiteration|lstm|rnn")
 _MANY_STEPS = 1e-3  # rounding grows from step to step, and the steps of a loop cannot be told apart
 _HYBRID = {True: 0.05, False: 0.01}  # LiteRT rounds the op's input to 8 bits, which a simulation leaves out
-_LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+# With the axis of their weights that runs along the result's channels.
+_LAYERS = {
+    "CONV_2D": 0, "DEPTHWISE_CONV_2D": -1, "FULLY_CONNECTED": 0,
+    "Conv2D": -1, "DepthwiseConv2dNative": -2, "MatMul": -1,
+}  # fmt: skip
 _MOST_TIES = 0.3  # rounding moves only the ties, which are rare in long sums, but a wrong zero point moves every entry
 
 
@@ -113,7 +117,9 @@ def tolerance_for(piece: Piece, arrays: Mapping[str, Array], rounding: Rounding,
     scale = max(scale, 1.0) if any(plain_kind(op) in _NEAR_ONE for op in ops) else scale
     floor = min(_FEW_ROUNDINGS * scale, max(1e-3 * largest(arrays[piece.name]), 2 * _FEW_ROUNDINGS))
     floor += 1.001 * sum(max(value.type.quantization.scales) for value in loose if value.type.quantization)
-    floor += sum(scale / 254 * _gain(op) for op in ops if rounding.is_simulated and _is_hybrid(op))
+    for op in ops:
+        noise = 1 / 254 if rounding.is_simulated and _is_hybrid(op) else _FEW_ROUNDINGS / 8
+        floor += noise * scale * _gain(op) if op.kind in _LAYERS and op.result.element.is_float else 0.0
     shares = [2 * ROUNDING.get(value.element.label, 0.0) for op in ops for value in op.results]
     shares += [_MANY_STEPS for op in ops if _REPEATS.search(plain_kind(op))]
     shares += [_HYBRID[rounding.is_simulated] for op in ops if _is_hybrid(op)]
@@ -136,8 +142,11 @@ def _is_hybrid(op: Op) -> bool:
 
 def _gain(layer: Op) -> float:
     """How far a result can move when each input moves by 1."""
-    weights, quantization = layer.operands[1].constant, layer.operands[1].type.quantization
-    if layer.kind not in _LAYERS or weights is None or quantization is None:
+    value = layer.operands[1]
+    while value.op and value.op.operands and plain_kind(value.op) in ("dequantize", "densify", "identity"):
+        value = value.op.operands[0]
+    weights, axis = value.constant, 0 if layer.attrs.get("transpose_b") else _LAYERS[layer.kind]
+    if weights is None or weights.ndim < 2 or not weights.size:
         return 0.0
-    rows = np.moveaxis(weights, -1, 0) if layer.kind == "DEPTHWISE_CONV_2D" else weights
-    return float((np.abs(rows.reshape(len(rows), -1), dtype=np.float32).sum(1) * quantization.scales).max())
+    sums = np.abs(weights, dtype=np.float32).sum(tuple(np.delete(range(weights.ndim), axis)))
+    return float(sums.max()) * (max(value.type.quantization.scales) if value.type.quantization else 1.0)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from tensorferry.check.options import CheckOptions
 from tensorferry.errors import BadInput
 from tensorferry.importers import FORMAT
 from tensorferry.importers.formats import detect, sniff
+from tensorferry.importers.opening import opened
 from tensorferry.ir import NAME, Block, Function, Module, Op, Origin, Source
 from tensorferry.runtimes.child import Remote
 from tensorferry.runtimes.program import Tensor
@@ -19,11 +19,12 @@ from tensorferry.runtimes.program import Tensor
 
 def format_of(model: Any) -> str:
     """As `detect`, for a model in memory too. TOSA is "mlir"."""
-    if isinstance(model, str | os.PathLike):
-        return detect(model)
-    data = portable(model)
-    assert isinstance(data, bytes)
-    return sniff(data).removesuffix(" text")
+    given = portable(model)
+    format = detect(given) if isinstance(given, str) else sniff(given).removesuffix(" text")
+    if format != "onnx":
+        with opened(model):  # says what is wrong with a file that is no model
+            pass
+    return "savedmodel" if format == "metagraph" else format
 
 
 def read_runnable(model: Any, options: CheckOptions, **interface: Any) -> Module:

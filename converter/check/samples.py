@@ -33,11 +33,16 @@ class Recipe(NamedTuple):
     floats: tuple[float, float]
     integers: tuple[int, int]
     smooth: bool = False  # noise averages out in a deep network, and saturates a quantized one
+    coarse: bool = False  # floats lie on a grid, so that there are ties and zeros
     batch: int = 1  # where that size is open
     words: bool = True
 
 
-_USUAL = Recipe((-1, 1), (1, 9)), Recipe((0, 1), (0, 1), smooth=True), Recipe((-4, 4), (-9, 9), smooth=True, batch=2)
+_USUAL = (
+    Recipe((-1, 1), (1, 9)),
+    Recipe((0, 1), (0, 1), smooth=True),
+    Recipe((-4, 4), (-9, 9), smooth=True, coarse=True, batch=2),
+)
 _CAUTIOUS = Recipe((0.25, 0.75), (1, 1)), Recipe((0.25, 0.75), (0, 0), words=False)
 # What an open size becomes in each attempt, in images and in other tensors. The last takes what a .tflite stores.
 _OPEN_SIZES = (64, 12), (32, 32), (224, 128), (28, 28), (256, 16000), (512, 48000), (1, 1)
@@ -120,10 +125,14 @@ class Sampler:
         if element.kind in ("float", "complex"):
             is_image = len(shape) == 4 and shape[-1] == 3 and recipe.floats[1] > 1
             low, high = known or ((0, 255) if is_image else recipe.floats)
+            if recipe.coarse:
+                steps = (
+                    2 * 255 if known else 255 if is_image else 16
+                )  # halves of a quantization step, pixels, or halves
+                unit = np.rint(unit * steps) / steps
             values = low + (high - low) * unit
-            values = (
-                values + 1j * (low + (high - low) * self._unit(shape, False)) if element.kind == "complex" else values
-            )
+            if element.kind == "complex":
+                values = values + 1j * (low + (high - low) * self._unit(shape, smooth=False))
             return np.asarray(values, element.dtype)
         low, high = known or recipe.integers
         low, high = max(math.ceil(low), element.bounds[0]), min(math.floor(high), element.bounds[1])

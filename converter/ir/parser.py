@@ -179,9 +179,9 @@ class _Parser(AttributeParser):
             self.fail(f"{name} is not defined", position)
 
     def argument(self, block: Block) -> dict[str, Any]:
-        name = self.take(_USE, "an argument")
+        start, name = self.position, self.take(_USE, "an argument")
         block.arguments.append(value := Value(self.typed()))
-        self.define(name, value)
+        self.define(name, value, start)
         attrs = self.dictionary()
         self.location()
         return attrs
@@ -202,10 +202,10 @@ class _Parser(AttributeParser):
         self.scopes.pop()
         return body
 
-    def define(self, name: str, value: Value) -> None:
+    def define(self, name: str, value: Value, position: int) -> None:
         name = name.removesuffix("#0")
         if name in self.scopes[-1]:
-            self.fail(f"{name} is defined twice")
+            self.fail(f"{name} is defined twice", position)
         self.scopes[-1][name] = value
         if name in self.early:
             self.early.pop(name)[0].replace_with(value)
@@ -250,7 +250,7 @@ class _Parser(AttributeParser):
         if name in CONSTANT_OPS and not (op.results and isinstance(attrs.get(CONSTANT_OPS[name]), np.ndarray)):
             self.fail(f"{name} needs a result and a dense {CONSTANT_OPS[name]!r}", start)
         for result_name, result in zip(names, op.results):
-            self.define(result_name, result)
+            self.define(result_name, result, start)
         if location := self.location():
             self.located.append((op, location))
 

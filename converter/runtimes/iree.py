@@ -12,10 +12,12 @@ from tensorferry.runtimes.tosa_files import TosaFile
 
 
 class IreeProgram(TosaFile):
-    def __init__(self, path: str) -> None:
-        super().__init__(path, "IREE")
+    def __init__(self, model: str | bytes) -> None:
+        super().__init__(model, "IREE")
         flags = ["--iree-llvmcpu-target-cpu=host"]
-        self._binary = compiler.compile_file(path, input_type="tosa", target_backends=["llvm-cpu"], extra_args=flags)
+        self._binary = compiler.compile_str(
+            bytes(self.text), input_type="tosa", target_backends=["llvm-cpu"], extra_args=flags
+        )
 
     def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:
         main = runtime.load_vm_flatbuffer(self._binary, driver="local-sync")[self.module.main.name]

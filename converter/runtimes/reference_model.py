@@ -18,11 +18,12 @@ _PACKAGE = "tosa-tools, which needs an environment of its own"
 
 
 class ReferenceProgram(TosaFile):
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        super().__init__(path, "the TOSA reference model")
+    def __init__(self, model: str | bytes | os.PathLike[str]) -> None:
+        super().__init__(model, "the TOSA reference model")
         self._folder = TemporaryDirectory()
         self._graph = Path(self._folder.name, "model.tosa")
-        run_tool("tosa-translate", "--serialize", os.path.abspath(path), "-o", self._graph, package=_PACKAGE)
+        self._graph.with_suffix(".mlir").write_bytes(self.text)
+        run_tool("tosa-translate", "--serialize", self._graph.with_suffix(".mlir"), "-o", self._graph, package=_PACKAGE)
 
     def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:
         variables = _initial_values(self.module)

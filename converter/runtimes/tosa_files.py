@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorferry import importers
 from tensorferry.errors import CannotRun
+from tensorferry.importers.formats import text_of
+from tensorferry.importers.opening import opened
 from tensorferry.ir import NAME, Array, Function, Value
+from tensorferry.ir.parser import parse_module
 from tensorferry.ir.types import element_of
 from tensorferry.runtimes.program import Answer, Call, Facts, Program, Tensor, answer, gist
 from tensorferry.runtimes.tosa import TosaProgram
@@ -22,7 +24,9 @@ class TosaFile(Program):
     """Its inputs and outputs have the source's types, where the file records that it holds them in others."""
 
     def __init__(self, model: Any, runtime: str) -> None:
-        self.module = importers.load(model)
+        with opened(model) as file:
+            self.text = file.data
+        self.module = parse_module(text_of(self.text))
         main = self.module.main
         self.facts = Facts(
             runtime, _ports(main, "inputs"), _ports(main, "outputs"), stateful=bool(self.module.variables)
@@ -62,7 +66,7 @@ class BuiltinProgram(TosaFile):
                     if op.dialect != "tosa":
                         needed.add(value.source.name)
         self.facts = self.facts._replace(
-            inner=frozenset(self._named), needed=frozenset(needed), notes=self._program.problems[:3]
+            inner=frozenset(self._named), needed=frozenset(needed), notes=self._program.problems[:1]
         )
 
     def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:

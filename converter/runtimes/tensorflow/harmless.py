@@ -50,7 +50,7 @@ StringStrip StringToHashBucket StringToHashBucketFast StringToHashBucketStrong S
 Svd Switch Tan Tanh TanhGrad TemporaryVariable TensorStridedSliceUpdate Tile ToBool TopK Transpose TruncateDiv
 TruncateMod TruncatedNormal Unique UniqueWithCounts Unpack UnravelIndex UpperBound VarHandleOp VarIsInitializedOp
 Variable VariableShape Where While Xdivy XlaClusterOutput Xlog1py Xlogy ZerosLike Zeta _FusedBatchNormEx _FusedConv2D
-_FusedDepthwiseConv2dNative _FusedMatMul _MklSwish
+_FusedDepthwiseConv2dNative _FusedMatMul _MklLayerNorm _MklSwish XlaDynamicSlice XlaDynamicUpdateSlice
 """
 _NAMES = frozenset(_OPS.split())
 _FAMILIES = re.compile(

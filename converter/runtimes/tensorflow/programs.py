@@ -94,7 +94,9 @@ class TensorFlowProgram(Program):
         except tf.errors.ResourceExhaustedError as error:
             raise MemoryError from error
         except (tf.errors.OpError, ValueError) as error:
-            message = gist(getattr(error, "message", error))
+            message = gist(
+                re.sub(r"(?s)^Graph execution error:.*?\nNode: ", "node ", str(getattr(error, "message", error)))
+            )
             is_unset = isinstance(error, tf.errors.FailedPreconditionError | tf.errors.NotFoundError)
             if is_unset and self._stored.folder and self._stored.signature and not (self._needs_loader or watch):
                 self._needs_loader = True  # some Keras 3 exports restore only copies of their variables in a session
@@ -125,6 +127,9 @@ class TensorFlowProgram(Program):
             if not self.facts.stateful:
                 self._sessions[key] = session
         fetched = [*(stand_ins.get(name, name) for name in self._outputs), *map(spelled, watch)]
+        if self._optimized:  # Grappler leaves a node that is fetched as it is
+            with session.graph.as_default():
+                fetched = [tf.identity(session.graph.get_tensor_by_name(name)) for name in fetched]
         results = (session.run(fetched, {stand_ins[name]: array for name, array in each.items()}) for each in feeds)
         return [answer([_plain(array) for array in arrays], watch) for arrays in results]
 
@@ -164,10 +169,8 @@ class TensorFlowProgram(Program):
         inputs, outputs = ({spelled(tensor): key for key, tensor in side.items()} for side in signature[1:3])
         if inputs.keys() != set(self._inputs) or not outputs.keys() >= set(self._outputs):
             raise CannotRun("TensorFlow can run this model only through its signature, not from or to inner tensors")
-        if not self._trust:  # this loader may call any function but those that save, and it restores by itself
-            graph = stored.graph
-            own = graph.called(graph.needed(filter(None, (stored.save, stored.restore)), stored.paths).values())
-            check_functions(graph, [name for name in graph.functions if name not in own or "__traced_" not in name])
+        if not self._trust:
+            check_functions(stored.graph, _loadable_functions(stored))
         model = tf.saved_model.load(stored.folder, tags=stored.tags)
         answers = []
         for call in calls:
@@ -176,6 +179,14 @@ class TensorFlowProgram(Program):
             )
             answers.append(Answer([_plain(results[outputs[name]].numpy()) for name in self._outputs], {}))
         return answers
+
+
+def _loadable_functions(stored: Stored) -> list[str]:
+    """TF2's loader may call any function, except the graph's own saver if the saved objects do not name that."""
+    graph, metas = stored.graph, tf.__internal__.saved_model.parse_saved_model(stored.folder).meta_graphs
+    objects = b"".join(meta.object_graph_def.SerializeToString() for meta in metas)
+    saver = graph.called(graph.needed(filter(None, (stored.save, stored.restore)), stored.paths).values())
+    return [name for name in graph.functions if name not in saver or name.encode() in objects or not objects]
 
 
 def _plain(value: Any) -> Array:

@@ -39,13 +39,6 @@ def check_safety(graph: Graph, nodes: Mapping[str, Any], own_paths: Collection[s
     return {name for name, _ in audit.seen}
 
 
-def check_ops(ops: Iterable[tuple[str, str]]) -> None:
-    """Refuse unless these ops, each with the name of its node, may run anywhere."""
-    for op, node in ops:
-        if not is_harmless(op):
-            raise _untrusted(op, node)
-
-
 def check_functions(graph: Graph, names: Iterable[str]) -> None:
     """Refuse unless these functions may run on any arguments."""
     audit = _Audit(graph)

@@ -47,8 +47,10 @@ def reverse(x: Array, *, axis: int) -> Array:
 
 
 @kernel
-def slice_(x: Array, start: Array, size: Array) -> Array:
+def slice_(x: Array, start: Array, size: Array, *, out: TensorType) -> Array:
     require(start.shape == size.shape == (x.ndim,), "it needs a start and a size for each axis")
+    if not out.is_static:  # MLIR's way to write an open size
+        size = np.where(size == -1, x.shape - start, size)
     require((start >= 0) & (size > 0) & (start + size <= x.shape), "it reaches outside its input")
     return x[tuple(map(slice, start.tolist(), (start + size).tolist()))]
 

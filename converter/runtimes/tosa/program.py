@@ -182,4 +182,8 @@ def _has_shape(array: Array, type: TensorType) -> bool:
 
 
 def _described(op: Op) -> str:
-    return f"{op.name} {op.origin.name!r}" if op.origin else op.name
+    """With the nearest source tensor that is made from it, since most ops have no location."""
+    user: Op | None = op
+    while user and not user.origin:
+        user = next((each for value in user.results for each in value.users), None)
+    return f"{op.name} for {user.origin.name!r}" if user and user.origin else op.name

@@ -1,0 +1,59 @@
+"""The process in which the runtimes live."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+from tensorferry.runtimes.child import Remote
+from tensorferry.runtimes.program import Call, Died
+from tests.support.command import MODELS, PROGRAM
+
+SPINS_IF_TRUE = b"""
+func.func @main(%x: tensor<i1>) -> tensor<i1> {
+  %y = "tosa.while_loop"(%x) ({
+  ^bb0(%a: tensor<i1>):
+    "tosa.yield"(%a) : (tensor<i1>) -> ()
+  }, {
+  ^bb0(%a: tensor<i1>):
+    "tosa.yield"(%a) : (tensor<i1>) -> ()
+  }) : (tensor<i1>) -> tensor<i1>
+  return %y : tensor<i1>
+}"""
+
+
+def test_a_crash_is_an_error_and_the_next_run_gets_a_new_child():
+    with Remote("builtin", SPINS_IF_TRUE) as program, Remote("builtin", SPINS_IF_TRUE) as other:
+        assert program._host is other._host
+        threading.Timer(0.05, os.kill, (program._host.process.pid, signal.SIGSEGV)).start()
+        with pytest.raises(Died, match="the built-in TOSA runtime crashed"):
+            program.run([Call([np.array(True)])])
+        assert not other.run([Call([np.array(False)])])[0].outputs[0]
+
+
+def test_a_busy_child_ends_with_its_parent():
+    script = f"""if True:
+        import os, numpy
+        from tensorferry.runtimes.child import Remote
+        from tensorferry.runtimes.program import Call
+        program = Remote("builtin", {SPINS_IF_TRUE!r})
+        program._host.request("builtin", "run", program._key, [Call([numpy.array(True)])], (), wait=False)
+        os.kill(os.getpid(), 9)"""
+    # With this setting the child shares the parent's stderr, so that pipe ends only when both have.
+    done = subprocess.run(
+        [sys.executable, "-c", script], stderr=subprocess.PIPE, env=os.environ | {"TENSORFERRY_DEBUG": "1"}, timeout=120
+    )
+    assert (done.returncode, done.stderr) == (-signal.SIGKILL, b"")
+
+
+def test_the_runtimes_are_quiet_and_stay_out_of_the_parent(tmp_path):
+    arguments = ["convert", MODELS / "digits_int8.tflite", "-o", tmp_path / "out.onnx"]
+    done = subprocess.run([PROGRAM[0], "-X", "importtime", *PROGRAM[1:], *arguments], capture_output=True, text=True)
+    assert done.returncode == 0 and "check   passed" in done.stdout
+    assert all(line.startswith("import time:") for line in done.stderr.splitlines())
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert imported.isdisjoint(("tensorflow", "onnx", "onnxruntime", "ai_edge_litert"))
