@@ -12,6 +12,7 @@ from tensorferry.check.domains import plain_kind
 from tensorferry.check.models import tensor_name
 from tensorferry.check.tolerance import ROUNDING, Tolerance, largest
 from tensorferry.ir import Array, Module, Op, Value
+from tensorferry.ir.calls import functions_in
 from tensorferry.ir.types import f32
 
 _GATES = {"Enter": 1, "Switch": 1, "Exit": -2}  # a loop's value passes an Enter and a Switch on its way to the Exit
@@ -46,10 +47,21 @@ class Piece(NamedTuple):
 
 
 class Rounding(NamedTuple):
-    """Which quantized ops need not round as the source's do: all, or those with these results."""
+    """Which quantized ops need not round as the source's do: all, or those with the results in `inexact`."""
 
     is_simulated: bool
     inexact: Collection[str]
+    calls_hybrid_ops: bool  # in a branch or a loop
+
+    @staticmethod
+    def of(module: Module, rounds_freely: bool) -> Rounding:
+        ops = list(module.walk())
+        is_quantized = any(value.type.quantization for op in ops for value in op.operands)
+        calls_hybrid_ops = any(_is_hybrid(op) and op.block is not module.main.body for op in ops)
+        return Rounding(rounds_freely and is_quantized, frozenset(module.carried.get("inexact", ())), calls_hybrid_ops)
+
+    def is_hybrid(self, op: Op) -> bool:
+        return _is_hybrid(op) or (self.calls_hybrid_ops and bool(functions_in(op.attrs.values())))
 
 
 def computed_values(module: Module) -> dict[str, Value]:
@@ -122,7 +134,7 @@ def tolerance_for(piece: Piece, arrays: Mapping[str, Array], rounding: Rounding,
         floor += noise * scale * _gain(op) if op.kind in _LAYERS and op.result.element.is_float else 0.0
     shares = [2 * ROUNDING.get(value.element.label, 0.0) for op in ops for value in op.results]
     shares += [_MANY_STEPS for op in ops if _REPEATS.search(plain_kind(op))]
-    shares += [_HYBRID[rounding.is_simulated] for op in ops if _is_hybrid(op)]
+    shares += [_HYBRID[rounding.is_simulated] for op in ops if rounding.is_hybrid(op)]
     return base._replace(floor=floor, of_largest=max(shares, default=0.0))
 
 
@@ -137,7 +149,7 @@ def _may_round_otherwise(op: Op, result: Value, ops: Collection[Op], rounding: R
 
 def _is_hybrid(op: Op) -> bool:
     has_stored_weights = any(value.type.quantization and value.element.is_integer for value in op.operands[1:])
-    return has_stored_weights and op.operands[0].element is f32 and op.result.element is f32
+    return has_stored_weights and op.operands[0].element is f32 and bool(op.results) and op.result.element is f32
 
 
 def _gain(layer: Op) -> float:

@@ -28,11 +28,16 @@ class Tolerance(NamedTuple):
     steps: int = 0
     lean: float = 1.0  # by how large a share of the entries those that are too high may outnumber those too low
 
-    def allowed(self, sizes: Array, rounding: float) -> Array:
-        """For each entry of a float tensor, from the absolute values of the source's."""
-        rtol, largest = rounding if self.rtol is None else self.rtol, float(sizes.max())
-        default = max(max(rounding, self.of_largest) * largest, self.floor, float(np.finfo(np.float32).tiny))
-        return rtol * sizes + (default if self.atol is None else self.atol)
+    def relative(self, like: Array) -> float:
+        return _rounding(like) if self.rtol is None else self.rtol
+
+    def absolute(self, largest: float, like: Array) -> float:
+        default = max(max(_rounding(like), self.of_largest) * largest, self.floor, float(np.finfo(np.float32).tiny))
+        return default if self.atol is None else self.atol
+
+
+def _rounding(like: Array) -> float:
+    return ROUNDING[like.dtype.name] if like.itemsize == 2 else FLOAT32_ROUNDING
 
 
 def is_float(array: Array) -> bool:
@@ -54,7 +59,7 @@ def measure(expected: Array, actual: Array, tolerance: Tolerance) -> Gap:
         return _misfit(f"its type is {element_of(actual.dtype)}, but the source's is {element_of(expected.dtype)}")
     differs = np.asarray(expected != actual)
     if not differs.any():
-        return Gap(allowed=0 if is_float(expected) else tolerance.steps)
+        return Gap(allowed=tolerance.absolute(largest(expected), expected) if is_float(expected) else tolerance.steps)
     if expected.dtype.hasobject:
         return _misfit(f"{differs.sum()} of its {differs.size} strings differ", float(differs.mean()))
     with np.errstate(all="ignore"):
@@ -72,9 +77,7 @@ def _widened(array: Array) -> Array:
 
 
 def _float_gap(expected: Array, actual: Array, tolerance: Tolerance) -> Gap:
-    rounding = ROUNDING[expected.dtype.name] if expected.itemsize == 2 else FLOAT32_ROUNDING
-    expected, actual = _widened(expected), _widened(actual)
-    errors, sizes = np.abs(expected - actual), np.abs(expected)
+    errors, sizes = np.abs(_widened(expected) - _widened(actual)), np.abs(_widened(expected))
     if not np.isfinite(errors.max()):
         special = ~(np.isfinite(expected) & np.isfinite(actual))
         differs = special & (expected != actual) & ~(np.isnan(expected) & np.isnan(actual))
@@ -83,7 +86,7 @@ def _float_gap(expected: Array, actual: Array, tolerance: Tolerance) -> Gap:
                 f"NaN or infinity differs in {differs.sum()} of its {differs.size} entries", float(differs.mean())
             )
         errors[special] = sizes[special] = 0
-    allowed = tolerance.allowed(sizes, rounding)
+    allowed = tolerance.relative(expected) * sizes + tolerance.absolute(float(sizes.max()), expected)
     wrong = errors > allowed
     ratios = np.divide(errors, allowed, out=np.zeros_like(errors), where=errors > 0)
     at = (errors * wrong).argmax() if wrong.any() else errors.argmax()

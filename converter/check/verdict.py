@@ -99,9 +99,7 @@ class _Check:
     def rounding(self) -> Rounding:
         carried, facts = self.source.module.carried, self.converted.program.facts
         is_simulated = carried.get("quantized") == "simulated" and (self.converted.is_graph or facts.rounds_freely)
-        is_simulated = is_simulated or self.source.program.facts.rounds_freely
-        is_quantized = any(value.type.quantization for op in self.source.module.walk() for value in op.operands)
-        return Rounding(is_simulated and is_quantized, frozenset(carried.get("inexact", ())))
+        return Rounding.of(self.source.module, is_simulated or self.source.program.facts.rounds_freely)
 
     def _output_gaps(self, converted: Converted) -> list[list[Gap]]:
         """For each sample, the gap of each output."""

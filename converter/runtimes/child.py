@@ -112,7 +112,7 @@ class Remote(Program):
 
     def __exit__(self, *error: object) -> None:
         with suppress(CannotRun):
-            self._host.request(self._runtime, "close", self._key, wait=False)
+            self._host.request(self._runtime, "close", self._key)
 
     def _open(self) -> None:
         self._host = _child(self._runtime)

@@ -237,7 +237,7 @@ def test_an_op_agrees_with_the_reference_model_on_all_its_types(kind, tmp_path):
     graph = Graph(kind)
     build = next((family for family, kinds in FAMILIES.items() if kind in kinds.split()), elementwise)
     for signature in legal_types()[kind]:
-        if "i4" not in signature:
+        if "i4" not in signature:  # the reference model fails on these constants, or reads zeros
             build(graph, kind, *map(ELEMENTS.get, signature))
     module, outputs = graph.run()
     assert_agrees(module, [graph.inputs], [outputs], tmp_path)

@@ -8,9 +8,9 @@ import re
 _OPS = """
 Abs AccumulateN Acos Acosh Add AddN AdjustContrast AdjustContrastv2 AdjustHue AdjustSaturation All Angle Any ApproxTopK
 ApproximateEqual ArgMax ArgMin AsString Asin Asinh Assert Assign AssignAdd AssignAddVariableOp AssignSub
-AssignSubVariableOp AssignVariableOp Atan Atan2 Atanh AudioSpectrogram AudioSummary AvgPool AvgPool3D BatchMatMul
-BatchNormWithGlobalNormalization BatchToSpace BatchToSpaceND Betainc BiasAdd BiasAddGrad Bincount Bitcast BitwiseAnd
-BitwiseOr BitwiseXor BlockLSTM BroadcastArgs BroadcastGradientArgs BroadcastTo Bucketize CTCBeamSearchDecoder
+AssignSubVariableOp AssignVariableOp Atan Atan2 Atanh AudioSpectrogram AudioSummary AvgPool AvgPool3D AvgPoolGrad
+BatchMatMul BatchNormWithGlobalNormalization BatchToSpace BatchToSpaceND Betainc BiasAdd BiasAddGrad Bincount Bitcast
+BitwiseAnd BitwiseOr BitwiseXor BlockLSTM BroadcastArgs BroadcastGradientArgs BroadcastTo Bucketize CTCBeamSearchDecoder
 CTCGreedyDecoder CTCLoss Case Cast Ceil CheckNumerics Cholesky ClipByValue CombinedNonMaxSuppression Complex ComplexAbs
 Concat ConcatOffset Conj ConjugateTranspose Const ControlTrigger Conv Conv2D Conv2DBackpropFilter Conv2DBackpropInput
 Conv3D Conv3DBackpropFilter Conv3DBackpropInput Cos Cosh CountUpTo CropAndResize Cross Cumprod Cumsum
@@ -49,8 +49,8 @@ StridedSliceAssign StridedSliceGrad StringFormat StringJoin StringLength StringL
 StringStrip StringToHashBucket StringToHashBucketFast StringToHashBucketStrong StringToNumber StringUpper Sub Substr Sum
 Svd Switch Tan Tanh TanhGrad TemporaryVariable TensorStridedSliceUpdate Tile ToBool TopK Transpose TruncateDiv
 TruncateMod TruncatedNormal Unique UniqueWithCounts Unpack UnravelIndex UpperBound VarHandleOp VarIsInitializedOp
-Variable VariableShape Where While Xdivy XlaClusterOutput Xlog1py Xlogy ZerosLike Zeta _FusedBatchNormEx _FusedConv2D
-_FusedDepthwiseConv2dNative _FusedMatMul _MklLayerNorm _MklSwish XlaDynamicSlice XlaDynamicUpdateSlice
+Variable VariableShape Where While Xdivy XlaClusterOutput XlaDynamicSlice XlaDynamicUpdateSlice Xlog1py Xlogy ZerosLike
+Zeta _FusedBatchNormEx _FusedConv2D _FusedDepthwiseConv2dNative _FusedMatMul _MklLayerNorm _MklSwish
 """
 _NAMES = frozenset(_OPS.split())
 _FAMILIES = re.compile(
