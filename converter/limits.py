@@ -2,8 +2,11 @@
 
 MAX_NESTING = 64  # of regions, calls and attributes
 MAX_OPS = 2_000_000  # in one model, after calls are inlined
+MAX_OPS_FOR_ONE = 200_000  # that one op may become
+MAX_IMAGE_SIDE = 1 << 20  # of a resized image
 MAX_RANK = 32
 MAX_GROWN_BYTES = 16 << 20  # folding makes no constant that is both above this and larger than its operands
-MAX_TENSOR_BYTES = 8 << 30  # of one constant whose elements are really stored
+MAX_FOLDED_BYTES = 256 << 20  # of all that folding makes, beside what is in proportion to the weights
+MAX_TENSOR_BYTES = 8 << 30  # of one tensor in the built-in TOSA runtime
 MAX_RUN_BYTES = 2 << 30  # of the inputs that the check makes up, and of the results that it asks a runtime for
 MAX_RUN_SECONDS = 600  # for a runtime to load a model, or to run it

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+from tensorferry.errors import Unsupported
 from tensorferry.ir.graph import Block, Op, Origin, Value
 from tensorferry.ir.types import TensorType
+from tensorferry.limits import MAX_OPS_FOR_ONE
 
 
 class Builder:
@@ -17,7 +20,7 @@ class Builder:
     `nested` builds a region of the current one: it inherits the origin, and `recall` sees what that one knows.
     """
 
-    __slots__ = ("block", "before", "origin", "known", "outer", "_token")
+    __slots__ = ("block", "before", "origin", "known", "outer", "room", "_token")
 
     def __init__(
         self, block: Block, before: Op | None = None, origin: Origin | None = None, *, nested: bool = False
@@ -26,6 +29,7 @@ class Builder:
         self.before = before
         self.outer = current() if nested else None
         self.origin: Origin | None = origin or (self.outer.origin if self.outer else None)
+        self.room = self.outer.room if self.outer else math.inf  # for how many more ops
         self.known: dict[Hashable, Any] = {}
 
     def __enter__(self) -> Builder:
@@ -57,4 +61,8 @@ def build(
 ) -> Op:
     """Make an op with these result types at the current place."""
     builder = current()
+    builder.room -= 1
+    if builder.room < 0:
+        builder.room = math.inf  # for saying so
+        raise Unsupported(f"it would take more ops than the limit of {MAX_OPS_FOR_ONE:,}")
     return builder.block.insert(Op(name, operands, types, attrs, regions, builder.origin), builder.before)

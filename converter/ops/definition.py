@@ -18,7 +18,7 @@ from tensorferry.ir.attributes import stored
 from tensorferry.ir.builder import current
 from tensorferry.ir.sizes import is_static
 from tensorferry.ir.types import element_of, i32, i64
-from tensorferry.limits import MAX_GROWN_BYTES
+from tensorferry.ops.folding import is_out_of_proportion, spend
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -144,11 +144,11 @@ class CoreOp(Generic[P, R]):
         if self.evaluate is None or not all(type.is_static for type in types):
             return None
         made = sum(math.prod(shape) * max(type.element.bits // 8, 1) for shape, type in zip(shapes, types))
-        largest = max([made, *(array.nbytes for array in arrays)])
-        # Dequantizing makes weights a few times larger. More than that is a small file asking for much memory.
-        if largest > MAX_GROWN_BYTES and largest > 8 * sum(stored(array).nbytes for array in arrays):
+        if is_out_of_proportion(arrays, made):
             if self.moves and stored(arrays[0]).size == 1:
                 return [const(np.broadcast_to(stored(arrays[0]).reshape(()), shapes[0]), types[0].element)]
+            return None
+        if not spend(self.name, arrays, attrs, math.prod(shapes[0]), made):
             return None
         with np.errstate(all="ignore"):
             values = self.evaluate(*arrays, **attrs)

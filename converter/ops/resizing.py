@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Literal
 
-from tensorferry.errors import Invalid
+from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Size, TensorType, Value
 from tensorferry.ir.sizes import shape_text
 from tensorferry.ir.types import f32, i32
+from tensorferry.limits import MAX_IMAGE_SIDE
 from tensorferry.ops import elementwise as e
 from tensorferry.ops.arithmetic import round_half_away
 from tensorferry.ops.definition import Sizes, core_op
@@ -25,6 +26,8 @@ def resize(
     new = checked_shape(entries(sizes))
     if x.rank != 4 or len(new) != 2 or 0 in new:
         raise Invalid(f"{x.type!r} cannot be resized to {shape_text(new)}")
+    if any(isinstance(side, int) and side > MAX_IMAGE_SIDE for side in new):
+        raise Unsupported(f"the sides {shape_text(new)} are past the limit of {MAX_IMAGE_SIDE:,}")
     return x.type.with_shape((x.shape[0], *new, x.shape[3]))
 
 

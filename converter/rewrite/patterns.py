@@ -31,7 +31,7 @@ class Match:
     With no operands given, any will do. `any_order` also tries two operands swapped. `name` captures the op itself.
     """
 
-    __slots__ = ("kinds", "operands", "any_order", "where", "name")
+    __slots__ = ("kinds", "operands", "inner_kinds", "any_order", "where", "name")
 
     def __init__(
         self,
@@ -44,6 +44,7 @@ class Match:
         kinds = kind if isinstance(kind, tuple) else (kind,)
         self.kinds = tuple(each if isinstance(each, str) else each.name for each in kinds)
         self.operands = operands
+        self.inner_kinds = [each.kinds for each in operands if isinstance(each, Match)]  # to rule an op out quickly
         self.any_order = any_order
         self.where = where
         self.name = name
@@ -90,8 +91,9 @@ class Pattern:
         self.provided = provided
 
     def match(self, op: Op) -> Captured | None:
+        before = {operand.op.name for operand in op.operands if operand.op is not None}
         for root in self.roots:
-            if op.name in root.kinds:
+            if op.name in root.kinds and not any(map(before.isdisjoint, root.inner_kinds)):
                 for captured in root.matches_op(op, {}):
                     if self.provided is None or call_with(self.provided, op, captured):
                         return captured

@@ -15,7 +15,7 @@ from typing import Any
 from tensorferry.errors import BadInput, Invalid, Unsupported
 from tensorferry.ir import Block, Builder, Function, Module, Op, TensorType, Value, build
 from tensorferry.ir.builder import current
-from tensorferry.limits import MAX_NESTING, MAX_OPS
+from tensorferry.limits import MAX_NESTING, MAX_OPS, MAX_OPS_FOR_ONE
 from tensorferry.ops.definition import CORE_OPS, offer_sizes
 from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
 from tensorferry.rewrite.bundles import flattened
@@ -81,7 +81,7 @@ class Translator:
         self.depth += 1
         try:
             for op in ops[:-1]:
-                builder.origin = op.origin or outer_origin
+                builder.origin, builder.room = op.origin or outer_origin, MAX_OPS_FOR_ONE
                 operands = self.operands(op)
                 try:
                     results = self.translate(op, operands)
@@ -117,7 +117,8 @@ class Translator:
         """Translate what `function` builds from the op's own operands, in the op's place."""
         scratch = Block()
         try:
-            with Builder(scratch, origin=current().origin):
+            with Builder(scratch, origin=current().origin) as builder:
+                builder.room = MAX_OPS_FOR_ONE
                 offer_sizes(op.operands)
                 results = function(*op.operands, **attrs)
                 if results is NotImplemented:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from tensorferry.errors import BadInput
 from tensorferry.ir import Builder, Function, Module, Op, Source
-from tensorferry.ir.calls import functions_in
+from tensorferry.ir.calls import check_inlined_size, functions_in
 from tensorferry.ir.ordering import predecessors
 from tensorferry.ir.types import unknown
-from tensorferry.limits import MAX_NESTING, MAX_OPS
+from tensorferry.limits import MAX_NESTING
 from tensorferry.passes.graph.nodes import FLOW, node_name, placement, rename
 from tensorferry.rewrite.builders import tf_op
 from tensorferry.rewrite.passes import graph_pass
@@ -37,6 +37,7 @@ def tf_inline(module: Module, *, compiled: bool = False) -> None:
 
     A function that is marked `_noinline`, or that XLA must compile, stays a call unless `compiled` is set.
     """
+    check_inlined_size(module)
     inliner = _Inliner(module, compiled)
     inliner.function(module.main, 0)
     module.functions = {name: function for name, function in module.functions.items() if name in inliner.needed}
@@ -47,7 +48,6 @@ class _Inliner:
         self.module = module
         self.compiled = compiled
         self.needed: set[str] = set()
-        self.count = 0
 
     def function(self, function: Function, depth: int) -> None:
         self.needed.add(function.name)
@@ -77,9 +77,6 @@ class _Inliner:
         block, prefix, place = call.block, node_name(call), placement(call)
         assert block is not None
         *ops, end = (body := callee.body.clone()).ops()
-        self.count += len(ops)
-        if self.count > MAX_OPS:
-            raise BadInput(f"with its calls inlined, the model is past the limit of {MAX_OPS:,} ops")
         first = [op for op in ops if not predecessors(op)]
         with Builder(block, call, call.origin):
             # In a TF1 branch or loop, nodes that read nothing belong there only by a control edge.

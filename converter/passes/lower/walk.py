@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from tensorferry import ops as core
 from tensorferry.errors import BadInput, Invalid, Unsupported
-from tensorferry.ir import Block, Builder, Enum, Function, FunctionRef, Module, Op, Source, TensorType, Value
+from tensorferry.ir import Builder, Enum, Function, FunctionRef, Module, Op, Source, TensorType, Value
 from tensorferry.ir.builder import current
-from tensorferry.ir.calls import functions_in
+from tensorferry.ir.calls import check_inlined_size
 from tensorferry.ir.ordering import BACK_EDGES
 from tensorferry.ir.types import none
-from tensorferry.limits import MAX_NESTING, MAX_OPS
+from tensorferry.ops.folding import earn, folding_budget
 from tensorferry.passes.lower.state import Handle, State
 from tensorferry.passes.lower.table import load_lowerings, lowers
 from tensorferry.passes.lower.training import Flags, refuse_training_mode
@@ -78,7 +78,8 @@ class Lowering(Translator):
     def function(self, old: Function) -> Function:
         for dialect in {name.partition(".")[0] for name in {op.name for op in self.module.walk()}} & {"tf", "tfl"}:
             load_lowerings(dialect)
-        return super().function(old)
+        with folding_budget():
+            return super().function(old)
 
     def call(self, callee: FunctionRef, arguments: Sequence[Any], *, named: bool = False) -> list[Any]:
         """Lower a function's body at the current place. If `named`, its tensors are known as "caller/tensor"."""
@@ -121,6 +122,7 @@ class Lowering(Translator):
 
     def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         if (array := op.results[0].constant if op.results else None) is not None:
+            earn(array)
             return [core.const(array, op.results[0].element)]
         if op.name == "tfl.no_value":
             return [None]
@@ -236,24 +238,10 @@ def lower(module: Module, *, quantized: str = "exact") -> None:
     """
     if next(module.walk(*BACK_EDGES), None):
         raise BadInput("a graph with NextIteration nodes cannot be lowered", "run tf-raise-control-flow first")
-    if len(module.functions) > 1 and _ops_to_walk(module, module.main.body, {}) > MAX_OPS:
-        raise BadInput(f"with its calls inlined, the model is past the limit of {MAX_OPS:,} ops")
+    check_inlined_size(module)
     lowered = _lowered(module, quantized, {})
     refuse_training_mode(module, lowered, partial(_lowered, module, quantized))
     module.functions, module.variables = lowered.functions, lowered.variables
-
-
-def _ops_to_walk(module: Module, block: Block, known: dict[str, int], depth: int = 0) -> int:
-    """Counted ahead, since a few functions that each call the next twice would keep the walk busy for minutes."""
-    count = 0
-    for op in block.walk():
-        count += 1
-        for name in functions_in(op.attrs.values()) if depth <= MAX_NESTING else ():
-            if name not in known and name in module.functions:
-                known[name] = 0  # for a function that calls itself
-                known[name] = _ops_to_walk(module, module.functions[name].body, known, depth + 1)
-            count += known.get(name, 0) * (2 if op.kind.lower().endswith("while") else 1)
-    return count
 
 
 def _lowered(module: Module, quantized: str, fixed: Flags, constants: Collection[str] = ()) -> Module:
