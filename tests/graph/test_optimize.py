@@ -113,3 +113,12 @@ def test_a_layer_is_fused_with_its_bias_and_activation():
         "_FusedMatMul",
     }
     assert_same_outputs(graph, fused, ["y:0"], {"x:0": IMAGE})
+
+
+def test_float32_statistics_are_not_folded_into_float16_weights():
+    def build():
+        y = tf.nn.conv2d(tf.cast(image(), tf.float16), W.astype(np.float16), 1, "SAME")
+        tf.identity(v1.nn.fused_batch_norm(y, *STATISTICS, is_training=False)[0], "y")
+
+    graph = graph_of(build)
+    assert_same_outputs(graph, rewritten(graph, outputs=["y"]), ["y:0"], {"x:0": IMAGE})

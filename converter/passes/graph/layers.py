@@ -45,7 +45,9 @@ def _by_channel(layer: Op, amount: Value) -> Any:
 def _fits(root: Op, layer: Op, biased: Op | None = None) -> bool:
     constants = [each for op in (root, biased or root) for each in op.operands if each.constant is not None]
     together = placement(root) == placement(layer) == placement(biased or layer)
-    return together and all(_by_channel(layer, constant) is not None for constant in constants)
+    return together and all(
+        each.element is layer.result.element and _by_channel(layer, each) is not None for each in constants
+    )
 
 
 def _like(old: Value, new: Value) -> Value:
