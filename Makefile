@@ -18,7 +18,12 @@ BENCH := build/bench
 test: lint types $(TOSA_VENV)/ready
 	$(BIN)/pytest -n 2 --dist loadfile -q
 
+browser-test: $(VENV)/ready
+	$(INSTALL) --python $(BIN)/python playwright
+	$(BIN)/pytest -q -m browser
+
 sweep: $(VENV)/ready $(TOSA_VENV)/ready
+	$(INSTALL) --python $(BIN)/python -e '.[iree]'
 	$(BIN)/pytest -n 2 -q -m slow
 
 demo: $(VENV)/ready
