@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -44,12 +44,21 @@ class Converted:
         self._elements = [each.element for each, _ in wanted]
         self.is_graph = format in ("graphdef", "savedmodel")
         self._respelled = _node_names(source) if self.is_graph else {}
+        self._own_names: dict[str, str] = {}
         self._taken = {each.name for each, _ in outputs if self.is_graph}  # an output may take an inner node's name
 
-    def has(self, tensor: str) -> bool:
-        """Whether this inner tensor of the source can be watched and given."""
-        name = self._respelled.get(tensor, tensor)
-        return name in self.program.facts.inner and name not in self._taken
+    def shared(self, tensors: Collection[str]) -> list[str]:
+        """Those of the source's inner tensors that can be watched and given.
+
+        Other converters leave the outermost calls out of the names, so the reading that finds the most is taken.
+        """
+        offered = self.program.facts.inner - self._taken
+        readings = (
+            {own: name for name in tensors if (own := self._respelled.get(name, name).split("/", calls)[-1]) in offered}
+            for calls in range(3)
+        )
+        self._own_names = {name: own for own, name in max(readings, key=len).items()}
+        return [name for name in tensors if name in self._own_names]
 
     def narrowed(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """The source's inputs, with the sizes that they leave open and this model fixes."""
@@ -66,7 +75,7 @@ class Converted:
     def run(
         self, samples: Sequence[Sample], watch: Sequence[str] = (), given: Sequence[Mapping[str, Array]] = ()
     ) -> list[Answer]:
-        spelled = self._respelled.get
+        spelled = self._own_names.get
         calls = [
             Call(self._fed(sample), {spelled(name, name): array for name, array in own.items()})
             for sample, own in zip(samples, given or [{}] * len(samples))

@@ -13,7 +13,7 @@ from tensorferry.limits import MAX_NESTING
 _LOOKUPS = {
     "Gather": (1, 0), "GatherV2": (1, 0), "ResourceGather": (1, 0), "GATHER": (1, 0), "EMBEDDING_LOOKUP": (0, 1),
 }  # fmt: skip
-_KEEP_VALUES = frozenset({
+KEEP_VALUES = frozenset({
     "cast", "dequantize", "expanddims", "identity", "readvariableop", "reshape", "slice", "squeeze", "stopgradient",
     "stridedslice", "transpose", "unpack",
 })  # fmt: skip
@@ -57,10 +57,10 @@ def row_count(module: Module, input: Value) -> int | None:
                 arguments = module.functions[callee.name].body.arguments
                 passed.update(zip(arguments, op.operands))
                 following = [argument for argument, operand in zip(arguments, op.operands) if operand is value]
-            elif plain_kind(op) in _KEEP_VALUES or (
+            elif plain_kind(op) in KEEP_VALUES or (
                 value.element.is_integer and plain_kind(op) not in ("shape", "size")
             ):
-                following = [each for each in op.results if each.element.is_integer or plain_kind(op) in _KEEP_VALUES]
+                following = [each for each in op.results if each.element.is_integer or plain_kind(op) in KEEP_VALUES]
             reached += [each for each in following if each not in seen and not each.type.quantization]
             seen.update(following)
     return min(filter(None, counts), default=None)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorferry.check.domains import plain_kind
+from tensorferry.check.domains import KEEP_VALUES, plain_kind
 from tensorferry.check.models import tensor_name
 from tensorferry.check.tolerance import ROUNDING, Tolerance, largest
 from tensorferry.ir import Array, Module, Op, Value
@@ -141,7 +141,7 @@ def tolerance_for(piece: Piece, arrays: Mapping[str, Array], rounding: Rounding,
 def _may_round_otherwise(op: Op, result: Value, ops: Collection[Op], rounding: Rounding) -> bool:
     if tensor_name(result) in rounding.inexact:
         return True
-    if not (result.type.quantization and result.element.is_integer):
+    if not (result.type.quantization and result.element.is_integer) or plain_kind(op) in KEEP_VALUES:
         return False
     # The last bit of a float decides a tie.
     return rounding.is_simulated or any(value.element.is_float and value.op in ops for value in op.operands)

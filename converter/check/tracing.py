@@ -67,7 +67,7 @@ class Tracer:
         self._source, self._converted, self._rounding, self._tolerance = source, converted, rounding, tolerance
         facts = converted.program.facts
         self._needed = sorted(facts.needed)
-        self._shared = [name for name in source.values if converted.has(name) and name not in facts.needed]
+        self._shared = [name for name in converted.shared(source.values) if name not in facts.needed]
         self._found: dict[str, OpGap] = {}
         self.faults: dict[str, Finding] = {}
         self.bytes_seen = self.most_steps = 0

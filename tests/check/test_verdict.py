@@ -247,3 +247,9 @@ def test_large_sums_that_cancel_and_are_clipped_may_round():
     row = case(noise(1, 32, 32, 64), const(weights), const(noise(8)), fused_activation_function="RELU6", **options)
     check = tensorferry.convert(lite_model("CONV_2D", row).data, to="tosa").check
     assert check.status == "passed" and check.outputs[0].gap.error > 6e-4
+
+
+def test_names_that_lack_the_outer_call_are_matched():
+    source = graph(tf.function(lambda x: tf.exp(tf.sin(tf.abs(x, "first"), "second"), "third")))
+    inlined = graph(lambda x: tf.exp(tf.cos(tf.abs(x, "first"), "second"), "third"))
+    assert tensorferry.verify(source, inlined).check.fault.name == "PartitionedCall/second"
