@@ -67,7 +67,7 @@ def run(
     with ExitStack() as closing:
         loaded = Model(model, module, options, closing)
         if data is None:
-            answers = Sampler(module, loaded.inputs, {}, seed).accepted_by(loaded.run, stateful=False)[1][:1]
+            answers = next(Sampler(module, loaded.inputs, {}, seed).accepted_by(loaded.run, stateful=False)).answers[:1]
         else:
             answers = loaded.run(read_samples(data, loaded.inputs))
     columns = zip(*(each.outputs for each in answers))

@@ -78,6 +78,11 @@ class Model:
             "litert", self.model, subgraph, [named[name] for name in inputs], [named[name] for name in outputs], named
         )
 
+    @property
+    def is_stateful(self) -> bool:
+        writes = self.module.walk("tfl.write_state", "tfl.ASSIGN_VARIABLE")
+        return self.program.facts.stateful or any(writes)
+
     def run(self, samples: Sequence[Sample], watch: Sequence[str] = ()) -> list[Answer]:
         return self.program.run([Call([*sample, *self.fixed.values()]) for sample in samples], watch)
 

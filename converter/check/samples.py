@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -48,6 +48,17 @@ _CAUTIOUS = Recipe((0.25, 0.75), (1, 1)), Recipe((0.25, 0.75), (0, 0), words=Fal
 _OPEN_SIZES = (64, 12), (32, 32), (224, 128), (28, 28), (256, 16000), (512, 48000), (1, 1)
 
 
+class Trial(NamedTuple):
+    """Samples, with what the source answers."""
+
+    samples: list[Sample]
+    answers: list[Answer]
+
+    @property
+    def is_finite(self) -> bool:
+        return all(np.isfinite(array).all() for each in self.answers for array in each.outputs if is_float(array))
+
+
 class Sampler:
     """`inputs` are those of the module, with the sizes that either version of the model fixes."""
 
@@ -55,43 +66,52 @@ class Sampler:
         self, module: Module, inputs: Sequence[Tensor], ranges: Mapping[str, tuple[float, float]], seed: int
     ) -> None:
         self._module, self._inputs, self._random = module, inputs, np.random.default_rng(seed)
+        self._errors: list[CannotRun] = []
         given = by_input(inputs, ranges)
         self._ranges = [
             given.get(each.name) or self._known_range(value) for each, value in zip(inputs, module.main.body.arguments)
         ]
 
-    def accepted_by(self, run: Run, stateful: bool) -> tuple[list[Sample], list[Answer]]:
-        """Samples on which the source runs, and if possible gives finite results, with its answers."""
+    def accepted_by(self, run: Run, stateful: bool) -> Iterator[Trial]:
+        """Samples on which the source runs, for one choice of the open sizes after another. There is at least one."""
         count = CALLS_WITH_STATE if stateful else SAMPLES
         usual = [recipe._replace(batch=1) for recipe in _USUAL] if stateful else list(_USUAL)
         has_open_sizes = any(each.shape is None or None in each.shape[1:] for each in self._inputs)
-        errors: list[CannotRun] = []
-
-        def tried(recipes: Sequence[Recipe], attempt: int, count: int) -> tuple[list[Sample], list[Answer]] | None:
-            if sum(isinstance(error, Died) for error in errors) >= _MOST_DEATHS:
-                return None
-            samples = [self._sample(recipes[at % len(recipes)], attempt) for at in range(count)]
-            try:
-                return samples, run(samples)
-            except CannotRun as error:
-                errors.append(error)
-                if error.hint:  # other inputs would not help
-                    raise
-                return None
-
+        empty, has_run = [], False
         for attempt in range(len(_OPEN_SIZES) if has_open_sizes else 1):
-            if (found := tried(usual, attempt, count)) and _is_finite(found[1]):
-                return found
-            running: dict[Recipe, list[Answer]] = {}
-            for recipes in (*usual[:2], usual[2]._replace(batch=1)), _CAUTIOUS:
-                running |= {recipe: one[1] for recipe in recipes if (one := tried([recipe], attempt, 1))}
-                if finite := [recipe for recipe, answers in running.items() if _is_finite(answers)]:
-                    break
-            if running and (found := tried(finite or list(running), attempt, count) or found):
-                return found
-        raise CannotRun(
-            f"on made-up inputs, {errors[0].reason}", "give its shapes with --input, or real inputs with --data"
-        )
+            if found := self._best(run, usual, attempt, count):
+                has_run = True
+                if any(array.size for each in found.answers for array in each.outputs):
+                    yield found
+                else:
+                    empty.append(found)
+        yield from empty
+        if not has_run:
+            hint = "give its shapes with --input, or real inputs with --data"
+            raise CannotRun(f"on made-up inputs, {self._errors[0].reason}", hint)
+
+    def _best(self, run: Run, usual: Sequence[Recipe], attempt: int, count: int) -> Trial | None:
+        """From the recipes that give finite results, or else from those that run at all."""
+        if (found := self._tried(run, usual, attempt, count)) and found.is_finite:
+            return found
+        running: dict[Recipe, Trial] = {}
+        for recipes in [recipe._replace(batch=1) for recipe in usual], _CAUTIOUS:
+            running |= {recipe: one for recipe in recipes if (one := self._tried(run, [recipe], attempt, 1))}
+            if finite := [recipe for recipe, one in running.items() if one.is_finite]:
+                break
+        return self._tried(run, finite or list(running), attempt, count) or found if running else found
+
+    def _tried(self, run: Run, recipes: Sequence[Recipe], attempt: int, count: int) -> Trial | None:
+        if sum(isinstance(error, Died) for error in self._errors) >= _MOST_DEATHS:
+            return None
+        samples = [self._sample(recipes[at % len(recipes)], attempt) for at in range(count)]
+        try:
+            return Trial(samples, run(samples))
+        except CannotRun as error:
+            if error.hint:  # other inputs would not help
+                raise
+            self._errors.append(error)
+            return None
 
     def _known_range(self, input: Value) -> tuple[float, float] | None:
         element = input.element
@@ -166,7 +186,3 @@ def _shape(input: Tensor, batch: int, attempt: int, stored: Sequence[int] | None
         chosen = [side, side, 3]
     fallback = stored if stored and length == 1 else chosen
     return tuple(other if size is None else size for size, other in zip(input.shape, fallback))
-
-
-def _is_finite(answers: Sequence[Answer]) -> bool:
-    return all(np.isfinite(array).all() for each in answers for array in each.outputs if is_float(array))

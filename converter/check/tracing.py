@@ -82,7 +82,7 @@ class Tracer:
         """Calls that follow each other, with what the source itself answers."""
         truths = self._source.run(calls, self._shared + self._needed)
         for truth, own in zip(truths, expected):
-            if not all(measure(*pair, _ROUGHLY).agrees for pair in zip(own.outputs, truth.outputs)):
+            if not all(measure(*pair, Tolerance()).agrees for pair in zip(own.outputs, truth.outputs)):
                 raise CannotRun("the source gives other results when its inner tensors are watched")
         needed = [{name: truth.inner[name] for name in self._needed} for truth in truths]
         free = self._converted.run(calls, self._shared, needed)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from tensorferry.check.converted import Converted
-from tensorferry.check.data import Sample, read_samples
+from tensorferry.check.data import read_samples
 from tensorferry.check.models import Model, runtime_for
 from tensorferry.check.options import CheckOptions
 from tensorferry.check.pieces import Rounding
 from tensorferry.check.result import CheckResult, Gap, OpGap, OutputGap
-from tensorferry.check.samples import Sampler
+from tensorferry.check.samples import Sampler, Trial
 from tensorferry.check.tolerance import Tolerance, is_float, largest, measure, worst
 from tensorferry.check.tracing import InnerView, Tracer
 from tensorferry.errors import CannotRun, TensorferryError
@@ -68,20 +68,38 @@ class _Check:
             self.source = Model(model, module, options, closing)
         except Rejected as error:
             raise CannotRun(f"the source is at fault: {error.reason}") from None
-        self.stateful = self.converted.program.facts.stateful
-        self.samples, self.expected = self._samples()
-        self.gaps = self._output_gaps(self.converted)
+        refusals = []
+        for trial in self._trials():
+            self.samples, self.expected = trial
+            try:
+                self.gaps = self._output_gaps(self.converted)
+                return
+            except Rejected as error:
+                refusals.append(error)
+                if (
+                    not self._has_empty_tensors()
+                ):  # a sign of sizes too small for a window, which only some runtimes allow
+                    break
+        raise refusals[0]
 
-    def _samples(self) -> tuple[list[Sample], list[Answer]]:
+    def _trials(self) -> Iterable[Trial]:
         source, options = self.source, self.options
         inputs = self.converted.narrowed(source.inputs)
         if options.data is None:
-            return Sampler(source.module, inputs, options.ranges, options.seed).accepted_by(source.run, self.stateful)
+            sampler = Sampler(source.module, inputs, options.ranges, options.seed)
+            return sampler.accepted_by(source.run, self.converted.program.facts.stateful)
         samples = read_samples(options.data, inputs)
         try:
-            return samples, source.run(samples)
+            return [Trial(samples, source.run(samples))]
         except Rejected as error:
             raise CannotRun(f"the source does not accept --data: {error.reason}") from None
+
+    def _has_empty_tensors(self) -> bool:
+        try:
+            (answer,) = self.view.run(self.samples[:1], list(self.view.values))
+        except TensorferryError:
+            return False
+        return any(array.ndim > 2 and not array.size for array in answer.inner.values())
 
     @cached_property
     def view(self) -> InnerView:
@@ -143,7 +161,7 @@ class _Check:
 
     def _traced(self) -> Tracer:
         tracer = Tracer(self.view, self.open_to_view, self.rounding, self.tolerance)
-        if self.stateful:
+        if self.source.is_stateful or self.converted.program.facts.stateful:
             tracer.add(self.samples, self.expected)
             return tracer
         for at in sorted(range(len(self.samples)), key=lambda at: _agree([self.gaps[at]])):

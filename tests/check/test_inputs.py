@@ -24,7 +24,7 @@ def made_up(model, ranges=None, seed=0):
     """The values of the first input, in all samples."""
     module = pipeline.read(model)
     inputs = [Tensor.of(name, value.type) for name, value in module.main.inputs]
-    samples, _ = Sampler(module, inputs, ranges or {}, seed).accepted_by(lambda samples: [], stateful=False)
+    samples, _ = next(Sampler(module, inputs, ranges or {}, seed).accepted_by(lambda samples: [], stateful=False))
     return np.concatenate([sample[0].reshape(-1) for sample in samples])
 
 

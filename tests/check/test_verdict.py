@@ -253,3 +253,16 @@ def test_names_that_lack_the_outer_call_are_matched():
     source = graph(tf.function(lambda x: tf.exp(tf.sin(tf.abs(x, "first"), "second"), "third")))
     inlined = graph(lambda x: tf.exp(tf.cos(tf.abs(x, "first"), "second"), "third"))
     assert tensorferry.verify(source, inlined).check.fault.name == "PartitionedCall/second"
+
+
+def test_state_that_is_lost_is_not_taken_for_rounding():
+    def drifting(x):
+        return x + v1.Variable(np.float32(0), name="total", use_resource=True).assign_add(0.002)
+
+    assert tensorferry.verify(graph(drifting), graph(lambda x: x + 0.002)).check.status == "failed"
+
+
+@pytest.mark.parametrize("last", [tf.identity, tf.reduce_sum])
+def test_an_open_size_is_long_enough_for_the_windows(last):
+    source = graph(lambda x: last(tf.nn.conv1d(x, values(13, 2, 40), 1, "VALID")), (1, None, 2))
+    assert tensorferry.convert(source, to="onnx").check.status == "passed"
