@@ -108,7 +108,7 @@ class Inference(Lowering):
 
     def record(self, old: Value, new: Any) -> None:
         if type(new) is Value:
-            found = new.type if old.element not in (resource, variant) else old.type
+            found = old.type if old.element in (resource, variant) and new.element is not old.element else new.type
         elif type(new) is Handle and new.is_reference:
             found = self.state.variables[new.name].type
         else:  # a list, a variable's handle and a flow are scalars, but a TensorArray's handle is not
@@ -118,13 +118,17 @@ class Inference(Lowering):
 
 
 def _stated_shapes(op: Op) -> list[Sizes]:
-    """What its attributes tell of the results of an op that has no lowering, as those that read a model's input."""
+    """What is known of the results of an op that cannot be lowered, as those that read a model's input."""
     attrs = op.attrs
     match op.kind:
         case "IteratorGetNext" | "IteratorGetNextSync":
             return [shape.sizes for shape in attrs.get("output_shapes", ())]
         case "Iterator" | "IteratorV2" | "IteratorFromStringHandle" | "IteratorFromStringHandleV2" | "OneShotIterator":
             return [()]
+        case "TensorArrayWriteV3" | "TensorArrayScatterV3" | "TensorArraySplitV3" | "RequantizationRange":
+            return [(), ()]
+        case "TensorArrayConcatV3":
+            return [None, (-1,)]
         case "DecodeWav":
             return [(attrs.get("desired_samples", -1), attrs.get("desired_channels", -1)), ()]
         case "DecodeJpeg" | "DecodePng" | "DecodeBmp":

@@ -1,9 +1,10 @@
 """What cannot be converted is named, with the reason."""
 
 import pytest
+import tensorflow as tf
 
 from tensorferry.errors import CannotConvert
-from tests.support.cases import case, const, int32, noise, tf_model
+from tests.support.cases import case, const, int32, noise, tf_graph, tf_model
 from tests.support.targets import converted
 
 REFUSED = {
@@ -22,3 +23,9 @@ def test_refusal(op):
     model = tf_model(op, row)
     with pytest.raises(CannotConvert, match=f"{op} '{op}': .*{words}"):
         converted(model.data, "core", **model.options)
+
+
+def test_a_cast_through_float8_is_refused():
+    model = tf_graph(lambda x: tf.cast(tf.cast(x, tf.dtypes.experimental.float8_e4m3fn), x.dtype), case(noise(2)))
+    with pytest.raises(CannotConvert, match="float8"):
+        converted(model.data, "onnx", **model.options)

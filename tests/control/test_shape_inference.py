@@ -48,6 +48,7 @@ GRAPHS = {
     "variables": variables,
     "default that may be fed": lambda x: tf.negative(v1.placeholder_with_default(x, [None, None, 4])),
     "decoded image": lambda x: tf.cast(tf.io.decode_png(PNG, 3), x.dtype),
+    "size of unknown rank": lambda x: v1.image.resize_bilinear(x[None], v1.placeholder_with_default([3, 3], None)),
     "dropout": lambda x: tf.nn.dropout(x, 0.5),
 }
 

@@ -4,26 +4,23 @@ from tests.support.cases import assert_same_results, case, const, noise, tf_mode
 from tests.support.op_tables import each_op
 from tests.support.tflite import lite_model
 
-ENERGY = noise(2, 3, 65, low=0, high=4)
+ENERGY, SILENCE = noise(2, 3, 65, low=0, high=4), np.zeros((1, 1, 65), "float32")
 FILTERS = {"lower_frequency_limit": 20, "upper_frequency_limit": 4000, "dct_coefficient_count": 7}
-ROWS = {
-    "AudioSpectrogram": {
-        "samples left over": case(noise(75, 2), window_size=24, stride=10, magnitude_squared=True),
-        "a power of two": case(noise(32, 1), window_size=16, stride=16, magnitude_squared=False),
-    },
-    "Mfcc": {
-        "up to the last bin": case(ENERGY, const([8000]), filterbank_channel_count=10, **FILTERS),
-        "filters between the bins": case(ENERGY, const([16000]), filterbank_channel_count=40, **FILTERS),
-        "silence": case(np.zeros((1, 1, 65), "float32"), const([16000]), filterbank_channel_count=8, **FILTERS),
-    },
+SPECTROGRAMS = {
+    "samples left over": case(noise(75, 2), window_size=24, stride=10, magnitude_squared=True),
+    "a power of two": case(noise(32, 1), window_size=16, stride=16, magnitude_squared=False),
 }
 TENSORFLOW = {
-    "AudioSpectrogram": ROWS["AudioSpectrogram"]
-    | {"open length": case(noise(40, 1, open=[0]), window_size=9, stride=4)},
+    "AudioSpectrogram": SPECTROGRAMS | {"open length": case(noise(40, 1, open=[0]), window_size=9, stride=4)},
     "Mfcc": {
-        name: row._replace(operands=[row.operands[0], const(row.operands[1].array[0])])
-        for name, row in ROWS["Mfcc"].items()
+        "filters between the bins": case(ENERGY, const(16000), filterbank_channel_count=40, **FILTERS),
+        "silence": case(SILENCE, const(16000), filterbank_channel_count=8, **FILTERS),
+        "the rate is an input": case(ENERGY, 8000, filterbank_channel_count=10, **FILTERS),
     },
+}
+LITE = {
+    "AudioSpectrogram": SPECTROGRAMS,
+    "Mfcc": {"up to the last bin": case(ENERGY, const([8000]), filterbank_channel_count=10, **FILTERS)},
 }
 
 
@@ -33,6 +30,6 @@ def test_tensorflow(op, row, target):
     assert_same_results(tf_model(op, row), target, atol=5e-5)
 
 
-@each_op(ROWS)
+@each_op(LITE)
 def test_lite(op, row, target):
     assert_same_results(lite_model(op, row), target, atol=5e-5)

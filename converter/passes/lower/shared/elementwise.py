@@ -9,6 +9,7 @@ from tensorferry import ops as core
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Value
 from tensorferry.ir.sizes import is_static
+from tensorferry.ir.types import unknown
 from tensorferry.passes.lower.table import lowers
 from tensorferry.rewrite.translator import result_type
 
@@ -135,10 +136,12 @@ def right_shift(x: Value, y: Value) -> Value:
 @lowers(
     "tf.Cast",
     "tfl.CAST",
-    limits="Truncate must be off where a float is narrowed",
+    limits="not float8, and Truncate must be off where a float is narrowed",
 )
 def cast(x: Value, *, Truncate: bool = False) -> Value:
     to = result_type().element
+    if "opaque" in (x.element.kind, to.kind) and x.element is not unknown:
+        raise Unsupported("it casts to or from a type that is not supported, such as float8")
     if Truncate and x.element.kind in ("float", "complex") and to.kind in ("float", "complex") and to is not x.element:
         raise Unsupported("Truncate=True is not supported")
     if x.element.kind == "complex" and to.kind != "complex":

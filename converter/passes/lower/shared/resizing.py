@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tensorferry import ops as core
-from tensorferry.errors import Unsupported
 from tensorferry.ir import Value
 from tensorferry.ir.types import f32
 from tensorferry.passes.lower.table import lowers
@@ -11,19 +10,26 @@ from tensorferry.passes.lower.table import lowers
 
 @lowers("tf.ResizeNearestNeighbor", "tfl.RESIZE_NEAREST_NEIGHBOR")
 def resize_nearest(x: Value, size: Value, *, align_corners: bool, half_pixel_centers: bool) -> Value:
-    x = core.with_rank(x, 4)
+    x, size = core.with_rank(x, 4), core.assume_shape(size, shape=(2,))
     return core.resize(x, size, mode="nearest", align_corners=align_corners, half_pixel=half_pixel_centers)
 
 
 @lowers("tf.ResizeBilinear")
 def resize_bilinear(x: Value, size: Value, *, align_corners: bool, half_pixel_centers: bool) -> Value:
     """The result is float32, whatever the image is."""
-    x = core.cast(core.with_rank(x, 4), to=f32)
+    x, size = core.cast(core.with_rank(x, 4), to=f32), core.assume_shape(size, shape=(2,))
     return core.resize(x, size, mode="linear", align_corners=align_corners, half_pixel=half_pixel_centers)
 
 
-@lowers("tfl.RESIZE_BILINEAR", limits="floats and quantized integers")
+@lowers("tfl.RESIZE_BILINEAR", limits="floats, int8, uint8 and int16")
 def resize_bilinear_in_type(x: Value, size: Value, *, align_corners: bool, half_pixel_centers: bool) -> Value:
-    if not x.element.is_float:
-        raise Unsupported(f"it interpolates {x.element} that is not quantized")
+    if x.element.is_integer:  # LiteRT's quantized kernel takes no notice of scales
+        from tensorferry.passes.quantized.kernels import resizing
+        from tensorferry.passes.quantized.tensors import Tensor, unsigned
+
+        image, sizes = Tensor(x, x.type), Tensor(size, size.type)
+        steps = resizing.resize_bilinear(
+            image, sizes, align_corners=align_corners, half_pixel_centers=half_pixel_centers
+        )
+        return unsigned(steps) if image.shift else steps
     return core.resize(x, size, mode="linear", align_corners=align_corners, half_pixel=half_pixel_centers)

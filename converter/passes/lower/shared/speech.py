@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from tensorferry import ops as core
 from tensorferry.errors import Invalid
-from tensorferry.ir import Array, Value
+from tensorferry.ir import Value
 from tensorferry.ir.sizes import larger
-from tensorferry.ir.types import f32
+from tensorferry.ir.types import f32, f64
 from tensorferry.passes.lower.table import lowers
 from tensorferry.rewrite.translator import source_op
 
 _LEAST_ENERGY = 1e-12
+_MEL_BREAK = 700  # Hz, where the scale turns from linear to logarithmic
 
 
 @lowers("tf.AudioSpectrogram", "tfl.AudioSpectrogram")
@@ -35,23 +35,25 @@ def spectrogram(samples: Value, *, window_size: int, stride: int, magnitude_squa
     return energy if magnitude_squared else core.sqrt(energy)
 
 
-def _mel(hertz: Any) -> Any:
-    return 1127 * np.log1p(hertz / 700)
-
-
-def _mel_filters(bins: int, rate: int, lowest: float, highest: float, count: int) -> Array:
+def _mel_filters(bins: int, rate: Value, lowest: float, highest: float, count: int) -> Value:
     """[count, bins]: triangles that reach from the peak of one neighbour to that of the other."""
     if bins < 2 or count < 1 or not 0 <= lowest < highest:
         raise Invalid(f"{count} filters from {lowest} to {highest} Hz cannot be laid over {bins} bins")
-    step, positions = rate / 2 / (bins - 1), np.arange(bins)
-    if step <= 0 or int(highest / step) >= bins:
-        raise Invalid(f"{highest} Hz is more than half of its sample rate, {rate}")
-    peaks, spacing = np.linspace(_mel(lowest), _mel(highest), count + 2, retstep=True)
-    triangles = np.maximum(1 - abs(_mel(positions * step) - peaks[1:-1, None]) / spacing, 0)
-    return np.where(positions >= int(1.5 + lowest / step), triangles, 0)
+    element = f32 if rate.constant is None else f64  # which TOSA lacks, but which is folded away
+    step = core.div(core.cast(core.reshape(rate, ()), to=element), 2 * (bins - 1))
+    if step.constant is not None and not highest < bins * step.constant:
+        raise Invalid(f"{highest} Hz is more than half of its sample rate")
+    positions = core.iota([bins], element=element)
+    mels = core.log1p(core.div(core.mul(positions, step), _MEL_BREAK))
+    peaks, spacing = np.linspace(
+        math.log1p(lowest / _MEL_BREAK), math.log1p(highest / _MEL_BREAK), count + 2, retstep=True
+    )
+    distances = core.div(core.abs_(core.sub(mels, core.const(peaks[1:-1, None], element))), float(spacing))
+    is_used = core.greater_equal(positions, core.floor(core.add(core.div(lowest, step), 1.5)))
+    return core.cast(core.select(is_used, core.relu(core.sub(1, distances)), core.scalar(0, element)), to=f32)
 
 
-@lowers("tf.Mfcc", "tfl.Mfcc", limits="the sample rate must be a constant")
+@lowers("tf.Mfcc", "tfl.Mfcc")
 def mfcc(
     energy: Value,
     rate: Value,
@@ -61,13 +63,11 @@ def mfcc(
     filterbank_channel_count: int,
     dct_coefficient_count: int,
 ) -> Value:
-    energy, count, limits = (
-        core.with_rank(energy, 3),
-        filterbank_channel_count,
-        (lower_frequency_limit, upper_frequency_limit),
-    )
-    lowest, highest = map(int, limits) if source_op().dialect == "tfl" else limits  # LiteRT reads them as integers
-    filters = _mel_filters(int(energy.shape[2]), core.integer(rate, "its sample rate"), lowest, highest, count)
-    levels = core.log(core.maximum(core.dense(core.sqrt(energy), core.const(filters, f32)), _LEAST_ENERGY))
+    lowest, highest, count = lower_frequency_limit, upper_frequency_limit, filterbank_channel_count
+    if source_op().dialect == "tfl":  # LiteRT reads them as integers
+        lowest, highest = int(lowest), int(highest)
+    magnitudes = core.sqrt(core.with_rank(energy, 3))
+    filters = _mel_filters(int(magnitudes.shape[2]), rate, lowest, highest, count)
+    levels = core.log(core.maximum(core.dense(magnitudes, filters), _LEAST_ENERGY))
     cosines = np.cos(np.outer(np.arange(dct_coefficient_count), np.arange(count) + 0.5) * math.pi / count)
     return core.dense(levels, core.const(cosines * math.sqrt(2 / count), f32))
