@@ -14,6 +14,7 @@ from tensorferry.check.tolerance import ROUNDING, Tolerance, largest
 from tensorferry.ir import Array, Module, Op, Value
 from tensorferry.ir.calls import functions_in
 from tensorferry.ir.types import f32
+from tensorferry.passes.quantized.tensors import is_quantized
 
 _GATES = {"Enter": 1, "Switch": 1, "Exit": -2}  # a loop's value passes an Enter and a Switch on its way to the Exit
 _NOT_COMPUTED = ("Const", "const", "no_value", "Identity", "ReadVariableOp", "Placeholder")
@@ -25,7 +26,7 @@ _NEAR_ONE = frozenset({
 _FEW_ROUNDINGS = 2.0**-20  # of float32
 _REPEATS = re.compile("while|nextiteration|lstm|rnn")
 _MANY_STEPS = 1e-3  # rounding grows from step to step, and the steps of a loop cannot be told apart
-_HYBRID = {True: 0.05, False: 0.01}  # LiteRT rounds the op's input to 8 bits, which a simulation leaves out
+_HIDDEN_ROUNDING = {True: 0.05, False: 0.01}  # by whether it is simulated, which may leave that rounding out
 # With the axis of their weights that runs along the result's channels.
 _LAYERS = {
     "CONV_2D": 0, "DEPTHWISE_CONV_2D": -1, "FULLY_CONNECTED": 0,
@@ -51,17 +52,18 @@ class Rounding(NamedTuple):
 
     is_simulated: bool
     inexact: Collection[str]
-    calls_hybrid_ops: bool  # in a branch or a loop
+    is_loose_in_calls: bool  # a branch or a loop has hybrid or simulated ops, which cannot be watched there
 
     @staticmethod
     def of(module: Module, rounds_freely: bool) -> Rounding:
-        ops = list(module.walk())
-        is_quantized = any(value.type.quantization for op in ops for value in op.operands)
-        calls_hybrid_ops = any(_is_hybrid(op) and op.block is not module.main.body for op in ops)
-        return Rounding(rounds_freely and is_quantized, frozenset(module.carried.get("inexact", ())), calls_hybrid_ops)
+        quantized = [op for op in module.walk() if _reads_quantized(op)]
+        called = [op for op in quantized if op.block is not module.main.body and (rounds_freely or _is_hybrid(op))]
+        return Rounding(rounds_freely and bool(quantized), frozenset(module.carried.get("inexact", ())), bool(called))
 
-    def is_hybrid(self, op: Op) -> bool:
-        return _is_hybrid(op) or (self.calls_hybrid_ops and bool(functions_in(op.attrs.values())))
+    def hidden_share(self, op: Op) -> float:
+        """Of the largest result: what rounding to 8 bits inside the op may do."""
+        hides_rounding = _is_hybrid(op) or (self.is_loose_in_calls and functions_in(op.attrs.values()))
+        return _HIDDEN_ROUNDING[self.is_simulated] if hides_rounding else 0.0
 
 
 def computed_values(module: Module) -> dict[str, Value]:
@@ -121,9 +123,11 @@ def tolerance_for(piece: Piece, arrays: Mapping[str, Array], rounding: Rounding,
     """`arrays` has the source's values of the piece's result and inputs."""
     ops = computing_ops(piece)
     loose = [value for op in ops for value in op.results[:1] if _may_round_otherwise(op, value, ops, rounding)]
+    hidden = max(map(rounding.hidden_share, ops), default=0.0)
     if piece.result.element.is_integer:
+        inside = int(hidden * 2**piece.result.element.bits) if is_quantized(piece.result.type) else 0
         sums = len(loose) == 1 and ops[0].kind in _LAYERS
-        return base._replace(steps=len(loose), lean=_MOST_TIES if sums else 1.0)
+        return base._replace(steps=len(loose) + inside, lean=_MOST_TIES if sums else 1.0)
     # What cancels out in a sum, or saturates an activation, leaves the rounding of the larger numbers behind.
     scale = max((largest(arrays[tensor_name(value)]) for value in piece.inputs), default=0.0)
     scale = max(scale, 1.0) if any(plain_kind(op) in _NEAR_ONE for op in ops) else scale
@@ -134,22 +138,26 @@ def tolerance_for(piece: Piece, arrays: Mapping[str, Array], rounding: Rounding,
         floor += noise * scale * _gain(op) if op.kind in _LAYERS and op.result.element.is_float else 0.0
     shares = [2 * ROUNDING.get(value.element.label, 0.0) for op in ops for value in op.results]
     shares += [_MANY_STEPS for op in ops if _REPEATS.search(plain_kind(op))]
-    shares += [_HYBRID[rounding.is_simulated] for op in ops if rounding.is_hybrid(op)]
-    return base._replace(floor=floor, of_largest=max(shares, default=0.0))
+    return base._replace(floor=floor, of_largest=max([hidden, *shares]))
 
 
 def _may_round_otherwise(op: Op, result: Value, ops: Collection[Op], rounding: Rounding) -> bool:
     if tensor_name(result) in rounding.inexact:
         return True
-    if not (result.type.quantization and result.element.is_integer) or plain_kind(op) in KEEP_VALUES:
+    if not is_quantized(result.type) or plain_kind(op) in KEEP_VALUES:
         return False
     # The last bit of a float decides a tie.
     return rounding.is_simulated or any(value.element.is_float and value.op in ops for value in op.operands)
 
 
+def _reads_quantized(op: Op) -> bool:
+    return any(is_quantized(value.type) for value in op.operands)
+
+
 def _is_hybrid(op: Op) -> bool:
-    has_stored_weights = any(value.type.quantization and value.element.is_integer for value in op.operands[1:])
-    return has_stored_weights and op.operands[0].element is f32 and bool(op.results) and op.result.element is f32
+    """LiteRT rounds the float input of such an op to 8 bits, to multiply it with stored weights."""
+    has_floats = all(any(value.element is f32 for value in side) for side in (op.operands, op.results))
+    return has_floats and _reads_quantized(op)
 
 
 def _gain(layer: Op) -> float:

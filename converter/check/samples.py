@@ -181,7 +181,9 @@ def _shape(input: Tensor, batch: int, attempt: int, stored: Sequence[int] | None
         guesses = (batch, length), (), (batch, 64, 64, 3), (batch, 64, 64, 1), (batch,), (batch, 64, 40), (1, 1)
         return guesses[attempt]
     rank = len(input.shape)
-    chosen = [batch, *[side] * (rank - 2), 3] if rank > 3 else [batch, length, length]
+    chosen = [batch, length, length]
+    if rank > 3:  # the last size is that of the channels, unless the second one is
+        chosen = [batch, *[side] * (rank - 2), side if input.shape[1] in (1, 3, 4) else 3]
     if input.shape == (None, None, 3):  # one image
         chosen = [side, side, 3]
     fallback = stored if stored and length == 1 else chosen

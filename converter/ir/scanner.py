@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 WORD = re.compile(r"[A-Za-z_][\w$.]*", re.ASCII)
 INTEGER = re.compile(r"-?\d{1,30}", re.ASCII)
-_SPACE = re.compile(r"\s*+(?://[^\n]*+\s*+)*+")
+_SPACE = re.compile(r"\s*+(?://[^\r\n]*+\s*+)*+")
 _STRING = re.compile(r'"((?:[^"\\\n]++|\\.)*+)"')
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _BRACKET = re.compile(r'->|[<>]|"(?:[^"\\]++|\\.)*+"')

@@ -77,6 +77,6 @@ def answer(arrays: Sequence[Array], watch: Sequence[str]) -> Answer:
 
 
 def gist(message: Any) -> str:
-    """The start of a runtime's message, on one line."""
+    """A runtime's message on one line, without its middle if it is long."""
     words = " ".join(str(message).split())
-    return words if len(words) <= 400 else words[:397] + "..."
+    return words if len(words) <= 400 else f"{words[:200]} ... {words[-195:]}"

@@ -59,6 +59,7 @@ def test_the_range_and_the_seed_are_the_users():
 SHY_MODELS = {
     "finite only for positive inputs": lambda: tf.math.log(v1.placeholder(tf.float32, [40])) ** 0.5,
     "runs at one size only": lambda: tf.reshape(v1.placeholder(tf.float32, [None, None, None, 3]), [1, 32 * 32 * 3]),
+    "has its channels first": lambda: tf.reshape(v1.placeholder(tf.float32, [None, 3, None, None]), [1, 3 * 32 * 32]),
     "divides by its input": lambda: 100 % v1.placeholder(tf.int32, [40]),
     "takes strings": lambda: tf.strings.length(v1.placeholder(tf.string, [None])),
     "takes examples": lambda: tf.io.parse_example(

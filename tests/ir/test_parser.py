@@ -91,9 +91,10 @@ def samples():
         yield module_text(pipeline.read(MODELS / name))
 
 
-def test_what_is_printed_is_read_back_also_from_windows():
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_what_is_printed_is_read_back_with_any_line_ends(line_end):
     for text in samples():
-        again = module_text(parse_module(text.replace("\n", " // a comment\r\n")))
+        again = module_text(parse_module(text.replace("\n", f" // a comment{line_end}")))
         assert again == module_text(parse_module(again))
         assert len(again.splitlines()) == len(text.splitlines())
 
