@@ -16,8 +16,8 @@ from tensorferry.errors import Invalid, Unsupported
 from tensorferry.importers.tflite.flatbuffer import Table, damaged, entry
 from tensorferry.importers.tflite.options import builtin_options
 from tensorferry.importers.tflite.tensors import declared_shape, stored_array, stored_type
-from tensorferry.ir import Block, Builder, Op, Origin, Source, TensorType, Value, Variable
-from tensorferry.ir.types import i8, none
+from tensorferry.ir import Array, Block, Builder, Op, Origin, Source, TensorType, Value, Variable
+from tensorferry.ir.types import f32, i8, none
 from tensorferry.rewrite.blockers import mark_blocked
 
 _UPDATE_IN_PLACE = (
@@ -128,13 +128,21 @@ class SubgraphReader:
                 self._define(index, value := self._constant(index, user), None)
         return value
 
+    def _array(self, index: int) -> Array:
+        tensor = entry(self.tensors, index, "tensor", "a constant")
+        return stored_array(tensor, self.types[index], self.contents[index] or memoryview(b""))
+
     def _constant(self, index: int, user: str) -> Value:
         tensor, type, name, content = self.tensors[index], self.types[index], self.names[index], self.contents[index]
         if not (content or 0 in tensor["shape"] or tensor["sparsity"] or tensor["external_buffer"]):
             raise damaged(f"{user} reads tensor {name!r}, which has no data and which no op has written by then")
         origin = Origin("constant", name)
         try:
-            array = stored_array(tensor, type, content or memoryview(b""))
+            array = self._array(index)
+            if (parameters := tensor["quantization"]) and parameters["details_type"]:
+                from tensorferry.importers.tflite.blocks import scaled_by_blocks
+
+                array, type = scaled_by_blocks(array, parameters, self._array), type.with_element(f32)
         except Invalid as error:
             raise damaged(f"tensor {name!r} is not valid: {error.reason}") from None
         except Unsupported as error:

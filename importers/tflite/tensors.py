@@ -57,8 +57,6 @@ def stored_array(tensor: Table, type: TensorType, content: memoryview) -> Array:
         raise Invalid(f"it has data, but the shape {shape_text(shape)}")
     if tensor["external_buffer"]:
         raise Unsupported("its data is in another file", "export the model with its weights inside")
-    if (parameters := tensor["quantization"]) and parameters["details_type"]:
-        raise Unsupported("it is quantized in blocks", "quantize the model per channel, or use the float one")
     if type.element.kind == "opaque" and content:
         raise Unsupported(f"it is a constant of type {type.element}")
     if type.element.bits < 8:  # such entries are unpacked anew for each tensor that shares them

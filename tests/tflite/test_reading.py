@@ -228,12 +228,12 @@ def test_a_compiled_model_is_named_as_that(kind, words):
         read(custom(kind))
 
 
-def test_weights_that_are_quantized_in_blocks_are_refused():
+def test_blocks_with_zero_points_are_refused():
     graph = dense_graph()
     details = {
         "detailsType": schema.QuantizationDetails.BlockwiseQuantization,
         "details": schema.BlockwiseQuantizationT(),
     }
     graph.subgraph.tensors[1].quantization = schema.QuantizationParametersT(**details)
-    with pytest.raises(CannotConvert, match="quantized in blocks"):
+    with pytest.raises(CannotConvert, match="symmetrically in blocks"):
         converted(graph.data(), "core")

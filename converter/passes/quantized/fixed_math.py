@@ -7,6 +7,7 @@ this folds, so the same functions fill tables.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from tensorferry import ops as core
 from tensorferry.ir import Value
@@ -36,6 +37,22 @@ def halved(x: Value, count: Value | int) -> Value:
         return x
     minus_one_if_negative = core.maximum(core.shift_right(x, 31), core.neg(_value(count)))
     return rounding_shift(core.add(x, minus_one_if_negative), _value(count))
+
+
+def halved_on_x86(x: Value, count: Value) -> Value:
+    """What LiteRT's `halved` gives there for a count outside 0 to 31, which C leaves undefined."""
+    return core.add(core.shift_right(x, core.bitwise_and(count, 31)), core.add(core.shift_right(x, 31), 1))
+
+
+def wrapping(total: Callable[..., Value], *terms: Value) -> Value:
+    """A sum modulo 2**32, as in LiteRT. TOSA forbids an overflow, so the two halves are summed apart."""
+    low = total(*(core.bitwise_and(term, 0xFFFF) for term in terms))
+    high = core.add(total(*(core.shift_right(term, 16) for term in terms)), core.shift_right(low, 16))
+    return core.bitwise_or(core.shift_left(high, 16), core.bitwise_and(low, 0xFFFF))
+
+
+def row_sums(x: Value) -> Value:
+    return core.reduce_sum(x, axes=(x.rank - 1,), keep=True)
 
 
 def doubled(x: Value, count: int, bits: int = 32) -> Value:

@@ -19,6 +19,10 @@ class Multiplier(NamedTuple):
     digits: Array
     shifts: Array
 
+    def only(self) -> tuple[int, int]:
+        """The digits and the shift of one that is for a whole tensor."""
+        return int(self.digits[0]), int(self.shifts[0])
+
     def in_15_bits(self) -> Multiplier:
         """What LiteRT uses on a 64-bit number, so that the product fits."""
         return Multiplier(np.minimum((self.digits + (1 << 15)) >> 16, (1 << 15) - 1), np.maximum(self.shifts - 16, 2))
@@ -64,6 +68,6 @@ def encoded(x: Value | Tensor, real: Any, result: Encoding) -> Value:
 
 def saturated(x: Value, to: Element, zero_point: int = 0) -> Value:
     """An int32 plus a zero point, in a type that may be narrower."""
-    if zero_point and to is not i8:
-        x, zero_point = core.add(x, zero_point), 0
-    return x if to is i32 else rescale(x, multipliers=(1 << 30,), shifts=(30,), zero_points=(0, zero_point), to=to)
+    if to is not i32:
+        x = core.clamp(x, low=to.bounds[0] - zero_point, high=to.bounds[1] - zero_point)
+    return core.cast(core.add(x, zero_point) if zero_point else x, to=to)

@@ -11,21 +11,20 @@ from typing import Any
 
 import numpy as np
 
+from tensorferry import ops as core
 from tensorferry.ir import Op, Quantization, Value
-from tensorferry.ir.types import f32, i32
+from tensorferry.ir.types import f32, i16, i32
 from tensorferry.ops.quantization import quantize
 from tensorferry.passes.lower.walk import ACTIVATION
-from tensorferry.passes.quantized.kernels.moving import ONLY_MOVE, needs_no_arithmetic
-from tensorferry.passes.quantized.table import load_kernels
+from tensorferry.passes.quantized.departures import departs_from_floats
+from tensorferry.passes.quantized.kernels.moving import only_moves
 from tensorferry.passes.quantized.tensors import Encoding, Tensor, is_quantized
-from tensorferry.passes.quantized.walk import QuantizedLowering, activated_steps, is_hybrid
+from tensorferry.passes.quantized.walk import QuantizedLowering, activated_steps, is_hybrid, stored
 from tensorferry.passes.quantized.weights import dequantized, hybrid_operands, laid_out, spelled_out
 
 # The positions of the input, the weights and the bias.
 _LAYERS = dict.fromkeys(("tfl.CONV_2D", "tfl.DEPTHWISE_CONV_2D", "tfl.FULLY_CONNECTED"), (0, 1, 2))
 _LAYERS["tfl.TRANSPOSE_CONV"] = (2, 1, 3)
-# Their state is rounded within the op, so a float form would drift away from it.
-_RECURRENT = ("tfl.LSTM", "tfl.UNIDIRECTIONAL_SEQUENCE_LSTM", "tfl.SVDF")
 
 
 def _stands_for_floats(value: Value, op: Op) -> bool:
@@ -42,6 +41,9 @@ def _bias(bias: Value, x: Encoding, weights: Encoding) -> Value:
 
 
 def _float_operands(op: Op, operands: list[Any]) -> list[Any]:
+    if op.kind in ("BATCH_MATMUL", "FULLY_CONNECTED") and operands[0].element is i16:
+        # With narrower weights, ONNX Runtime takes a kernel that rounds the input to 8 bits.
+        operands = [operands[0], core.cast(operands[1], to=i16), *operands[2:]]
     floats = [
         dequantized(Tensor(new, old.type, shifts_unsigned=False)) if _stands_for_floats(old, op) else new
         for old, new in zip(op.operands, operands)
@@ -70,17 +72,17 @@ def _float_twin(op: Op) -> Op:
 
 
 class SimulatedLowering(QuantizedLowering):
-    shifts_unsigned = False
-
-    def quantized(self, op: Op, operands: list[Any]) -> Value | Sequence[Value]:
-        if op.name in ONLY_MOVE or needs_no_arithmetic(op) or (op.name in _RECURRENT and not is_hybrid(op)):
-            return self.by_kernel(load_kernels(op.name)[0], op, operands)
+    def quantized(self, op: Op, operands: list[Any]) -> Sequence[Value]:
+        if only_moves(op):
+            return self.by_kernel(op, operands, shifts_unsigned=False)
+        if not is_hybrid(op) and departs_from_floats(op, operands):
+            return list(map(stored, op.results, self.by_kernel(op, operands)))
         floats, twin = (hybrid_operands if is_hybrid(op) else _float_operands)(op, operands), _float_twin(op)
         try:
             results = self.ordinarily(twin, floats)
         finally:
             twin.erase()
         for new, given in zip(floats, operands):
-            if new is not given and new.constant is None:
+            if new is not given and new.defined_by("core.dequantize"):
                 laid_out(new)
         return [_result(op, old, new) for old, new in zip(op.results, results)]

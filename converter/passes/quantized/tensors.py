@@ -25,18 +25,22 @@ def is_quantized(type: TensorType) -> bool:
     return type.quantization is not None and type.element.is_integer
 
 
+def moved(x: Value, old_zero_point: int, new_zero_point: int, to: Element) -> Value:
+    return rescale(x, multipliers=(1 << 30,), shifts=(30,), zero_points=(old_zero_point, new_zero_point), to=to)
+
+
 def signed(x: Value) -> Value:
     """uint8 as it is held between ops. Anything else stays as it is."""
     if x.element is not u8:
         return x
     if (array := x.constant) is not None:
         return core.const(np.asarray(array ^ np.uint8(128)).view(np.int8))
-    return rescale(x, multipliers=(1 << 30,), shifts=(30,), zero_points=(0, UNSIGNED_SHIFT), to=i8)
+    return moved(x, 0, UNSIGNED_SHIFT, i8)
 
 
 def unsigned(x: Value) -> Value:
     """The uint8 that an int8 holds."""
-    return rescale(x, multipliers=(1 << 30,), shifts=(30,), zero_points=(UNSIGNED_SHIFT, 0), to=u8)
+    return moved(x, UNSIGNED_SHIFT, 0, u8)
 
 
 def whole_bytes(x: Value) -> Value:

@@ -11,14 +11,14 @@ from tensorferry.ir.types import f32, i8, u8
 from tensorferry.passes.lower.walk import ACTIVATION, Lowering, lowering
 from tensorferry.passes.quantized.table import load_kernels
 from tensorferry.passes.quantized.tensors import UNSIGNED_SHIFT, Encoding, Tensor, is_quantized, unsigned
-from tensorferry.rewrite.rules import Rule
 
-# LiteRT's kernels for these take the stored integers as they are, whatever their scales.
+# LiteRT's kernels for these, and for StableHLO, take the stored integers as they are, whatever their scales.
 _BLIND_TO_SCALES = frozenset((
-    "tfl.ASSIGN_VARIABLE", "tfl.BITCAST", "tfl.CALL", "tfl.CAST", "tfl.DENSIFY", "tfl.FILL", "tfl.FLOOR_DIV",
-    "tfl.FLOOR_MOD", "tfl.HASHTABLE_LOOKUP", "tfl.IF", "tfl.MATRIX_DIAG", "tfl.NEG", "tfl.ONE_HOT", "tfl.RANK",
-    "tfl.READ_VARIABLE", "tfl.SCATTER_ND", "tfl.SHAPE", "tfl.SPARSE_TO_DENSE", "tfl.STABLEHLO_COMPOSITE", "tfl.UNIQUE",
-    "tfl.WHERE", "tfl.WHILE", "tfl.ZEROS_LIKE", "tfl.const", "tfl.read_state", "tfl.write_state",
+    "tfl.ASSIGN_VARIABLE", "tfl.BITCAST", "tfl.BITWISE_XOR", "tfl.CALL", "tfl.CAST", "tfl.DENSIFY", "tfl.DILATE",
+    "tfl.FILL", "tfl.FLOOR_DIV", "tfl.FLOOR_MOD", "tfl.HASHTABLE_LOOKUP", "tfl.IF", "tfl.MATRIX_DIAG", "tfl.NEG",
+    "tfl.ONE_HOT", "tfl.RANK", "tfl.READ_VARIABLE", "tfl.REDUCE_WINDOW", "tfl.RIGHT_SHIFT", "tfl.SCATTER_ND",
+    "tfl.SHAPE", "tfl.SPARSE_TO_DENSE", "tfl.UNIQUE", "tfl.WHERE", "tfl.WHILE", "tfl.ZEROS_LIKE", "tfl.const",
+    "tfl.read_state", "tfl.write_state",
 ))  # fmt: skip
 # With floats beside their quantized weights, these quantize the floats anew on each call.
 _HYBRID = frozenset((
@@ -35,7 +35,7 @@ def is_hybrid(op: Op) -> bool:
 
 def _needs_kernel(op: Op) -> bool:
     """Arithmetic on int32 is plain in LiteRT too, even where the file gives it a scale."""
-    if op.dialect != "tfl" or op.name in _BLIND_TO_SCALES:
+    if op.dialect != "tfl" or op.name in _BLIND_TO_SCALES or op.kind.startswith("STABLEHLO_"):
         return False
     return any(is_quantized(value.type) and value.element.bits <= 16 for value in (*op.operands, *op.results))
 
@@ -69,6 +69,12 @@ def report_inexact(reason: str) -> None:
     module.carried["inexact"] = [*module.carried.get("inexact", ()), *(r.source.name for r in op.results if r.source)]
 
 
+def report_fault(fault: str) -> None:
+    """LiteRT's kernel for the current op is wrong here. It is followed all the same, and the summary says so."""
+    kind = lowering().current_op.kind
+    lowering().module.note(f"LiteRT's quantized {kind} gives wrong values {fault}. The converted model gives the same")
+
+
 def _described(type: TensorType) -> dict[str, Any]:
     """With the stored type, because TOSA shows uint8 as int8."""
     fields = {"type": type.element.label, **type.quantization._asdict()} if type.quantization else {}
@@ -78,27 +84,31 @@ def _described(type: TensorType) -> dict[str, Any]:
 class QuantizedLowering(Lowering):
     """Only kernels see uint8 as int8. Every other op, and the edge of every block, gets the source's own bits."""
 
-    shifts_unsigned = True
-
     def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         self.current_op = op
         if not _needs_kernel(op) or self.rules.name_for(op.name) in self.disabled:
             return self.ordinarily(op, operands)
-        results = self.quantized(op, operands)
-        return [results] if isinstance(results, Value) else results
+        return self.quantized(op, operands)
 
-    def quantized(self, op: Op, operands: list[Any]) -> Value | Sequence[Value]:
+    def quantized(self, op: Op, operands: list[Any]) -> Sequence[Value]:
         raise NotImplementedError
 
     def ordinarily(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         return super().translate(op, list(map(stored, op.operands, operands)))
 
-    def by_kernel(self, rule: Rule, op: Op, operands: list[Any]) -> Value | Sequence[Value]:
-        tensors = [new and Tensor(new, old.type, self.shifts_unsigned) for old, new in zip(op.operands, operands)]
+    def by_kernel(self, op: Op, operands: list[Any], shifts_unsigned: bool = True) -> Sequence[Value]:
+        rule = next((rule for rule in load_kernels(op.name) if all(holds(op) for holds in rule.where)), None)
+        if rule is None:
+            if op.name not in self.rules.by_root:
+                raise self.refusal(op)
+            raise Unsupported("there is no kernel for it on quantized tensors", "add one with --plugin")
+        tensors = [new and Tensor(new, old.type, shifts_unsigned) for old, new in zip(op.operands, operands)]
         results: Value | Sequence[Value] = rule.function(*tensors, **self.attributes(op, rule))
-        if not isinstance(results, Value) or ACTIVATION in (rule.reads or ()):
+        if not isinstance(results, Value):
             return results
-        return activated_steps(op, results, Encoding(op.result.type, self.shifts_unsigned))
+        if ACTIVATION in (rule.reads or ()):
+            return [results]
+        return [activated_steps(op, results, Encoding(op.result.type, shifts_unsigned))]
 
     def inline(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
         return list(map(stored, block.results, super().inline(block, arguments)))
@@ -125,19 +135,14 @@ class ExactLowering(QuantizedLowering):
         super().__init__(module)
         self.hybrid_weights: list[tuple[Value, bool]] = []
 
-    def quantized(self, op: Op, operands: list[Any]) -> Value | Sequence[Value]:
-        if is_hybrid(op):
-            from tensorferry.passes.quantized import hybrid, weights
+    def quantized(self, op: Op, operands: list[Any]) -> Sequence[Value]:
+        if not is_hybrid(op):
+            return self.by_kernel(op, operands)
+        from tensorferry.passes.quantized import hybrid, weights
 
-            floats, asymmetric = weights.hybrid_operands(op, operands), hybrid.is_asymmetric(op)
-            self.hybrid_weights += [(new, asymmetric) for new, given in zip(floats, operands) if new is not given]
-            return self.ordinarily(op, floats)
-        for rule in load_kernels(op.name):
-            if all(holds(op) for holds in rule.where):
-                return self.by_kernel(rule, op, operands)
-        if op.name not in self.rules.by_root:
-            raise self.refusal(op)
-        raise Unsupported("there is no kernel for it on quantized tensors", "add one with --plugin")
+        floats, asymmetric = weights.hybrid_operands(op, operands), hybrid.is_asymmetric(op)
+        self.hybrid_weights += [(new, asymmetric) for new, given in zip(floats, operands) if new is not given]
+        return self.ordinarily(op, floats)
 
     def function(self, old: Function) -> Function:
         new = super().function(old)

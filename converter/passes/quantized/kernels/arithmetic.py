@@ -7,13 +7,13 @@ from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.ir import Value
-from tensorferry.ir.types import i8, i16, u8
+from tensorferry.ir.types import i8, i16, i32, u8
 from tensorferry.ops.fixed_point import leading_zeros
-from tensorferry.passes.lower.walk import lowering
 from tensorferry.passes.quantized import fixed_math
 from tensorferry.passes.quantized.multipliers import encoded, multiplier, saturated, scaled
 from tensorferry.passes.quantized.table import kernels, lowered
 from tensorferry.passes.quantized.tensors import Encoding, Tensor, output
+from tensorferry.passes.quantized.walk import report_fault
 from tensorferry.rewrite.translator import source_op
 
 
@@ -77,16 +77,13 @@ def div(x: Tensor, y: Tensor) -> Value:
     dividend = core.select(core.less(divisor, 0), core.neg(x.centred()), x.centred())
     inverse, zeros = fixed_math.reciprocal(core.maximum(core.abs_(divisor), 1))
     headroom = core.sub(leading_zeros(core.bitwise_xor(dividend, core.shift_right(dividend, 31))), 1)
-    digits, shift = (int(part[0]) for part in multiplier(x.scale / (y.scale * result.scale)))
+    digits, shift = multiplier(x.scale / (y.scale * result.scale)).only()
     quotient = fixed_math.times(fixed_math.times(core.shift_left(dividend, headroom), inverse), digits)
     halvings = core.add(core.sub(headroom, zeros), shift)
     wrapped = core.bitwise_and(halvings, 31)
-    faulty = core.add(core.shift_right(quotient, wrapped), core.add(core.shift_right(quotient, 31), 1))
-    lowering().module.note(
-        "LiteRT's quantized DIV gives wrong values where a quotient is far below one step (it shifts by more than 31 "
-        "bits), and the converted model gives the same ones as LiteRT on x86"
-    )
-    steps = core.select(core.equal(wrapped, halvings), fixed_math.halved(quotient, wrapped), faulty)
+    report_fault("where a quotient is far below one step, because it shifts by more than 31 bits")
+    right, faulty = fixed_math.halved(quotient, wrapped), fixed_math.halved_on_x86(quotient, halvings)
+    steps = core.select(core.equal(wrapped, halvings), right, faulty)
     return saturated(steps, result.element, result.zero_point)
 
 
@@ -98,9 +95,17 @@ def prelu(x: Tensor, alpha: Tensor) -> Value:
     return core.select(core.less(centred, 0), falling, encoded(x, x.scale / result.scale, result))
 
 
+def _comparable(x: Tensor) -> Value:
+    if x.scale <= 1:
+        return scaled(x.centred(8), multiplier(x.scale))
+    report_fault("for a scale above 1, because it shifts by a negative count")
+    digits, shift = multiplier(x.scale).only()
+    return fixed_math.halved_on_x86(fixed_math.times(x.centred(8), digits), core.scalar(shift - 31, i32))
+
+
 @kernels("tfl.EQUAL", "tfl.NOT_EQUAL", "tfl.LESS", "tfl.LESS_EQUAL", "tfl.GREATER", "tfl.GREATER_EQUAL")
 def comparison(x: Tensor, y: Tensor) -> Any:
     """It compares real values with 8 bits of fraction. Only for the order of int16 does it take the stored integers."""
     if x.element is i16 and source_op().kind not in ("EQUAL", "NOT_EQUAL"):
         return lowered(x.value, y.value)
-    return lowered(*(scaled(each.centred(8), multiplier(each.scale)) for each in (x, y)))
+    return lowered(_comparable(x), _comparable(y))

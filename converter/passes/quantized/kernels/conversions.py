@@ -9,7 +9,7 @@ import numpy as np
 from tensorferry import ops as core
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Array, Value
-from tensorferry.ir.types import f32, i8, i16, i32, u8
+from tensorferry.ir.types import f32, i4, i8, i16, i32, u8
 from tensorferry.ops.quantization import along
 from tensorferry.passes.quantized.lookup import all_values, stepped
 from tensorferry.passes.quantized.multipliers import encoded
@@ -36,7 +36,6 @@ def _edges(result: Encoding) -> Array:
 
 def _from_floats(x: Value, result: Encoding) -> Value:
     """LiteRT divides and rounds ties away from zero. TOSA can do neither, so the edges of the steps decide."""
-    result.expect(i8, u8, i16)
     (low, high), scales = result.element.bounds, along(result.scales, result.axis, x)
     zero_points = along(result.zero_points, result.axis, x)
     if x.constant is not None:
@@ -52,7 +51,9 @@ def _from_floats(x: Value, result: Encoding) -> Value:
 def quantize(x: Tensor) -> Value:
     result = output()
     if x.element is f32:
-        return _from_floats(x.value, result)
+        result.expect(i4, i8, u8, i16)
+        steps = _from_floats(x.value, result)
+        return core.clamp(steps, low=i4.bounds[0], high=i4.bounds[1]) if result.type.element is i4 else steps
     return x.value if x.same_steps(result) else encoded(x, x.scale / result.scale, result)
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,27 +12,38 @@ import numpy as np
 from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Array, Value
-from tensorferry.ir.types import i8, i16, i32, i48, i64, u8
+from tensorferry.ir.types import i4, i8, i16, i32, i48, u8
 from tensorferry.ops.fixed_point import rescale
+from tensorferry.passes.quantized import fixed_math
 from tensorferry.passes.quantized.multipliers import Multiplier, encoded, multiplier, saturated, scaled
 from tensorferry.passes.quantized.table import kernels, lowered
-from tensorferry.passes.quantized.tensors import UNSIGNED_SHIFT, Encoding, Tensor, output
-from tensorferry.passes.quantized.walk import report_inexact
+from tensorferry.passes.quantized.tensors import UNSIGNED_SHIFT, Encoding, Tensor, moved, output
+from tensorferry.passes.quantized.walk import activated_steps, report_inexact
 from tensorferry.rewrite.translator import source_op
 
 _WIDE_BIAS = "an int64 bias must be a constant that fits in 48 bits"
 
 
-def _bias(bias: Tensor | None, x: Tensor) -> Value | None:
-    if bias is None:
-        return None
-    if x.element is not i16:
-        bias.expect(i32)
-        return bias.value
+def _wide_bias(bias: Tensor) -> Value:
     array, (low, high) = core.constant(bias.value, "the bias of an int16 layer"), i48.bounds
     if array.size and not low <= array.min() <= array.max() <= high:
         raise Unsupported("its bias does not fit in 48 bits")
     return core.const(array, i48)
+
+
+def _sums(operands: Sequence[Value], bias: Tensor | None, x: Tensor, zero_points: tuple[int, int]) -> Value:
+    """The op's ordinary lowering on integers. Its weights are the second operand."""
+    multiply: Callable[..., Value] = partial(lowered, *operands, zero_points=zero_points)
+    if bias is None or x.element is i16:
+        return multiply(bias and _wide_bias(bias))
+    bias.expect(i32)
+    offsets = bias.value.constant
+    if offsets is not None and offsets.size:
+        # Old converters saturate the bias of a channel whose weights are all but zero, and its sums then wrap around.
+        reach = min(255 * 255 * math.prod(operands[1].static_shape) // offsets.size, 1 << 30)
+        if np.abs(offsets, dtype=np.int64).max() + reach > i32.bounds[1]:
+            return fixed_math.wrapping(core.add, multiply(None), core.reshape(bias.value, (-1,)))
+    return multiply(bias.value)
 
 
 def _zero_points(x: Tensor, weights: Tensor, has_weights_offset: bool) -> tuple[int, int]:
@@ -67,8 +81,9 @@ def _from_48_bits(sums: Value, real: Any, result: Encoding, *, fits_32_bits: boo
 
 
 def _convolution(x: Tensor, weights: Tensor, bias: Tensor | None, *leading: Value, channel_axis: int = 0) -> Value:
+    weights.expect(i4, i8, u8)
     operands = (*leading, weights.value, x.value) if leading else (x.value, weights.value)
-    sums = lowered(*operands, _bias(bias, x), zero_points=_zero_points(x, weights, weights.type.element is u8))
+    sums = _sums(operands, bias, x, _zero_points(x, weights, weights.type.element is u8))
     real = _real_multipliers(x, weights, channel_axis)
     if x.element is not i16:
         return encoded(sums, real, output())
@@ -92,18 +107,55 @@ def transpose_conv(shape: Tensor, weights: Tensor, x: Tensor, bias: Tensor | Non
     return _convolution(x, weights, bias, shape.value)
 
 
+def _in_32_bits(sums: Value, x: Tensor, weights: Tensor, bias: Tensor | None, real: Array) -> tuple[Value, Array]:
+    """The 48-bit sums of a fully connected layer as int32, and the multipliers that then apply.
+
+    TOSA can narrow long sums only by dropping their last bits. A second product, of the last bits of the input, brings
+    those back, once the sums are clamped to where the result saturates anyway.
+    """
+    dropped = np.maximum(np.frexp(_reach(weights, bias, 0) * 1.001)[1] - 31, 0)
+    restored = np.where((dropped < 8) & (real > 2.0**-14), dropped, 0)
+    sums, real = _narrowed(sums, dropped), real * 2.0 ** (dropped - restored)
+    if not restored.any():
+        return sums, real
+    last_bits = core.cast(core.bitwise_and(x.value, 127), to=i8)
+    offsets = bias and core.const(core.constant(bias.value) & 127, i32)
+    ends = lowered(
+        last_bits, weights.value, offsets, zero_points=(0, weights.zero_point if weights.axis is None else 0)
+    )
+    unit, half, bound = (
+        core.const(part, i32) for part in (1 << restored, 1 << restored >> 1, (1 << 31 - restored) - 1)
+    )
+    rest = core.sub(core.bitwise_and(core.add(ends, half), core.sub(unit, 1)), half)
+    return core.add(core.mul(core.minimum(core.maximum(sums, core.neg(bound)), bound), unit), rest), real
+
+
+def _shuffled(x: Tensor, weights: Tensor, bias: Tensor | None) -> list[Value]:
+    """TOCO stores these weights as int8, in blocks of 4 by 16. The op's second result is only a workspace."""
+    x.expect(u8)
+    outputs, inputs = weights.value.shape
+    blocks = core.reshape(core.bitwise_xor(weights.value, UNSIGNED_SHIFT), (outputs // 4, inputs // 16, 4, 16))
+    rows = core.reshape(core.transpose(blocks, order=(0, 2, 1, 3)), (outputs, inputs))
+    sums = core.dense(core.reshape(x.value, (-1, inputs)), rows, bias and bias.value, zero_points=(0, 0))
+    steps = scaled(sums, multiplier(_real_multipliers(x, weights, 0)), i16)
+    return [activated_steps(source_op(), steps, output()), x.value]
+
+
 @kernels("tfl.FULLY_CONNECTED", limits=f"an int16 result may be one step off, rarely; {_WIDE_BIAS}")
-def fully_connected(x: Tensor, weights: Tensor, bias: Tensor | None = None, **options: Any) -> Value:
-    """Unlike the convolutions, it multiplies by the real number, in float64. Its kernel for sparse weights does not."""
+def fully_connected(x: Tensor, weights: Tensor, bias: Tensor | None = None, **options: Any) -> Value | list[Value]:
+    """It multiplies by the real number, in float64. Only for sparse or int16 weights is it like the convolutions."""
     from tensorferry.passes.quantized.rounding import rounded_to_8_bits, rounded_to_16_bits
 
-    sums = lowered(x.value, weights.value, _bias(bias, x), zero_points=_zero_points(x, weights, weights.axis is None))
+    if options["weights_format"] != "DEFAULT":
+        return _shuffled(x, weights, bias)
+    sums = _sums((x.value, weights.value), bias, x, _zero_points(x, weights, weights.axis is None))
     real, result = _real_multipliers(x, weights, 0), output()
     if (weights_op := source_op().operands[1].op) and weights_op.attrs.get("stored_sparse"):
         return encoded(sums, real, result)
+    if weights.element is i16:
+        return _from_48_bits(sums, real, result, fits_32_bits=False)
     if x.element is i16:
-        dropped_bits = np.maximum(np.frexp(_reach(weights, bias, 0) * 1.001)[1] - 31, 0)
-        sums, real = _narrowed(sums, dropped_bits), real * 2.0**dropped_bits
+        sums, real = _in_32_bits(sums, x, weights, bias, real)
     if result.element is i8:
         return rounded_to_8_bits(sums, real, result.zero_point)
     report_inexact("it rounds a float64 product to 16 bits, and int32 arithmetic cannot follow that at every tie")
@@ -116,11 +168,13 @@ def _transposed(x: Value, adjoint: bool) -> Value:
 
 @kernels("tfl.BATCH_MATMUL")
 def batch_matmul(a: Tensor, b: Tensor, *, adj_x: bool, adj_y: bool) -> Value:
+    """For an int32 result, LiteRT ignores scales and zero points."""
     result, right = output(), core.cast(b.value, to=a.element)
-    zero_points = _zero_points(a, b, True)
-    sums = core.matmul(_transposed(a.value, adj_x), _transposed(right, adj_y), zero_points=zero_points)
-    if result.element in (i32, i64):
-        return sums
+    factors = _transposed(a.value, adj_x), _transposed(right, adj_y)
+    if result.element is i32:
+        a.expect(i8)
+        return core.matmul(*factors, zero_points=(0, 0))
+    sums = core.matmul(*factors, zero_points=_zero_points(a, b, True))
     real = a.scale * b.scale / result.scale
     return _from_48_bits(sums, real, result, fits_32_bits=False) if a.element is i16 else encoded(sums, real, result)
 
@@ -130,5 +184,4 @@ def average_pool_2d(x: Tensor, **options: Any) -> Any:
     """It averages the stored integers with ties away from zero, so the sign of those matters."""
     if not x.shift:
         return lowered(x.value)
-    unshifted = rescale(x.value, multipliers=(1 << 30,), shifts=(30,), zero_points=(UNSIGNED_SHIFT, 0), to=i16)
-    return saturated(lowered(unshifted), i8, UNSIGNED_SHIFT)
+    return moved(lowered(moved(x.value, UNSIGNED_SHIFT, 0, i16)), 0, UNSIGNED_SHIFT, i8)

@@ -8,8 +8,8 @@ import numpy as np
 
 from tensorferry import ops as core
 from tensorferry.errors import Unsupported
-from tensorferry.ir import Op, Value
-from tensorferry.ir.types import f32, i8, u8
+from tensorferry.ir import Op, TensorType, Value
+from tensorferry.ir.types import f32, i8, i16, u8
 from tensorferry.ops.blocks import space_to_batch
 from tensorferry.ops.fixed_point import table
 from tensorferry.ops.quantization import along
@@ -26,11 +26,18 @@ _UNCHANGED = (
     "tfl.SPACE_TO_DEPTH", "tfl.SPLIT", "tfl.SPLIT_V", "tfl.SQUEEZE", "tfl.STRIDED_SLICE", "tfl.TILE", "tfl.TOPK_V2",
     "tfl.TRANSPOSE", "tfl.UNPACK",
 )  # fmt: skip
-ONLY_MOVE = frozenset((*_UNCHANGED, "tfl.EMBEDDING_LOOKUP", "tfl.PAD", "tfl.PADV2", "tfl.SPACE_TO_BATCH_ND"))
+_ONLY_MOVE = frozenset((*_UNCHANGED, "tfl.EMBEDDING_LOOKUP", "tfl.PAD", "tfl.PADV2", "tfl.SPACE_TO_BATCH_ND"))
 
 
-def needs_no_arithmetic(op: Op) -> bool:
-    return op.name == "tfl.CONCATENATION" and len({each.type.quantization for each in (*op.operands, op.result)}) == 1
+def only_moves(op: Op) -> bool:
+    if op.name == "tfl.CONCATENATION":
+        return all(_is_copied(part.type, op.result.type) for part in op.operands)
+    return op.name in _ONLY_MOVE
+
+
+def _is_copied(part: TensorType, joined: TensorType) -> bool:
+    """LiteRT joins int16 as it is stored, whatever the scales."""
+    return part.quantization == joined.quantization or part.element is i16
 
 
 @kernels(*_UNCHANGED)
@@ -54,7 +61,7 @@ def space_to_batch_nd(x: Tensor, block: Tensor, amounts: Tensor) -> Value:
 
 
 def _requantized(x: Tensor, result: Encoding) -> Value:
-    if x.type.quantization == result.type.quantization:
+    if _is_copied(x.type, result.type):
         return x.value
     if x.type.element is not u8:
         raise Unsupported(f"it joins {x.type.element!r} tensors of different scales, which LiteRT does only for uint8")
@@ -71,11 +78,12 @@ def concatenation(*parts: Tensor, **options: Any) -> Any:
 @kernels("tfl.EMBEDDING_LOOKUP")
 def embedding_lookup(indices: Tensor, rows: Tensor) -> Value:
     """For a float result, LiteRT reads the rows as int8 with no zero point."""
-    if result_type().element is not f32:
+    if not result_type().element.is_float:
         return core.gather(rows.value, indices.value, axis=0)
     if rows.axis:
         raise Unsupported("its table is quantized along another axis than the first")
     integers = core.bitwise_xor(rows.value, UNSIGNED_SHIFT) if rows.shift else core.cast(rows.value, to=i8)
     scales = core.const(along(rows.scales, rows.axis, rows.value))
     picked = core.cast(core.gather(integers, indices.value, axis=0), to=f32)
-    return core.mul(picked, scales if rows.axis is None else core.gather(scales, indices.value, axis=0))
+    floats = core.mul(picked, scales if rows.axis is None else core.gather(scales, indices.value, axis=0))
+    return core.cast(floats, to=result_type().element)

@@ -11,13 +11,15 @@ import numpy as np
 from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Array, TensorType, Value
-from tensorferry.ir.types import i8, i16, i32
+from tensorferry.ir.types import i8, i16, i32, u8
+from tensorferry.ops.fixed_point import rounding_shift
 from tensorferry.passes.lower.tfl._sequences import Gate, LstmWeights, lstm_weights, over_time, remembered
 from tensorferry.passes.quantized import fixed_math
 from tensorferry.passes.quantized.lookup import all_values, tabulated
 from tensorferry.passes.quantized.multipliers import Multiplier, encoded, multiplier, saturated, scaled
 from tensorferry.passes.quantized.table import kernels
 from tensorferry.passes.quantized.tensors import Encoding, Tensor, output
+from tensorferry.passes.quantized.walk import report_fault
 
 _GATE_SCALE = 2.0**-12  # Q3, in which a gate meets its activation
 
@@ -46,7 +48,7 @@ def _variance(x: Value, mean: Value, count: int) -> Value:
     """(sum of squares * (2**20 // count) - mean**2) / 2**20, rounded down. That has 50 bits, so it goes in parts."""
     squares, share = core.square(x), (1 << 20) // count
     top, middle, bottom = (
-        core.mul(core.reduce_sum(part, axes=(1,), keep=True), share)
+        core.mul(fixed_math.row_sums(part), share)
         for part in (
             core.shift_right(squares, 20),
             core.bitwise_and(core.shift_right(squares, 10), 1023),
@@ -62,7 +64,7 @@ def _variance(x: Value, mean: Value, count: int) -> Value:
 def _normalized(x: Value, weights: Tensor, bias: Tensor) -> Value:
     """Layer normalization with 10 bits of fraction."""
     count = int(x.shape[1])
-    total = core.reduce_sum(x, axes=(1,), keep=True)
+    total = fixed_math.row_sums(x)
     whole = core.div(total, count)
     mean = core.add(core.mul(whole, 1024), core.div(core.mul(core.sub(total, core.mul(whole, count)), 1024), count))
     variance, guard = _variance(x, mean, count), max(int(10000 * np.float32(weights.scale)), 1)
@@ -97,16 +99,27 @@ def _lstm_step(
     weights: LstmWeights, inner: Sequence[TensorType], x: Tensor, previous: Tensor, cell: Tensor, clips: Sequence[float]
 ) -> list[Value]:
     exponent = cell.binary_exponent
-    if exponent is None or not -15 <= exponent <= -9:
-        raise Invalid("the scale of its cell state must be a power of two, from 2**-15 to 2**-9")
+    if exponent is None or not -30 < exponent <= -9:
+        raise Invalid("the scale of its cell state must be a power of two, of at most 2**-9")
     kept = _gate(weights.forget, inner[1], x, previous, cell)
     taken = _gate(weights.input, inner[0], x, previous, cell) if weights.input.input else core.sub(32767, kept)
     news = core.mul(taken, _gate(weights.cell, inner[2], x, previous, cell, is_tanh=True))
     old = core.mul(kept, core.cast(cell.value, to=i32))
-    total = _in_16_bits(core.add(fixed_math.halved(old, 15), fixed_math.halved(news, 30 + exponent)))
+    news = fixed_math.halved(news, 30 + exponent)
+    if exponent < -15:  # it wraps around in 16 bits
+        news = core.shift_right(core.shift_left(news, 16), 16)
+    total = _in_16_bits(core.add(fixed_math.halved(old, 15), news))
     total = _clipped(total, clips[0], cell)
     cell = Tensor(core.cast(total, to=i16), cell.type)
-    squashed = _activated(total, is_tanh=True, integer_bits=15 + exponent)
+    if exponent >= -15:
+        squashed = _activated(total, is_tanh=True, integer_bits=15 + exponent)
+    elif weights.input.input:
+        report_fault(
+            "for a cell state with a scale below 2**-15, because it takes the input gate for that state's tanh"
+        )
+        squashed = taken
+    else:
+        raise Unsupported("its cell state has a scale below 2**-15, and LiteRT then reads a stale buffer")
     shown, hidden = core.mul(_gate(weights.output, inner[3], x, previous, cell), squashed), Encoding(inner[4])
     by = _ratio(2.0**-15, 2.0**-15, hidden.scale)
     if not weights.projection:
@@ -120,11 +133,31 @@ def _lstm_step(
     return [_clipped(projected, clips[1], output()), cell.value]
 
 
+def _basic_lstm(x: Tensor, previous: Tensor, weights: Tensor, bias: Tensor, cell: Tensor) -> list[Value]:
+    """TOCO's cell: one matrix for all gates, inputs and outputs in Q0, and a state in Q4."""
+    x.expect(u8)
+    if cell.binary_exponent != -11:
+        raise Invalid("the scale of its cell state must be 2**-11")
+    last = x.value.rank - 1
+    joined = core.concat(x.value, previous.value, axis=last)
+    sums = core.dense(joined, weights.value, bias.value, zero_points=(0, weights.zero_point))
+    digits, shift = multiplier(bias.scale / _GATE_SCALE).only()
+    sums = fixed_math.times(core.shift_left(sums, max(31 - shift, 0)), digits)
+    sums = _in_16_bits(rounding_shift(sums, core.scalar(max(shift - 31, 0), i32)))  # unlike elsewhere, ties go up
+    gates = core.split(sums, axis=last, sizes=(int(cell.value.shape[-1]),) * 4)
+    taken, news, kept, shown = (_activated(gate, is_tanh=at == 1) for at, gate in enumerate(gates))
+    old = fixed_math.times(kept, core.cast(cell.value, to=i32), 16)
+    total = _in_16_bits(core.add(fixed_math.halved(fixed_math.times(taken, news, 16), 4), old))
+    squashed = _activated(fixed_math.doubled(total, 1, 16), is_tanh=True)
+    state = [saturated(fixed_math.halved(fixed_math.times(shown, squashed, 16), 8), i8), core.cast(total, to=i16)]
+    return [*state, joined, core.cast(sums, to=i16), *state]
+
+
 @kernels(
     "tfl.LSTM",
     "tfl.UNIDIRECTIONAL_SEQUENCE_LSTM",
     ignores=["diagonal_recurrent_tensors"],
-    limits="an integer one has int8 inputs and weights, and int16 gates",
+    limits="an integer one has 8-bit inputs and weights, and int16 gates",
 )
 def lstm(
     x: Tensor,
@@ -132,11 +165,14 @@ def lstm(
     cell_clip: float,
     proj_clip: float,
     time_major: bool = True,
+    kernel_type: str = "FULL",
     intermediates: Sequence[TensorType] = (),
 ) -> list[Value]:
     """Its activation is tanh, whatever the file says."""
+    if kernel_type == "BASIC":
+        return _basic_lstm(x, *operands)
     if x.element is not i8 or len(intermediates) != 5:
-        raise Unsupported("of the integer LSTMs, only the one with int8 inputs and int16 gates is supported")
+        raise Unsupported("of the integer LSTMs, only those with 8-bit inputs and int16 gates are supported")
     weights, (previous, cell) = lstm_weights(operands[:17], operands[19:]), operands[17:19]
 
     def step(inputs: Sequence[Value], state: Sequence[Value]) -> list[Value]:
@@ -144,17 +180,6 @@ def lstm(
         return _lstm_step(weights, intermediates, next(tensors), next(tensors), next(tensors), (cell_clip, proj_clip))
 
     return over_time(step, [x.value], [previous.value, cell.value], time_major=time_major)
-
-
-def _wrapping_sum(terms: Value) -> Value:
-    """Along the last axis, modulo 2**32 as in LiteRT. TOSA forbids an overflow, so the halves are summed apart."""
-    high, low = (
-        core.reduce_sum(half, axes=(terms.rank - 1,))
-        for half in (core.shift_right(terms, 16), core.bitwise_and(terms, 0xFFFF))
-    )
-    return core.bitwise_or(
-        core.shift_left(core.add(high, core.shift_right(low, 16)), 16), core.bitwise_and(low, 0xFFFF)
-    )
 
 
 @kernels("tfl.SVDF")
@@ -169,5 +194,6 @@ def svdf(x: Tensor, features: Tensor, times: Tensor, bias: Tensor | None, state:
     terms = core.reshape(weighed, (x.value.shape[0], filters // rank, rank * length))
     if bias:
         terms = core.concat(terms, core.broadcast_to(core.reshape(bias.value, (-1, 1)), (*terms.shape[:2], 1)), axis=2)
-    steps = encoded(_wrapping_sum(terms), state.scale * times.scale / result.scale, result)
+    sums = core.squeeze(fixed_math.wrapping(fixed_math.row_sums, terms), axes=(2,))
+    steps = encoded(sums, state.scale * times.scale / result.scale, result)
     return [steps, core.reshape(memory, state.value.shape)]

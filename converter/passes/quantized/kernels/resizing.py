@@ -27,6 +27,12 @@ def _fixed_grid(old: int, new: int, align_corners: bool, half_pixel: bool) -> tu
     return step, step // 2 - 512 if half_pixel else 0
 
 
+def rounds_its_grid(old: int, new: int, align_corners: bool, half_pixel: bool) -> bool:
+    """Whether the fixed-point kernel puts the new pixels in other places than a float one."""
+    (before, after), (step, _) = _spans(old, new, align_corners), _fixed_grid(old, new, align_corners, half_pixel)
+    return old > 1 and (step * after != 1024 * before or (half_pixel and step % 2 == 1))
+
+
 def _float_places(old: int, new: int, align_corners: bool, half_pixel: bool) -> Array:
     before, after = np.array(_spans(old, new, align_corners), np.float32)
     places: Array = (np.arange(new, dtype=np.float32) + 0.5 * half_pixel) * (before / after) - 0.5 * half_pixel

@@ -27,16 +27,12 @@ def _gaps(x: Tensor) -> Value:
     return core.sub(core.reduce_max(wide, axes=(wide.rank - 1,), keep=True), wide)
 
 
-def _row_sums(x: Value) -> Value:
-    return core.reduce_sum(x, axes=(x.rank - 1,), keep=True)
-
-
 def _gap_table(scale: float, function: Callable[[Value], Value], beyond: int) -> Array:
     """A function of minus each of the 256 gaps, which it gets in Q5. `beyond` is for those that Q5 does not hold."""
     real = min(scale * (1 << (31 - _GAP_BITS)), fixed_math.INT32_MAX)
     if not real > 1:
         raise Invalid("its input's scale, times beta, is too small for LiteRT's kernel")
-    exponent, digits = math.frexp(real)[1], int(multiplier(real).digits[0])
+    exponent, digits = math.frexp(real)[1], multiplier(real).only()[0]
     gaps = np.arange(min((31 << (31 - _GAP_BITS)) >> exponent, 255) + 1)
     near = tabulated(lambda x: function(fixed_math.times(x, digits)), (-gaps << exponent).astype(np.int32))
     return np.append(near, np.full(256 - len(near), beyond, np.int32))
@@ -46,7 +42,7 @@ def _exponentials(gaps: Value, scale: float) -> tuple[Value, Value]:
     """Each in Q0, and the sum of each row in Q12."""
     entries = _gap_table(scale, lambda x: fixed_math.exp_of_negative(x, _GAP_BITS), 0)
     exponentials = core.gather(core.const(entries), gaps, axis=0)
-    return exponentials, _row_sums(rounding_shift(exponentials, core.scalar(_SUM_BITS, i32)))
+    return exponentials, fixed_math.row_sums(rounding_shift(exponentials, core.scalar(_SUM_BITS, i32)))
 
 
 def _softmax_16(x: Tensor, beta: float) -> Value:
@@ -56,7 +52,7 @@ def _softmax_16(x: Tensor, beta: float) -> Value:
     inverse = sampled(lambda x: 1 / (1 + x), np.array([0, 65535]) * (1 / 65535), shares)
     below = scaled(core.neg(_gaps(x)), multiplier(float(np.float32(x.scale) * np.float32(beta)) / (10 / 65535)))
     exponentials = interpolated(core.clamp(core.add(below, 32767), low=-32768, high=32767), exp)
-    sums = _row_sums(exponentials)
+    sums = fixed_math.row_sums(exponentials)
     zeros = leading_zeros(sums)
     normal = rounding_shift(core.shift_left(sums, core.sub(zeros, 1)), core.scalar(14, i32))
     reciprocals = interpolated(core.minimum(core.sub(normal, 3 << 15), 32767), inverse)

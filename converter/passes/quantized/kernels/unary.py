@@ -55,7 +55,7 @@ def hard_swish(x: Tensor) -> Value:
     x.expect(i8, u8)
     result, fine = output(), np.float32(x.scale) / 128
     ratios = (fine / np.float32(result.scale), fine / np.float32(3 / 32768))
-    (digits, shift), (gate_digits, gate_shift) = (map(int, np.ravel(multiplier(r).in_15_bits())) for r in ratios)
+    (digits, shift), (gate_digits, gate_shift) = (multiplier(r).in_15_bits().only() for r in ratios)
 
     def kernel(x: Tensor) -> Value:
         wide = x.centred(7)
