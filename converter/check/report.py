@@ -28,10 +28,10 @@ def write_report(path: Path, model: Any, source: Module, result: CheckResult) ->
     parts = [
         paragraph(verdict[0].upper() + verdict[1:], {"passed": "good", "failed": "bad"}.get(result.status, "")),
         paragraph("\n".join(details)),
-        table("Interface", ("role", "name", "type", "largest error", "allowed", "entries wrong, %"), interface),
+        table("Interface", ("role", "name", "type", "largest error", "allowed", "wrong, %"), interface),
     ]
     if result.ops:
-        columns = "#", "op", "name", "own error", "allowed", "entries wrong, %", "error in a whole run", "computed with"
+        columns = "#", "op", "name", "own error", "allowed", "wrong, %", "whole run", "fused"
         rows = [
             (at, op.op, op.name, *_cells(op.gap), op.drift, ", ".join(op.fused[-5:]))
             for at, op in enumerate(result.ops, 1)

@@ -1,5 +1,7 @@
 """Running TensorFlow models: what is allowed, and the ways in which they are loaded."""
 
+import shutil
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,7 +9,7 @@ from flatbuffers import flexbuffers
 from tensorflow.core.protobuf import saved_model_pb2
 
 import tensorferry
-from tensorferry import CannotRun
+from tensorferry import BadInput, CannotRun
 from tensorferry.runtimes.tensorflow.harmless import is_harmless
 from tensorferry.schemas.tf_ops import op_defs
 from tests.support.cases import case, noise
@@ -123,6 +125,11 @@ def test_only_the_models_own_assets_are_read(tmp_path):
     model = saved(tmp_path / "model", lambda x: {"y": table.lookup(tf.where(x > 0, "b", "c"))}, table=table)
     words.unlink()
     assert tensorferry.run(model, np.float32([1, -1])).outputs["y"].tolist() == [1, -1]
+
+    proto = (shutil.copytree(model, tmp_path / "stray") / "saved_model.pb").read_bytes()
+    (tmp_path / "stray/saved_model.pb").write_bytes(proto.replace(b"words.txt", b"../../a.b"))
+    with pytest.raises(BadInput, match="leads out of the model's folder"):
+        tensorferry.verify(model, tmp_path / "stray")
 
     def build():
         table = v1.lookup.StaticHashTable(from_file(str(words)), -1)

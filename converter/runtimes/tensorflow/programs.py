@@ -19,6 +19,7 @@ from tensorferry.runtimes.tensorflow.safety import check_functions, check_safety
 from tensorferry.runtimes.tensorflow.stored import Stored, read_stored
 from tensorferry.schemas.tf_values import element_of_data_type, read_shape
 
+_TRACE = re.compile(r"^Graph execution error:.*?\nNode: ", re.DOTALL)
 _WRITES = re.compile(
     r"Assign|(Resource)?(Scatter(?!Nd$|NdNon)|StridedSliceAssign|CountUpTo)|LookupTable(Insert|Remove)|RngReadAndSkip"
 )
@@ -39,8 +40,8 @@ def open_program(
     if (chosen := stored.signature) is not None:
         program = TensorFlowProgram(stored, trust, [*chosen.inputs.values()], [*chosen.outputs.values()])
         ports = [
-            [Tensor.of(*pair) for pair in zip(side, map(chosen.types.__getitem__, side.values()))]
-            for side in chosen[1:3]
+            [Tensor.of(key, chosen.types[tensor]) for key, tensor in side.items()]
+            for side in (chosen.inputs, chosen.outputs)
         ]
     else:
         nodes = stored.graph.nodes
@@ -76,7 +77,7 @@ class TensorFlowProgram(Program):
         self._setup += [] if stored.init else graph.initializers(needed, with_variables=not stored.restore)
         self._nodes = graph.needed(self._setup, stored.paths) | needed
         if not trust:
-            check_safety(graph, self._nodes, [*map(node_of, stored.paths)])
+            check_safety(graph, self._nodes, [name.removesuffix(":0") for name in stored.paths])
         running = [
             *needed.values(),
             *(node for each in graph.called(needed.values()).values() for node in each.node_def),
@@ -94,17 +95,13 @@ class TensorFlowProgram(Program):
         except tf.errors.ResourceExhaustedError as error:
             raise MemoryError from error
         except (tf.errors.OpError, ValueError) as error:
-            message = gist(
-                re.sub(r"(?s)^Graph execution error:.*?\nNode: ", "node ", str(getattr(error, "message", error)))
-            )
+            message = gist(_TRACE.sub("node ", str(getattr(error, "message", error))))
             is_unset = isinstance(error, tf.errors.FailedPreconditionError | tf.errors.NotFoundError)
             if is_unset and self._stored.folder and self._stored.signature and not (self._needs_loader or watch):
                 self._needs_loader = True  # some Keras 3 exports restore only copies of their variables in a session
             elif not self._optimized and any(layout in message for layout in ("NHWC", "NCHW", "NCDHW", "NDHWC")):
-                self._optimized, self._sessions = (
-                    True,
-                    {},
-                )  # CPU kernels are channels-last, but Grappler can turn a graph
+                self._optimized = True  # CPU kernels are channels-last, but Grappler can turn a graph
+                self._sessions.clear()
             elif isinstance(error, tf.errors.InvalidArgumentError | ValueError) and "OpKernel" not in message:
                 raise Rejected(f"TensorFlow refuses it: {message}") from None
             else:
@@ -114,7 +111,7 @@ class TensorFlowProgram(Program):
     def _run_in_session(self, calls: Sequence[Call], watch: Sequence[str]) -> list[Answer]:
         paths = {name: np.array(os.fsencode(path), object) for name, path in self._stored.paths.items()}
         feeds = [
-            paths | dict(zip(self._inputs, inputs, strict=True)) | {spelled(name): x for name, x in given.items()}
+            dict(zip(self._inputs, inputs, strict=True)) | {spelled(name): x for name, x in given.items()} | paths
             for inputs, given in calls
         ]
         stand_ins = {name: f"tensorferry_fed/{at}:0" for at, name in enumerate(feeds[0])}
@@ -166,7 +163,9 @@ class TensorFlowProgram(Program):
     def _run_loaded(self, calls: Sequence[Call]) -> list[Answer]:
         stored, signature = self._stored, self._stored.signature
         assert signature is not None
-        inputs, outputs = ({spelled(tensor): key for key, tensor in side.items()} for side in signature[1:3])
+        inputs, outputs = (
+            {spelled(tensor): key for key, tensor in side.items()} for side in (signature.inputs, signature.outputs)
+        )
         if inputs.keys() != set(self._inputs) or not outputs.keys() >= set(self._outputs):
             raise CannotRun("TensorFlow can run this model only through its signature, not from or to inner tensors")
         if not self._trust:

@@ -88,9 +88,9 @@ class _Audit:
 
 def _copied_from(nodes: Mapping[str, Any], tensor: str, sources: Collection[str]) -> bool:
     for _ in range(MAX_NESTING):
-        if (name := node_of(tensor)) in sources:
-            return not tensor.startswith("^")
-        if name not in nodes or nodes[name].op not in _COPIES:
+        if tensor.removesuffix(":0") in sources:
+            return True
+        if (name := node_of(tensor)) not in nodes or nodes[name].op not in _COPIES:
             break
         tensor = nodes[name].input[0]
     return False
