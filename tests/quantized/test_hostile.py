@@ -67,6 +67,15 @@ def coarse_comparison(draw):
     return one_op("LESS", x, y, results="bool")
 
 
+def masked_softmax(draw):
+    x = quantized(draw.integers((50, 9), "int16"), draw.scale(30, 3000))
+    return one_op("SOFTMAX", x, results=typed("int16", 2**-15), beta=1.0)
+
+
+def overflowing_mul(draw):
+    return one_op("MUL", draw.tensor(500, "int8"), draw.tensor(500, "int8"), results=draw.result("int8", 1e-10, 1e-9))
+
+
 def through_int4(draw):
     def model(graph, x):
         return graph.op("DEQUANTIZE", graph.op("QUANTIZE", x, results=typed("int4", 0.2, 1)), results="float32")
@@ -95,6 +104,8 @@ ROWS = {
     "LSTM with a cell state below a half": partial(lstm, cell_scale=2**-16),
     "DIV with small quotients": small_quotients,
     "LESS with a scale above 1": coarse_comparison,
+    "SOFTMAX of masked int16": masked_softmax,
+    "MUL whose left shift wraps around": overflowing_mul,
     "QUANTIZE to int4": through_int4,
     "MEAN of open sizes": mean_of_open_sizes,
     **{f"RESIZE_BILINEAR of {dtype} with no scale": partial(plain_resize, dtype) for dtype in ("int8", "uint8")},
@@ -113,7 +124,7 @@ def test_kernel(row, target):
     assert_exact(row, target, seeds=3)
 
 
-@pytest.mark.parametrize("row", [small_quotients, coarse_comparison, ROWS["LSTM with a cell state below a half"]])
+@pytest.mark.parametrize("row", [small_quotients, coarse_comparison, masked_softmax, partial(lstm, cell_scale=2**-16)])
 def test_a_fault_of_litert_is_reported(row):
     (note,) = converted(row(Draw(0)).data, "core").notes
     assert "gives wrong values" in note

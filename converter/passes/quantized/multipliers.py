@@ -37,6 +37,18 @@ def multiplier(real: Any) -> Multiplier:
     return Multiplier(np.where(shifts > 62, 0, digits >> carries), np.clip(shifts, 2, 62))
 
 
+def _within_reach(x: Value, shifts: Array, *, wraps: bool) -> Value:
+    """An input for a large multiplier. LiteRT's 32-bit form starts with a left shift, which `wraps` around.
+
+    TOSA leaves the result open for an input past a bound. It would be 2**29 or more, which saturates.
+    """
+    if wraps:
+        left = core.const(np.maximum(31 - shifts, 0), i32)
+        x = core.shift_right(core.shift_left(x, left), left)
+    bound = (1 << (np.minimum(shifts, 32) - 1)) - 1
+    return core.minimum(core.maximum(x, core.const(-bound, i32)), core.const(bound, i32))
+
+
 def scaled(
     x: Value | Tensor, by: Multiplier, to: Element = i32, zero_point: int = 0, *, double_round: bool = True
 ) -> Value:
@@ -48,9 +60,7 @@ def scaled(
         direct = least_shift > x.element.bits and (x.element is i8 or not x.zero_point)
         x, own_zero_point = (x.value, x.zero_point) if direct else (x.centred(), 0)
     if x.element is not i48 and least_shift < x.element.bits:
-        # TOSA leaves the result open for an input past this bound. It would be 2**29 or more, which saturates.
-        bound = np.int32((1 << (np.minimum(by.shifts, 32) - 1)) - 1).squeeze()
-        x = core.minimum(core.maximum(core.cast(x, to=i32), core.const(-bound)), core.const(bound))
+        x = _within_reach(core.cast(x, to=i32), by.shifts.squeeze(), wraps=double_round and least_shift < 31)
     return rescale(
         x,
         multipliers=tuple(by.digits.tolist()),

@@ -119,7 +119,7 @@ def _in_32_bits(sums: Value, x: Tensor, weights: Tensor, bias: Tensor | None, re
     if not restored.any():
         return sums, real
     last_bits = core.cast(core.bitwise_and(x.value, 127), to=i8)
-    offsets = bias and core.const(core.constant(bias.value) & 127, i32)
+    offsets = core.const(core.constant(bias.value) & 127, i32) if bias else None
     ends = lowered(
         last_bits, weights.value, offsets, zero_points=(0, weights.zero_point if weights.axis is None else 0)
     )
@@ -136,7 +136,7 @@ def _shuffled(x: Tensor, weights: Tensor, bias: Tensor | None) -> list[Value]:
     outputs, inputs = weights.value.shape
     blocks = core.reshape(core.bitwise_xor(weights.value, UNSIGNED_SHIFT), (outputs // 4, inputs // 16, 4, 16))
     rows = core.reshape(core.transpose(blocks, order=(0, 2, 1, 3)), (outputs, inputs))
-    sums = core.dense(core.reshape(x.value, (-1, inputs)), rows, bias and bias.value, zero_points=(0, 0))
+    sums = core.dense(core.reshape(x.value, (-1, inputs)), rows, bias.value if bias else None, zero_points=(0, 0))
     steps = scaled(sums, multiplier(_real_multipliers(x, weights, 0)), i16)
     return [activated_steps(source_op(), steps, output()), x.value]
 

@@ -17,6 +17,7 @@ from tensorferry.passes.quantized.lookup import interpolated, sampled, tabulated
 from tensorferry.passes.quantized.multipliers import multiplier, saturated, scaled
 from tensorferry.passes.quantized.table import kernels
 from tensorferry.passes.quantized.tensors import Tensor, output
+from tensorferry.passes.quantized.walk import report_fault
 
 _GAP_BITS, _SUM_BITS = 5, 12  # integer bits of a gap to the greatest entry, and of the sum of the exponentials
 
@@ -50,7 +51,10 @@ def _softmax_16(x: Tensor, beta: float) -> Value:
     shares = np.array([-32768, 32767]) * (2 / 65535)
     exp = sampled(np.exp, np.array([-65535, 0]) * (10 / 65535), shares)
     inverse = sampled(lambda x: 1 / (1 + x), np.array([0, 65535]) * (1 / 65535), shares)
-    below = scaled(core.neg(_gaps(x)), multiplier(float(np.float32(x.scale) * np.float32(beta)) / (10 / 65535)))
+    real = float(np.float32(x.scale) * np.float32(beta)) / (10 / 65535)
+    if real >= 1 << 15:
+        report_fault("for int16 entries that lie far apart, such as masked ones, because their distance overflows")
+    below = scaled(core.neg(_gaps(x)), multiplier(real))
     exponentials = interpolated(core.clamp(core.add(below, 32767), low=-32768, high=32767), exp)
     sums = fixed_math.row_sums(exponentials)
     zeros = leading_zeros(sums)
