@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -136,9 +136,14 @@ def tolerance_for(piece: Piece, arrays: Mapping[str, Array], rounding: Rounding,
     for op in ops:
         noise = 1 / 254 if rounding.is_simulated and _is_hybrid(op) else _FEW_ROUNDINGS / 8
         floor += noise * scale * _gain(op) if op.kind in _LAYERS and op.result.element.is_float else 0.0
-    shares = [2 * ROUNDING.get(value.element.label, 0.0) for op in ops for value in op.results]
-    shares += [_MANY_STEPS for op in ops if _REPEATS.search(plain_kind(op))]
-    return base._replace(floor=floor, of_largest=max([hidden, *shares]))
+    shares = [_MANY_STEPS for op in ops if _REPEATS.search(plain_kind(op))]
+    return base._replace(floor=floor, of_largest=max(hidden, coarsest_rounding(ops), *shares))
+
+
+def coarsest_rounding(ops: Iterable[Op]) -> float:
+    """Of the largest result: what the 16-bit floats that these ops compute in may do."""
+    results = (value for op in ops if op.kind not in _NOT_COMPUTED for value in op.results)
+    return 2 * max((ROUNDING.get(value.element.label, 0.0) for value in results), default=0.0)
 
 
 def _may_round_otherwise(op: Op, result: Value, ops: Collection[Op], rounding: Rounding) -> bool:

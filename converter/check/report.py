@@ -33,7 +33,7 @@ def write_report(path: Path, model: Any, source: Module, result: CheckResult) ->
     if result.ops:
         columns = "#", "op", "name", "own error", "allowed", "wrong, %", "whole run", "fused"
         rows = [
-            (at, op.op, op.name, *_cells(op.gap), op.drift, ", ".join(op.fused[-5:]))
+            (at, op.op, op.name, *_cells(op.gap), op.drift, ", ".join(each.split()[0] for each in op.fused[-5:]))
             for at, op in enumerate(result.ops, 1)
         ]
         parts += ["<h2>Error along the graph</h2>\n", _plot(result.ops), table("Ops", columns, rows)]

@@ -13,6 +13,7 @@ from tensorferry.check.models import Model, tensor_name
 from tensorferry.check.pieces import (
     Piece,
     Rounding,
+    coarsest_rounding,
     computed_values,
     computing_ops,
     is_random,
@@ -68,6 +69,7 @@ class Tracer:
         facts = converted.program.facts
         self._needed = sorted(facts.needed)
         self._shared = [name for name in converted.shared(source.values) if name not in facts.needed]
+        self._same_source = Tolerance(of_largest=coarsest_rounding(source.module.walk()))
         self._found: dict[str, OpGap] = {}
         self.faults: dict[str, Finding] = {}
         self.bytes_seen = self.most_steps = 0
@@ -82,7 +84,7 @@ class Tracer:
         """Calls that follow each other, with what the source itself answers."""
         truths = self._source.run(calls, self._shared + self._needed)
         for truth, own in zip(truths, expected):
-            if not all(measure(*pair, Tolerance()).agrees for pair in zip(own.outputs, truth.outputs)):
+            if not all(measure(*pair, self._same_source).agrees for pair in zip(own.outputs, truth.outputs)):
                 raise CannotRun("the source gives other results when its inner tensors are watched")
         needed = [{name: truth.inner[name] for name in self._needed} for truth in truths]
         free = self._converted.run(calls, self._shared, needed)

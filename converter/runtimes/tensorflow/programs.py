@@ -130,15 +130,18 @@ class TensorFlowProgram(Program):
         results = (session.run(fetched, {stand_ins[name]: array for name, array in each.items()}) for each in feeds)
         return [answer([_plain(array) for array in arrays], watch) for arrays in results]
 
-    def _session(self, proto: Any) -> Any:
+    def _config(self) -> Any:
         config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
         options = config.graph_options
         options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
         options.rewrite_options.disable_meta_optimizer = not self._optimized
         options.rewrite_options.cpu_layout_conversion = options.rewrite_options.NCHW_TO_NHWC
+        return config
+
+    def _session(self, proto: Any) -> Any:
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(proto, name="")
-        return tf.compat.v1.Session(graph=graph, config=config)
+        return tf.compat.v1.Session(graph=graph, config=self._config())
 
     def _runnable(self, fed: Mapping[str, Array], stand_ins: Mapping[str, str]) -> Any:
         """The nodes that were found safe and no others, on the CPU. Who reads a fed tensor reads a new Placeholder."""
@@ -151,6 +154,8 @@ class TensorFlowProgram(Program):
             node.input[:] = [stand_ins.get(spelled(each), each) for each in edges]
         for node in (*proto.node, *(node for each in proto.library.function for node in each.node_def)):
             node.device = ""
+            if node.op.endswith("PartitionedCall"):  # it optimizes its function by settings of its own
+                node.attr["config_proto"].s, node.attr["config"].s = self._config().SerializeToString(), b""
             for hint in ("_class", "_output_shapes"):  # --input may overrule the shapes
                 node.attr.pop(hint, None)
         for name, array in fed.items():
