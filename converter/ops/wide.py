@@ -6,6 +6,7 @@ TOSA has nothing wider.
 
 from __future__ import annotations
 
+import itertools
 import math
 from functools import reduce
 
@@ -14,6 +15,14 @@ import numpy as np
 from tensorferry import ops as core
 from tensorferry.ir import Value
 from tensorferry.ir.types import f32, i32
+
+
+def stacked(*numbers: Value) -> Value:
+    return core.concat(*(core.reshape(number, (-1,)) for number in numbers), axis=0)
+
+
+def entry(numbers: Value, index: int) -> Value:
+    return core.reshape(core.narrow(numbers, 0, index, 1), ())
 
 
 def halves(x: Value) -> tuple[Value, Value]:
@@ -31,10 +40,9 @@ def _exact_sum(a: Value, b: Value) -> Wide:
 
 def _exact_product(a: Value, b: Value) -> Wide:
     product = core.mul(a, b)
-    error, right = core.neg(product), halves(b)
-    for part in halves(a):
-        error = core.add(core.add(error, core.mul(part, right[0])), core.mul(part, right[1]))
-    return Wide(product, error)
+    parts = ([half for half in halves(x) if half.constant is None or half.constant.any()] or [x] for x in (a, b))
+    first, *others = itertools.starmap(core.mul, itertools.product(*parts))
+    return Wide(product, reduce(core.add, others, core.sub(first, product)))
 
 
 class Wide:
@@ -81,20 +89,28 @@ class Wide:
         other = wide(other)
         inverse = core.select(core.equal(other.high, 0), other.high, core.reciprocal(other.high))
         estimate = core.mul(self.high, inverse)
-        back = other * estimate
-        rest = core.add(core.sub(self.high, back.high), core.sub(self.low or 0, back.low or 0))
+        back = _exact_product(other.high, estimate)
+        rest = reduce(
+            core.sub, filter(None, (self.high, back.high, back.low, other.low and core.mul(other.low, estimate)))
+        )
+        rest = core.add(rest, self.low) if self.low else rest
         return Wide(estimate)._corrected(core.mul(rest, inverse))
 
     def floor(self) -> Wide:
         whole = core.floor(self.high)
         if self.low is None:
             return Wide(whole)
-        return _exact_sum(whole, core.select(core.equal(whole, self.high), core.floor(self.low), core.scalar(0, f32)))
+        rest = core.select(core.equal(whole, self.high), core.floor(self.low), core.scalar(0, f32))
+        return Wide(whole)._corrected(rest)
 
-    def truncated(self, nudge: float = 0) -> Wide:
+    def truncated(self, nudge: Value | float) -> Wide:
         """Toward zero, once `nudge` is added to the size. With a half, that is C's `round`."""
         sign = core.sign(self.high)
         return (self._exactly_times(sign) + nudge).floor()._exactly_times(sign)
+
+    def entry(self, index: int) -> Wide:
+        """Of a vector, which lets several numbers share the many ops that each step takes."""
+        return Wide(entry(self.high, index), self.low and entry(self.low, index))
 
     def as_int32(self) -> Value:
         """Of a whole number, saturated."""
@@ -114,7 +130,8 @@ def wide(x: Wide | Value | float) -> Wide:
     if x.element.is_float or x.element.bits < 32:
         return Wide(core.cast(x, to=f32))
     x = core.cast(x, to=i32)
-    return _exact_sum(core.cast(core.bitwise_and(x, -256), to=f32), core.cast(core.bitwise_and(x, 255), to=f32))
+    high, low = (core.cast(core.bitwise_and(x, mask), to=f32) for mask in (-256, 255))
+    return Wide(high)._corrected(low)
 
 
 def quotient(a: Value | float, b: Value | float) -> Value:

@@ -6,10 +6,12 @@ from functools import partial
 import numpy as np
 import pytest
 import tensorflow as tf
+from google.protobuf import text_format
 from tensorflow.python.framework.tensor_util import try_evaluate_constant
 
-from tests.support.cases import assert_same_results, case, const, each, float32, noise, tf_graph, tf_model
+from tests.support.cases import Model, assert_same_results, case, const, each, float32, noise, tf_graph, tf_model
 from tests.support.draws import Draw, assert_exact, assert_exact_widely
+from tests.support.targets import session_on
 from tests.support.tflite import lite_model
 
 
@@ -89,6 +91,17 @@ def wide_relu(results):
     return requantized(call("QuantizedRelu", *results, out_type=tf.qint32))
 
 
+def from_a_fed_range(draw):
+    """Nothing tells whether such a range is symmetric."""
+
+    def graph(x, low, high):
+        sums = tf.bitcast(x, tf.qint32)
+        return [*outputs(wide_relu((sums, low, high))), *outputs(requantized((sums, low, high)))]
+
+    high = float32(draw.scale(1, 90))
+    return tf_graph(graph, case(draw.integers(300, "int32"), -high * float32(draw.rng.choice([1, 0.7])), high))
+
+
 IMAGES, POOL = ((2, 7, 6, 3), (3, 2, 3, 4)), {"ksize": [1, 3, 2, 1], "strides": [1, 2, 1, 1], "padding": "SAME"}
 ROWS = {
     **{
@@ -112,6 +125,7 @@ ROWS = {
     "MaxPool": partial(of_one, "QuantizedMaxPool", **POOL),
     "Reshape": lambda draw: of_one("QuantizedReshape", draw, [-1, 9]),
     "Concat": concat,
+    "Requantize from a fed range": from_a_fed_range,
 }
 
 
@@ -169,6 +183,26 @@ FAKE = {
 @pytest.mark.parametrize("name", FAKE)
 def test_fake_quantization(name, target):
     assert_same_results(tf_model(name.split()[0], FAKE[name]), target)
+
+
+@pytest.mark.parametrize("range_given", [False, True])
+def test_the_first_quantize_and_dequantize(range_given, target):
+    """TensorFlow runs it only in a graph of a version before 22."""
+    text = f"""
+        node {{ name: "x" op: "Placeholder" attr {{ key: "dtype" value {{ type: DT_FLOAT }} }} }}
+        node {{
+          name: "y" op: "QuantizeAndDequantize" input: "x" attr {{ key: "T" value {{ type: DT_FLOAT }} }}
+          attr {{ key: "range_given" value {{ b: {range_given} }} }}
+          attr {{ key: "input_min" value {{ f: -3 }} }} attr {{ key: "input_max" value {{ f: 1 }} }}
+        }}
+        versions {{ producer: 21 }}"""
+    definition, x = text_format.Parse(text, tf.compat.v1.GraphDef()), np.arange(-5, 5, 0.25, "float32") * 3 / 128
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(definition, name="")
+    with session_on(graph) as session:
+        expected = session.run(["y:0"], {"x:0": x})
+    model = Model(definition.SerializeToString(), [[x]], [expected], options={"inputs": {"x": x.shape}})
+    assert_same_results(model, target)
 
 
 @pytest.mark.parametrize("target", ["core", "tosa", "onnx", "graphdef"])

@@ -96,6 +96,14 @@ def quantize_and_dequantize(
     return core.mul(core.floor(core.add(fine, 0.5)) if round_mode == "HALF_UP" else core.round_half_even(fine), step)
 
 
+@lowers("tf.QuantizeAndDequantize")
+def quantize_and_dequantize_v1(
+    x: Value, *, signed_input: bool, num_bits: int, range_given: bool, input_min: float, input_max: float
+) -> Value:
+    low, high = core.scalar(input_min, like=x), core.scalar(input_max, like=x)
+    return quantize_and_dequantize(x, low, high, signed_input=signed_input, num_bits=num_bits, range_given=range_given)
+
+
 @lowers("tf.QuantizeAndDequantizeV3", limits="a constant number of bits")
 def quantize_and_dequantize_v3(
     x: Value,

@@ -58,6 +58,12 @@ class Range(NamedTuple):
     def lowest(self) -> int:
         return self.element.bounds[0]
 
+    @property
+    def is_of_sums(self) -> bool:
+        """Whether it is known to have 32 bits and to be symmetric, as the range of each sum and product is."""
+        negation = self.low.defined_by(core.neg.name)
+        return self.element.bits == 32 and negation is not None and negation.operands[0] is self.high
+
     def _origin(self, step: Value) -> Value:
         """The minimum, moved so that zero is one of the steps."""
         origin = core.mul(core.round_half_away(quotient(self.low, step)), step)
@@ -75,30 +81,39 @@ class Range(NamedTuple):
         first = core.sub(core.round_half_away(core.mul(self.low, scale)), self.lowest)
         return saturated(core.sub(core.round_half_away(core.mul(x, scale)), first), self.element)
 
-    def real(self, x: Value | int) -> Value:
-        """The value of one integer, worked out in float64."""
+    def real(self, x: Value) -> Value:
+        """The values of a few integers, worked out in float64 once they are rounded to float32."""
+        x = core.cast(x, to=f32)
+        if self.is_of_sums:
+            near = (wide(x) + 0.5) * core.mul(self.high, 2.0**-31)
+            return core.add(near.high, core.add(near.low or 0, core.mul(near.high, 2.0**-32)))
         step = wide(self.width) / self.steps
         return (step * -self.lowest + self._origin(step.high) + step * x).high
 
-    def _first_step(self, scale: Wide) -> Wide:
-        """round(low * scale). In a symmetric range that is a tie, and the errors of float64 decide it."""
+    def _zero(self, scale: Wide) -> Wide:
+        """lowest - round(low * scale). In a symmetric range that is a tie, and the errors of float64 decide it."""
         low, width = self.low.constant, self.width.constant
         if low is not None and width is not None and width:
             count = self.steps + 1
             product = float(low) * (count / (float(width) * (count / self.steps)))
-            return wide(float(np.copysign(np.floor(abs(product) + 0.5), product)))
-        first = (scale * self.low).truncated(0.5)
+            return wide(self.lowest - float(np.copysign(np.floor(abs(product) + 0.5), product)))
+        zero = (scale * core.neg(self.low)).truncated(0.5) + self.lowest
         if self.element.bits < 32:
-            return first
+            return zero
+        at_tie = core.neg(core.cast(_falls_short_of_tie(self.high), to=f32))
+        if self.is_of_sums:
+            return Wide(at_tie)
         is_symmetric = core.equal(core.neg(self.low), self.high)
-        short = core.cast(_falls_short_of_tie(self.high), to=f32)
-        assert first.low
-        return Wide(first.high, core.select(is_symmetric, short, first.low))
+        assert zero.low
+        return Wide(
+            core.select(is_symmetric, at_tie, zero.high), core.select(is_symmetric, core.scalar(0, f32), zero.low)
+        )
 
     def integer(self, x: Value | float) -> Value:
-        """The int32 that stands for one real number, worked out in float64. It may lie outside the type."""
+        """The int32 that stands for each of a few real numbers, worked out in float64. It may lie outside the type."""
         scale = wide(self.steps) / self.width
-        return (wide(self.lowest) - self._first_step(scale) + (scale * x).truncated(0.5)).as_int32()
+        zero = self._zero(scale)
+        return (zero if x == 0 else zero + (scale * x).truncated(0.5)).as_int32()
 
     def nearest(self, x: Value | float) -> Value:
         """`integer`, within the type."""

@@ -6,7 +6,7 @@ from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Element, Value
 from tensorferry.ir.types import f32, i32, qint32, quint8
-from tensorferry.ops.wide import quotient, wide
+from tensorferry.ops.wide import entry, quotient, stacked, wide
 from tensorferry.passes.lower.shared.fake_quant import on_axis, scale_for_both_ends
 from tensorferry.passes.lower.table import lowers
 from tensorferry.passes.lower.tf._ranges import Range, range_of, saturated
@@ -69,17 +69,19 @@ def dequantize(x: Value, low: Value, high: Value, *, mode: str, narrow_range: bo
 
 def _used_range(x: Value, span: Range) -> Range:
     integers, axes = core.cast(x, to=i32), tuple(range(x.rank))
-    low, high = (span.real(extreme(integers, axes=axes)) for extreme in (core.reduce_min, core.reduce_max))
-    return Range(core.minimum(low, 0), high, quint8)
+    ends = span.real(stacked(core.reduce_min(integers, axes=axes), core.reduce_max(integers, axes=axes)))
+    return Range(core.minimum(entry(ends, 0), 0), entry(ends, 1), quint8)
 
 
 def _requantized(x: Value, old: Range, new: Range) -> list[Value]:
     """The kernel multiplies in int64, by a ratio with 48 bits of fraction, and adds offsets with 16."""
     if old.element is not qint32 or new.element is not quint8:
         raise Unsupported("it is supported only from qint32 to quint8")
-    ratio = (wide(old.width) * (255 << 16) / new.width).truncated()
-    middle = core.mul(core.mul(core.add(old.low, old.high), 0.5), quotient(255, new.width))
-    offset = wide(core.truncate(core.mul(middle, 1 << 16))) - (wide(new.low) * (255 << 16) / new.width).truncated(0.5)
+    both = (wide(stacked(old.width, core.neg(new.low))) * (255 << 16) / new.width).truncated(core.const([0, 0.5], f32))
+    ratio, offset = both.entry(0), both.entry(1)
+    if not old.is_of_sums:
+        middle = core.mul(core.mul(core.add(old.low, old.high), 0.5), quotient(255, new.width))
+        offset += core.truncate(core.mul(middle, 1 << 16))
     steps = wide(x) * (ratio * 2.0**-48) + (offset + (1 << 15)) * 2.0**-16
     return [saturated(steps.floor().high, quint8), new.low, new.high]
 

@@ -10,7 +10,7 @@ from tensorferry import ops as core
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Value
 from tensorferry.ir.types import f32, i8, i32, qint32, quint8
-from tensorferry.ops.wide import quotient
+from tensorferry.ops.wide import entry, quotient, stacked
 from tensorferry.passes.lower.shared._windows import padding_of, spatial_steps
 from tensorferry.passes.lower.table import lowers
 from tensorferry.passes.lower.tf._convolution import window_attributes
@@ -89,13 +89,13 @@ def add(x: Value, y: Value, *ends: Value) -> list[Value]:
     """Each side is taken to the wide range by a line through its first two steps."""
     spans = _ranges(x, y, ends)
     total = _symmetric(core.mul(_reach(*spans), 1 << 14))
+    starts = total.integer(stacked(*(span.real(core.const([0, 1], f32)) for span in spans)))
 
-    def widened(each: Value, span: Range) -> Value:
-        first, second = core.split(total.integer(span.real(core.const([0, 1], f32))), axis=0, sizes=(1, 1))
-        first, second = core.reshape(first, ()), core.reshape(second, ())
+    def widened(each: Value, at: int) -> Value:
+        first, second = entry(starts, at), entry(starts, at + 1)
         return core.add(core.mul(core.cast(each, to=i32), core.sub(second, first)), first)
 
-    return _with_range(core.add(widened(x, spans[0]), widened(y, spans[1])), total)
+    return _with_range(core.add(widened(x, 0), widened(y, 2)), total)
 
 
 @lowers("tf.QuantizedBiasAdd")
