@@ -8,6 +8,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from tensorferry.errors import CannotConvert, TensorferryError
+
 
 def plain(value: Any) -> Any:
     """Named tuples become objects. JSON has no infinity or NaN, so those become the strings "inf" and "nan"."""
@@ -27,6 +29,12 @@ def plain(value: Any) -> Any:
         case complex() | os.PathLike():
             return str(value)
     return value
+
+
+def error_record(error: TensorferryError) -> dict[str, Any]:
+    if isinstance(error, CannotConvert):
+        return {"error": error.reason, "exit_code": error.exit_code, "blockers": error.blockers}
+    return {"error": error.reason, "exit_code": error.exit_code, "hint": error.hint}
 
 
 def json_text(result: Any) -> str:

@@ -31,6 +31,10 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except TensorferryError as error:
+            if ctx.meta.get("json"):
+                from tensorferry.records import error_record, json_text
+
+                click.echo(json_text(error_record(error)))
             _fail(str(error), error.exit_code)
         except KeyboardInterrupt:
             _fail("interrupted", 130)

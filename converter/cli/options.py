@@ -114,4 +114,17 @@ check_options = _group(
     click.option("--report", metavar="FILE.html", help="Write the check's findings as one web page."),
 )
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+def _remember_json(context: click.Context, parameter: click.Parameter, as_json: bool) -> bool:
+    context.meta["json"] = as_json  # for whoever reports an error
+    return as_json
+
+
+json_option = click.option(
+    "--json",
+    "as_json",
+    is_flag=True,
+    is_eager=True,
+    callback=_remember_json,
+    help="Print the result, or the error, as JSON.",
+)

@@ -39,10 +39,10 @@ def graph_parts(module: Module) -> list[Part]:
     drop_lost_colocations(ops, set(names.values()))
     placeholders = [
         [
-            *writer.node(names[each], "Placeholder", [], _placeholder(module, each)),
+            *writer.node(names[each], "Placeholder", [], _placeholder(module, each, own)),
             writer.other_fields.get(("main", names[each], "Placeholder"), b""),
         ]
-        for each in body.arguments
+        for each, own in zip(body.arguments, module.main.argument_attrs)
     ]
     nodes = [writer.op(op, "main", names, lambda value: _tensor(value, names).removesuffix(":0")) for op in ops]
     header = module.carried.get("graph") or message_class("GraphDef")(versions={"producer": _PRODUCER})
@@ -69,11 +69,12 @@ def shape_attribute(type: TensorType) -> ShapeAttr:
     return ShapeAttr(None if sizes is None else tuple(-1 if size is None else size for size in sizes))
 
 
-def _placeholder(module: Module, argument: Value) -> dict[str, Any]:
+def _placeholder(module: Module, argument: Value, own: Mapping[str, Any]) -> dict[str, Any]:
     """The attributes that it had, if it was one, with the shape that it has now."""
     attrs = dict(module.carried.get("placeholders", {}).get(argument.source and argument.source.name, {}))
     shape = shape_attribute(argument.type)
-    if not attrs or (shape.sizes is not None and shape != attrs.get("shape")):
+    if not attrs or shape != attrs.get("shape", ShapeAttr(None)):
         attrs.pop("_output_shapes", None)
         attrs["shape"] = shape
-    return attrs | {"dtype": argument.element}
+    device = {"device": own["device"]} if "device" in own else {}
+    return device | attrs | {"dtype": argument.element}

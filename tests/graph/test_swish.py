@@ -51,6 +51,13 @@ def test_when_it_is_fused(graph, options, count):
     assert op_counts(rewritten(graph(), **options))["_MklSwish"] == count
 
 
+def test_only_nodes_without_a_device_are_placed():
+    graph = graph_with(swish, device="")
+    graph.node[1].device = "/device:GPU:0"
+    devices = [node.device for node in rewritten(graph, device="cpu:0").node]
+    assert devices == ["/device:CPU:0", "/device:GPU:0", "/device:CPU:0"]
+
+
 def test_control_inputs_and_other_readers_are_kept():
     def build(x):
         with tf.control_dependencies([tf.no_op("first")]):

@@ -56,6 +56,8 @@ def finish_graph(module: Module, *, device: str | None, has_checkpoint: bool) ->
         for op in module.walk():
             if op.dialect == "tf" and not op.attrs.get("device"):
                 op.attrs["device"] = name
+        for attrs in module.main.argument_attrs:
+            attrs["device"] = name
     if not enabled_names().isdisjoint(("tf-shape-inference", fuse_bias_activation.name)):
         from tensorferry.passes.shape_inference import tf_shape_inference
 
