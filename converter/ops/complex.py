@@ -127,7 +127,7 @@ def parts(z: Value) -> Parts:
         if builder.recall((Parts, value)):
             continue
         if value.op is None:
-            raise Unsupported("it reads complex numbers that are an input of the model or are carried by a loop")
+            raise Unsupported("it reads complex numbers that are an input of the model")
         operands = [builder.recall((Parts, x)) if x.element.kind == "complex" else x for x in value.op.operands]
         if missing := [x for x, halves in zip(value.op.operands, operands) if halves is None]:
             pending += [value, *missing]

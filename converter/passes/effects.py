@@ -24,6 +24,7 @@ CALLS = frozenset({
     "PartitionedCall", "StatefulPartitionedCall", "LegacyCall", "If", "StatelessIf", "Case", "StatelessCase", "While",
     "StatelessWhile",
 })  # fmt: skip
+_WRITES = ("Assign", "Resource", "Apply", "SparseApply", "Scatter", "StridedSliceAssign", "CountUpTo")
 
 
 def is_diagnostic(op: Op) -> bool:
@@ -59,9 +60,7 @@ def written_operands(op: Op) -> list[Value]:
 
 
 def writes_variable(op: Op) -> bool:
-    return op.kind.startswith(("Assign", "Resource", "Apply", "SparseApply", "Scatter", "CountUpTo")) and bool(
-        written_operands(op)
-    )
+    return op.kind.startswith(_WRITES) and bool(written_operands(op))
 
 
 def written_values(module: Module) -> set[Value]:

@@ -80,3 +80,15 @@ def test_a_function_without_a_complex_form_is_named():
     model = tf_graph(on_complex, of(tf.sqrt, 3))
     with pytest.raises(CannotConvert, match="complex numbers from Sqrt"):
         converted(model.data, "core", **model.options)
+
+
+def iterated(x, rounds):
+    start = tf.complex(x, -x)
+    _, z = tf.while_loop(lambda at, z: at < rounds, lambda at, z: (at + 1, z * z * 0.2 + start), (0, start))
+    z = tf.cond(rounds > 1, lambda: tf.math.conj(z), lambda: z)
+    return tf.math.imag(tf.map_fn(lambda row: row * row, z))
+
+
+@each({"two rounds": case(noise(2, 3), 2)})
+def test_through_loops_branches_and_lists(row, target):
+    assert_same_results(tf_graph(iterated, row), target, atol=1e-5)

@@ -41,6 +41,7 @@ def scatters(v, x):
         x = x[::-1]
     v.scatter_update(tf.IndexedSlices(x[:1], int32([1])))
     v.scatter_nd_add([[3, 1], [0, 0]], x[0])
+    v[1::2, 0].assign(x[1])
     return v.read_value()
 
 
@@ -110,6 +111,8 @@ def test_reference_variables(tmp_path, target):
         before = v * x
         with tf.control_dependencies([before]):
             updated = v1.scatter_add(v1.assign_add(v, x), [1], x[:1])
+        with tf.control_dependencies([updated]):
+            updated = v[2:, 1].assign(x[0])
         with tf.control_dependencies([updated]):
             y = before + v * 2
         initializer = v1.global_variables_initializer()

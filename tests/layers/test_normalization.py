@@ -1,4 +1,5 @@
 import pytest
+import tensorflow as tf
 
 from tests.support.cases import assert_same_results, case, const, each, noise, tf_graph, tf_model
 
@@ -17,8 +18,6 @@ def test_bias_add(row, target):
 
 
 def batch_norm(x, scale, offset, mean, variance, *, op, count=3, **attrs):
-    import tensorflow as tf
-
     return getattr(tf.raw_ops, op)(x=x, scale=scale, offset=offset, mean=mean, variance=variance, **attrs)[:count]
 
 
@@ -55,7 +54,7 @@ def node(*operands, op, **attrs):
     defaults = {
         attr.name: None for attr in get(op).attr if attr.HasField("default_value") and attr.name not in inferred
     }
-    return apply_op(op, "node", **inputs, **defaults | attrs)
+    return tf.nest.flatten(apply_op(op, "node", **inputs, **defaults | attrs))[0]
 
 
 IMAGE, FILTER, SAME = noise(1, 4, 5, 2), const(noise(3, 2, 2, 3)), {"strides": [1, 2, 2, 1], "padding": "SAME"}
@@ -73,6 +72,15 @@ PADDINGS = const([[0, 0], [1, 2], [2, 0], [0, 0]])
             transpose_b=True,
         ),
         "swish": case(noise(3, 4), op="_MklSwish"),
+        "layer norm": case(noise(2, 4, 3), *STATISTICS[:2], op="_MklLayerNorm", epsilon=0.1),
+        "batch norm alone": case(
+            noise(1, 2, 2, 4),
+            *(const(noise(4, low=0.1, seed=seed)) for seed in range(4)),
+            op="_FusedBatchNormEx",
+            side_input=[],
+            is_training=False,
+            activation_mode="Relu",
+        ),
         "mirrored": case(IMAGE, PADDINGS, FILTER, op="FusedPadConv2D", mode="REFLECT", **SAME),
         "resized": case(IMAGE, const([6, 7]), PADDINGS, FILTER, op="FusedResizeAndPadConv2D", mode="SYMMETRIC", **SAME),
         "bias and leaky relu": case(
@@ -105,7 +113,6 @@ def test_fused(row, target):
 
 def through_grappler(row):
     """The graph as TensorFlow's own fusions leave it, with the results of the original."""
-    import tensorflow as tf
     from tensorflow.python.grappler.tf_optimizer import OptimizeGraph
 
     def layers(x, filter, bias):

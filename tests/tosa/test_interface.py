@@ -56,7 +56,18 @@ def test_the_low_bits_of_int64_are_right_where_it_does_not_fit():
     assert_tosa_agrees(function, values[:, None], values, np.float32([-1.5, 2**31, -3e9, 1e12, 1e17, 2**32 + 512]))
 
 
+def test_int64_from_a_float_may_be_clipped_and_compared():
+    def function(x):
+        wide = core.cast(x, to=i64)
+        after = core.add(core.reshape(wide, (2, 4)), 1)
+        clipped = core.maximum(core.minimum(after, 5), 0), core.clamp(core.sub(3, wide), low=-2, high=9)
+        return [*clipped, core.less(after, 4), core.equal(core.select(core.less(x, 3), wide, core.scalar(7, i64)), 0)]
+
+    assert_tosa_agrees(function, np.float32([-1.5, -0.5, 2.5, 3, 2**32, -(2**32), 2**31, -1e17]))
+
+
 TOO_WIDE = {
+    "a float clipped on one side": lambda x: core.maximum(core.cast(core.exp(core.cast(x, to=f32)), to=i64), 0),
     "returned": lambda x: core.mul(x, x),
     "compared": lambda x: core.greater(core.add(x, x), 0),
     "divided": lambda x: core.cast(core.div(core.mul(x, 3), 5), to=i32),

@@ -53,12 +53,12 @@ def branch(condition: Value, then: Body, otherwise: Body, arguments: Sequence[An
             items = list(map(walk.state.dereferenced, body(arguments)))
         if not forms:
             forms.append(items)
-        return flattened(_conformed(items, forms[-1]))
+        return _carried(_conformed(items, forms[-1]))
 
     for _ in range(_MOST_GUESSES):
         try:
             values = core.if_else(condition, partial(results, then), partial(results, otherwise))
-            return rebuilt(forms[-1], values)
+            return _restored(forms[-1], values)
         except _Wider as wider:
             forms.append(wider.items)
     raise _unsettled()
@@ -107,15 +107,30 @@ def loop(initial: Sequence[Any], keep_going: Callable[[Sequence[Any]], Value], s
     if changes_shape and walk.unrolls and (unrolled := _unrolled(initial, test, body)) is not None:
         built.erase()
         return unrolled
-    return rebuilt(items, values)
+    return _restored(items, values)
 
 
 def _loop_of_forms(items: Sequence[Any], test: Callable[[Sequence[Any]], Value], body: Body) -> list[Value]:
     return core.while_loop(
-        flattened(items),
-        lambda *values: test(rebuilt(items, values)),
-        lambda *values: flattened(_conformed(body(rebuilt(items, values)), items)),
+        _carried(items),
+        lambda *values: test(_restored(items, values)),
+        lambda *values: _carried(_conformed(body(_restored(items, values)), items)),
     )
+
+
+def _carried(items: Sequence[Any]) -> list[Value]:
+    """The tensors that cross the edge of a region. A complex one goes as its two halves."""
+    from tensorferry.ops.complex import parts
+
+    return [half for x in flattened(items) for half in (parts(x) if x.element.kind == "complex" else (x,))]
+
+
+def _restored(items: Sequence[Any], carried: Sequence[Value]) -> list[Any]:
+    from tensorferry.ops.complex import complex_
+
+    rest = iter(carried)
+    values = [complex_(next(rest), next(rest)) if x.element.kind == "complex" else next(rest) for x in flattened(items)]
+    return rebuilt(items, values)
 
 
 def _are_static(items: Sequence[Any]) -> bool:

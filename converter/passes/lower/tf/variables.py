@@ -11,8 +11,10 @@ from tensorferry.ir import Element, Op, TensorType, Value
 from tensorferry.ir.types import boolean
 from tensorferry.ops.indexing import Combine, as_indices, scatter_nd
 from tensorferry.passes.lower.shared.indexing import gathered
+from tensorferry.passes.lower.shared.slicing import CONSTANT_STRIDES
 from tensorferry.passes.lower.state import Handle
 from tensorferry.passes.lower.table import lowers
+from tensorferry.passes.lower.tf.shapes import strided_slice_update
 from tensorferry.passes.lower.walk import assign_operand, lowering
 from tensorferry.rewrite.blockers import mark_blocked
 from tensorferry.rewrite.translator import source_op
@@ -82,6 +84,13 @@ def assign_add(variable: Handle | Value, value: Value) -> Any:
 @lowers("tf.AssignSub", "tf.AssignSubVariableOp")
 def assign_sub(variable: Handle | Value, value: Value) -> Any:
     return assign_operand(0, core.sub(_read(variable), value))
+
+
+@lowers("tf.StridedSliceAssign", "tf.ResourceStridedSliceAssign", limits=CONSTANT_STRIDES)
+def assign_slice(
+    variable: Handle | Value, begin: Value, end: Value, strides: Value, update: Value, **masks: int
+) -> Any:
+    return assign_operand(0, strided_slice_update(_read(variable), begin, end, strides, update, **masks))
 
 
 def _scatter_rules(kind: str, combine: Combine, prepared: Callable[[Value], Value] = lambda updates: updates) -> None:
