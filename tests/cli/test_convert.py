@@ -72,14 +72,16 @@ def old_output(tmp_path):
 def test_all_blocking_ops_are_listed_at_once(tmp_path, old_output):
     def build():
         x = v1.placeholder(tf.float32, [3, 3], "x")
-        tf.linalg.cholesky(tf.linalg.inv(x, name="first") + tf.linalg.inv(-x), "root"), tf.where(x > 0, name="where")
+        tf.linalg.eigvalsh(tf.linalg.sqrtm(x, "first") + tf.linalg.sqrtm(-x), "root"), tf.where(x > 0, name="where")
 
     (tmp_path / "model.pb").write_bytes(graph_of(build).SerializeToString())
     done = command("convert", tmp_path / "model.pb", "-o", old_output, "--json", code=3)
     said, listed = done.stderr, json.loads(done.stdout)["blockers"]
     assert [len(blocker["nodes"]) for blocker in listed] == [2, 1, 1]
     assert "for 3 reasons" in said
-    assert all(part in said for part in ("MatrixInverse 'first' and 1 more", "Cholesky 'root'", "Where 'where'"))
+    assert all(
+        part in said for part in ("MatrixSquareRoot 'first' and 1 more", "SelfAdjointEigV2 'root'", "Where 'where'")
+    )
 
 
 @pytest.mark.parametrize(

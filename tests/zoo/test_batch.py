@@ -24,7 +24,7 @@ MISHAPS = """
 import os, pathlib, signal, time
 from tensorferry.plugin import lowers, source_op
 
-@lowers("tf.Cholesky")
+@lowers("tf.MatrixSquareRoot")
 def mishap(x):
     name = source_op().origin.name
     if name == "once":
@@ -40,7 +40,7 @@ def mishap(x):
 
 def write_graph(path, name="root"):
     path.write_bytes(
-        graph_of(lambda: tf.linalg.cholesky(v1.placeholder(tf.float32, [2, 2], "x"), name)).SerializeToString()
+        graph_of(lambda: tf.linalg.sqrtm(v1.placeholder(tf.float32, [2, 2], "x"), name)).SerializeToString()
     )
 
 
@@ -81,7 +81,7 @@ def test_a_mixed_zoo_is_converted_and_reported(zoo, tmp_path):
         "b.pb": "refused",
         odd: "refused",
     }
-    assert [(each["op"], each["models"]) for each in results["blocking_ops"]] == [("Cholesky", 2)] * 2
+    assert [(each["op"], each["models"]) for each in results["blocking_ops"]] == [("MatrixSquareRoot", 2)] * 2
     assert (out / "deep/saved.onnx").exists()
     assert (out / "a.tflite.mlir").read_bytes() == tensorferry.convert(INT8, to="tosa", verify=False).data
     assert next(csv.DictReader((out / "results.csv").read_text().splitlines(True)))["model"] == f"'{odd}"
