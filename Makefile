@@ -35,7 +35,7 @@ demo: $(VENV)/ready
 install-test: $(VENV)/ready
 	bash tools/test_installs.sh $(PYTHON)
 
-bench: $(VENV)/ready $(BENCH)/peers/ready
+bench: $(VENV)/ready $(TOSA_VENV)/ready $(BENCH)/peers/ready
 	$(BIN)/python -m benchmarks.models $(BENCH)/models
 	$(BIN)/python -m benchmarks --models $(BENCH)/models --peers $(BENCH)/peers $(OPTIONS)
 

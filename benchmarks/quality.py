@@ -6,6 +6,7 @@ import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -88,6 +89,18 @@ def tosa_files(model: Path, folder: Path, peers: Peers) -> Iterator[Row]:
     yield _compared(f"{model.stem} TOSA beside Arm's converter: ops, constants aside", counts)
 
 
+def tosa_runtimes(model: Path, folder: Path) -> Iterator[Row]:
+    import tensorferry
+
+    path, data = folder / "ours.mlir", {}
+    for port in tensorferry.convert(model, path, verify=False).inputs:
+        data[port.name] = (IMAGE - 128).astype(port.element)
+    runs = [partial(tensorferry.run, path, data, runtime=runtime) for runtime in ("builtin", "reference")]
+    yield _compared(
+        f"{model.stem} on the built-in TOSA runtime beside Arm's: load and run", milliseconds(runs, 5), " ms"
+    )
+
+
 def rows(models: Path, peers: Peers) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         for model in "ResNet50", "EfficientNetB0":
@@ -95,3 +108,5 @@ def rows(models: Path, peers: Peers) -> Iterator[Row]:
             yield from onnx_files(models / model, Path(name), peers)
         for model in "MobileNet", "MobileNetV2":
             yield from tosa_files(models / f"zoo/{model}_int8.tflite", Path(name), peers)
+            for kind in "int8", "float":
+                yield from tosa_runtimes(models / f"zoo/{model}_{kind}.tflite", Path(name))

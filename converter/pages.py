@@ -12,7 +12,7 @@ body { font: 15px/1.45 system-ui, sans-serif; max-width: 72rem; margin: 2rem aut
 h1 { font-size: 1.5rem; overflow-wrap: anywhere } h2 { font-size: 1.1rem; margin-top: 2rem }
 table { border-collapse: collapse; width: 100% }
 th, td { padding: .3rem .6rem; border-bottom: 1px solid var(--line); text-align: left; vertical-align: top }
-td { white-space: pre-wrap; overflow-wrap: break-word; max-width: 34rem }
+td { white-space: pre-wrap; overflow-wrap: break-word; max-width: 22rem }
 th { cursor: pointer; white-space: nowrap; user-select: none }
 th[aria-sort=ascending]::after { content: " \\25B4" } th[aria-sort=descending]::after { content: " \\25BE" }
 td[data-number] { font-variant-numeric: tabular-nums; white-space: nowrap }

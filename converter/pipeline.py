@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tensorferry import importers
 from tensorferry.errors import BadInput, Blocker, no_such
-from tensorferry.importers import FORMAT
 from tensorferry.ir import Module
 from tensorferry.passes.interface import choose_interface
 from tensorferry.rewrite.blockers import find_blockers
@@ -73,9 +72,9 @@ def read_all_signatures(model: Any, tags: Sequence[str] | None) -> Module:
 
 
 def is_tensorflow(module: Module) -> bool:
-    if module.attrs[FORMAT] == "mlir":
+    if module.format == "mlir":
         return any(op.dialect == "tf" for op in module.walk())
-    return module.attrs[FORMAT] in ("graphdef", "savedmodel")
+    return module.format in ("graphdef", "savedmodel")
 
 
 def prune(module: Module) -> None:

@@ -10,8 +10,6 @@ from tensorferry.importers.formats import text_of
 from tensorferry.importers.opening import opened
 from tensorferry.ir import Module, TensorType
 
-FORMAT = "tensorferry.format"
-
 
 def load(model: Any, *, signature: str | None = None, tags: Collection[str] | None = None) -> Module:
     """Read a model of any source format, or IR text. Its content says which.
@@ -40,7 +38,7 @@ def load(model: Any, *, signature: str | None = None, tags: Collection[str] | No
             from tensorferry.ir.parser import parse_module
 
             module = parse_module(text_of(file.data))
-    module.attrs[FORMAT] = kind
+    module.format = kind
     return module
 
 

@@ -112,7 +112,7 @@ def convert(
             signature = "serving_default" if "serving_default" in whole else whole[0]
         source = pipeline.read(model, inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
         if verify:
-            check.warm_up(source.attrs[importers.FORMAT], target, check_options)
+            check.warm_up(source.format, target, check_options)
         source_inputs, source_outputs, source_ops = source.main.inputs, source.main.outputs, count_ops(source)
         module = pipeline.read_all_signatures(model, tags) if whole else source.clone() if verify else source
         if whole and len(whole) > 1:
@@ -127,7 +127,7 @@ def convert(
             ends = (source if whole else module).main
             result = Conversion(
                 model_name(model),
-                source.attrs[importers.FORMAT],
+                source.format,
                 target,
                 None if path is None else str(path),
                 _ports(source_inputs, ends.inputs),

@@ -94,7 +94,7 @@ def inspect(
         tags = signatures[0].tags
     with pipeline.without_collection():
         module = importers.load(model, signature=signature, tags=tags)
-        found = partial(Inspection, model_name(model), module.attrs[importers.FORMAT], signatures)
+        found = partial(Inspection, model_name(model), module.format, signatures)
         try:
             pipeline.set_interface(module, inputs=inputs, outputs=outputs, fix=fix)
         except BadInput as error:

@@ -70,7 +70,8 @@ def opt(
     steps = []
     with pipeline.without_collection(), selected(disable=disable):
         module = importers.load(model, signature=signature, tags=tags)
-        if chosen or inputs or outputs or fix:  # without these a graph needs no outputs, and stays just as it is
+        # IR text has its interface, and a graph that no pass sees needs none.
+        if inputs or outputs or fix or (chosen and module.format != "mlir"):
             pipeline.set_interface(module, inputs=inputs, outputs=outputs, fix=fix)
         verify_module(module)
         for declared, options in chosen:

@@ -12,7 +12,6 @@ from tensorferry.api.summary import Port, interface_lines, model_name, port
 from tensorferry.check import CheckOptions, CheckResult, check_conversion, warm_up
 from tensorferry.check.reading import format_of, read_runnable
 from tensorferry.errors import TensorferryError
-from tensorferry.importers import FORMAT
 from tensorferry.ir import Module
 
 
@@ -72,7 +71,7 @@ def verify(
 
 def _inexact(source: Module, mode: str) -> Any:
     """The quantized tensors that a conversion cannot get right in every bit. Lowering them is what tells."""
-    if source.attrs[FORMAT] != "tflite":
+    if source.format != "tflite":
         return ()
     lowered = source.clone()
     with suppress(TensorferryError):

@@ -13,7 +13,6 @@ from tensorferry import pipeline
 from tensorferry.check.data import Sample, fits
 from tensorferry.check.models import Model, portable, runtime_for, signature_name, tensor_name
 from tensorferry.check.options import CheckOptions
-from tensorferry.importers import FORMAT
 from tensorferry.ir import NAME, Array, Module, Value
 from tensorferry.ir.types import element_of, unknown
 from tensorferry.runtimes.child import Remote
@@ -108,7 +107,7 @@ def _open(
         return program, _named(main.body.arguments, main.argument_attrs), _named(main.body.results, main.result_attrs)
     runtime, arguments = runtime_for(format, options), []
     if runtime == "tensorflow":
-        keeps_names = source.attrs[FORMAT] == "graphdef"
+        keeps_names = source.format == "graphdef"
         names = [tensor_name(value) if keeps_names else name for name, value in source.main.outputs]
         arguments = [options.trust, signature_name(source), None, None, names]
     program = closing.enter_context(Remote(runtime, portable(model), *arguments))

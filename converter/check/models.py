@@ -10,7 +10,6 @@ from typing import Any
 from tensorferry.check.data import Sample
 from tensorferry.check.options import TOSA_RUNTIMES, CheckOptions
 from tensorferry.errors import BadInput, CannotRun, no_such
-from tensorferry.importers import FORMAT
 from tensorferry.ir import Array, Module, Value
 from tensorferry.ir.ordering import upstream
 from tensorferry.runtimes.child import Remote
@@ -41,7 +40,7 @@ class Model:
     """It is called with the inputs of `module`, and gives that module's outputs. The fixed inputs are fed here."""
 
     def __init__(self, model: Any, module: Module, options: CheckOptions, closing: ExitStack) -> None:
-        self.model, self.module, self.format = portable(model), module, module.attrs[FORMAT]
+        self.model, self.module, self.format = portable(model), module, module.format
         self.inputs = [Tensor.of(name, value.type) for name, value in module.main.inputs]
         self.fixed: Mapping[str, Array] = module.carried.get("fixed", {})
         self.program = closing.enter_context(self._open(options))

@@ -9,7 +9,6 @@ from tensorferry import pipeline
 from tensorferry.check.models import portable, runtime_for
 from tensorferry.check.options import CheckOptions
 from tensorferry.errors import BadInput
-from tensorferry.importers import FORMAT
 from tensorferry.importers.formats import detect, sniff
 from tensorferry.importers.opening import opened
 from tensorferry.ir import NAME, Block, Function, Module, Op, Origin, Source
@@ -48,4 +47,6 @@ def _standing_for(format: str, inputs: Sequence[Tensor], outputs: Sequence[Tenso
     for value, each in zip((*body.arguments, *whole.results), (*inputs, *outputs)):
         value.source = Source(each.name)
     names = ([{NAME: each.name} for each in side] for side in (inputs, outputs))
-    return Module([Function("main", body, None, *names)], {FORMAT: format})
+    module = Module([Function("main", body, None, *names)])
+    module.format = format
+    return module

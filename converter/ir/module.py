@@ -57,16 +57,18 @@ class Variable(NamedTuple):
 class Module:
     """One model. `@main` is its entry.
 
-    `notes` are sentences for the summary: what a pass did that the user would want to know. `carried` is what an
-    importer hands to an exporter unread, such as a graph's debug info. Neither is printed.
+    `format` is that of the file it was read from. `notes` are sentences for the summary: what a pass did that the user
+    would want to know. `carried` is what an importer hands to a later step, such as a graph's debug info or the way to
+    its checkpoint. These three are not printed.
     """
 
-    __slots__ = ("functions", "variables", "attrs", "notes", "carried")
+    __slots__ = ("functions", "variables", "attrs", "format", "notes", "carried")
 
     def __init__(self, functions: Iterable[Function] = (), attrs: dict[str, Any] | None = None) -> None:
         self.functions = {function.name: function for function in functions}
         self.variables: dict[str, Variable] = {}
         self.attrs = attrs or {}
+        self.format = "mlir"
         self.notes: list[str] = []
         self.carried: dict[str, Any] = {}
 
@@ -87,4 +89,5 @@ class Module:
         """A copy that passes may change freely. Arrays are shared."""
         copy = Module([old.with_body(old.body.clone()) for old in self.functions.values()], dict(self.attrs))
         copy.variables, copy.notes, copy.carried = dict(self.variables), list(self.notes), dict(self.carried)
+        copy.format = self.format
         return copy

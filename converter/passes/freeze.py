@@ -48,7 +48,7 @@ def tf_freeze_variables(module: Module) -> None:
             f"the variable {missing[0]!r}{more} no value in this file",
             "give the SavedModel or the .meta file with its checkpoint, or a frozen graph",
         )
-    if module.attrs.get("tensorferry.format") == "graphdef":
+    if module.format == "graphdef":
         module.note("a GraphDef holds no trained values, so its variables have those of their initializers")
     written = written_values(module)
     for name, op in variables.items():

@@ -20,7 +20,6 @@ from functools import partial
 
 import numpy as np
 
-from tensorferry.errors import BadInput
 from tensorferry.importers.graphdef import Graph
 from tensorferry.importers.graphdef.initializers import Values, assigned_variable, constant_value, initial_values
 from tensorferry.importers.opening import Opened
@@ -75,8 +74,6 @@ def checkpoint_prefix(file: Opened) -> str | None:
 
 def _feed_assets(graph: Graph, meta: MetaGraph, folder: str | None) -> None:
     for node, name in meta.assets.items():
-        if name.startswith(("/", "\\")) or name[1:2] == ":" or ".." in name.replace("\\", "/").split("/"):
-            raise BadInput(f"the path of the asset {name!r} leads out of the model's folder")
         op = graph.body.ops.get(node)
         if op and folder and len(op.results) == 1:
             path = np.array(os.fsencode(os.path.join(folder, "assets", name)), object)

@@ -87,6 +87,9 @@ class MetaGraph:
         """Each node that a loader feeds with a path, and the file's name within the folder `assets`."""
         packed = self.collection("saved_model_assets").any_list.value
         assets = self.header.asset_file_def or [parse("AssetFileDef", entry.value) for entry in packed]
+        for name in (asset.filename.replace("\\", "/") for asset in assets):
+            if name.startswith("/") or name[1:2] == ":" or ".." in name.split("/"):
+                raise BadInput(f"the path of the asset {name!r} leads out of the model's folder")
         return {asset.tensor_info.name.removesuffix(":0"): asset.filename for asset in assets}
 
 

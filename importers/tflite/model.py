@@ -37,7 +37,6 @@ def read_tflite(data: memoryview, *, signature: str | None = None) -> Module:
 
     called = _reachable(functions, subgraph_name(main))
     module = Module([_entry_function(readers[called[0]], aliases), *(functions[name] for name in called[1:])])
-    module.attrs["tensorferry.format"] = "tflite"
     module.variables = {name: variable for each in called for name, variable in readers[each].variables.items()}
     module.carried |= {SUBGRAPH: main, TENSORS: places}
     return module

@@ -11,7 +11,7 @@ from tensorferry.schemas.tf_ops import VARIABLE_OPS
 
 def keeps_node_names(module: Module) -> bool:
     """Whether the outputs are named after tensors of the graph, and not after the keys of a signature."""
-    return module.attrs.get("tensorferry.format") == "graphdef" or "all_signatures" in module.carried
+    return module.format == "graphdef" or "all_signatures" in module.carried
 
 
 def name_outputs(module: Module) -> None:

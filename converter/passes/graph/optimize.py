@@ -25,7 +25,7 @@ _DEVICE = re.compile(r"((?:/(?:job|replica|task):\w+)*)(?:/?device:|/)?([A-Za-z_
 
 
 def optimize_graph(module: Module) -> None:
-    is_graphdef = module.attrs.get("tensorferry.format") == "graphdef"
+    is_graphdef = module.format == "graphdef"
     tf_prune(module, keep_control_edges=is_graphdef)
     tf_freeze_variables(module)
     tf_resolve_frozen_reads(module)

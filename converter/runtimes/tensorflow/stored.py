@@ -6,7 +6,6 @@ import os
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from tensorferry.errors import BadInput
 from tensorferry.importers.opening import opened
 from tensorferry.importers.savedmodel import checkpoint_prefix
 from tensorferry.importers.savedmodel.metagraphs import Signature, meta_graphs, with_tags
@@ -31,7 +30,11 @@ def read_stored(model: Any, graph_class: Any, signature: str | None, tags: Colle
         meta = with_tags(meta_graphs(file), tags)
         graph = Graph(graph_class.FromString(meta.graph))
     folder, prefix, saver = os.path.dirname(file.path or ""), checkpoint_prefix(file), meta.header.saver_def
-    paths = {spelled(node): _asset_path(folder, name) for node, name in meta.assets.items() if file.path}
+    paths = {
+        spelled(node): os.path.abspath(os.path.join(folder, "assets", name))
+        for node, name in meta.assets.items()
+        if file.path
+    }
     has_checkpoint = prefix and saver.restore_op_name and (os.path.exists(f"{prefix}.index") or os.path.exists(prefix))
     if prefix and has_checkpoint:
         paths[spelled(saver.filename_tensor_name)] = prefix
@@ -46,11 +49,3 @@ def read_stored(model: Any, graph_class: Any, signature: str | None, tags: Colle
         meta.tags,
         folder if file.path and file.format == "savedmodel" else None,
     )
-
-
-def _asset_path(folder: str, name: str) -> str:
-    assets = os.path.join(os.path.abspath(folder), "assets", "")
-    path = os.path.normpath(os.path.join(assets, name))
-    if not path.startswith(assets):
-        raise BadInput(f"the path of the asset {name!r} leads out of the model's folder")
-    return path
