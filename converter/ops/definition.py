@@ -60,11 +60,10 @@ def partial_of(value: Value) -> Array | None:
 class CoreOp(Generic[P, R]):
     """Positional parameters are operands, and keyword-only ones are attributes. Trailing operands may be None."""
 
-    __slots__ = ("name", "doc", "defaults", "infer", "evaluate", "decompose", "on_sizes", "simpler", "folds", "moves")
+    __slots__ = ("name", "defaults", "infer", "evaluate", "decompose", "on_sizes", "simpler", "folds", "moves")
 
     def __init__(self, declared: Callable[..., Any], name: str = "") -> None:
         self.name = f"core.{name or declared.__name__.rstrip('_')}"
-        self.doc = declared.__doc__
         self.defaults = declared.__kwdefaults__
         self.infer: Callable[..., Any] | None = None
         self.evaluate: Callable[..., Any] | None = None

@@ -11,7 +11,14 @@ from tensorferry.ir import Array, Module, Op, Value
 from tensorferry.passes.channels import per_channel
 from tensorferry.passes.graph.nodes import is_plain, node_name, placement, rename
 from tensorferry.rewrite.builders import cloned, tf_constant, tf_op, vector_constant
-from tensorferry.rewrite.constraints import attribute_false, has_one_use, is_float_constant, is_nhwc, no_control_edges
+from tensorferry.rewrite.constraints import (
+    attribute_false,
+    has_one_use,
+    is_float_constant,
+    is_nhwc,
+    no_control_edges,
+    no_control_inputs,
+)
 from tensorferry.rewrite.driver import apply_patterns
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.rewrite.patterns import Capture, Match, pattern, patterns_in
@@ -23,7 +30,7 @@ _INNER = [has_one_use, is_nhwc, no_control_edges]
 
 def _constant(name: str) -> Capture:
     """One with control inputs is part of a TF1 branch or loop."""
-    return Capture(name, where=[is_float_constant, lambda value: not (value.op and value.op.awaits)])
+    return Capture(name, where=[is_float_constant, lambda value: value.op and no_control_inputs(value.op)])
 
 
 def _has_own_weights(layer: Op) -> bool:
