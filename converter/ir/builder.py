@@ -29,7 +29,7 @@ class Builder:
         self.before = before
         self.outer = current() if nested else None
         self.origin: Origin | None = origin or (self.outer.origin if self.outer else None)
-        self.room = self.outer.room if self.outer else math.inf  # for how many more ops
+        self.room: float = self.outer.room if self.outer else math.inf  # for how many more ops
         self.known: dict[Hashable, Any] = {}
 
     def __enter__(self) -> Builder:
