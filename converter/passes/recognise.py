@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import count
 
 from tensorferry import ops as core
 from tensorferry.ir import Module, Op, Value
@@ -14,11 +15,12 @@ from tensorferry.rewrite.patterns import Capture, Match, pattern, patterns_in
 
 Part = Capture | Match
 X = Capture("x", where=[is_float32])
+_numbers = count()  # two equal numbers need not be one tensor, so each capture has its own name
 
 
 def number(value: float) -> Capture:
     """Frameworks write such constants to anything from 6 digits on."""
-    return Capture(f"number {value}", where=[splat_equal(value, rtol=2e-6)])
+    return Capture(f"number {next(_numbers)}", where=[splat_equal(value, rtol=2e-6)])
 
 
 def times(a: Part, b: Part) -> Match:

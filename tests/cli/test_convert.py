@@ -172,3 +172,14 @@ def test_flags_as_people_type_them():
     ):
         with pytest.raises(tensorferry.BadInput):
             parse([text])
+
+
+@pytest.mark.parametrize(
+    ("sample", "name", "op"),
+    [("digits_int8.tflite", "TFLConv2D", "tfl.CONV_2D"), ("digits", "TFSigmoid", "tf.Sigmoid")],
+)
+def test_a_disabled_lowering_leaves_its_ops_with_resolved_types(sample, name, op):
+    result = tensorferry.convert(MODELS / sample, to="tosa", inputs={"image": [3, 8, 8, 1]}, disable=[name])
+    left = [line for line in result.data.decode().splitlines() if '= "tf' in line]
+    assert left and all(f'"{op}"' in line and "-> tensor<3x" in line for line in left)
+    assert result.check.status == "passed"

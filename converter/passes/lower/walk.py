@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 from tensorferry import ops as core
 from tensorferry.errors import BadInput, Invalid, Unsupported
-from tensorferry.ir import Builder, Enum, Function, FunctionRef, Module, Op, Source, TensorType, Value
+from tensorferry.ir import Block, Builder, Enum, Function, FunctionRef, Module, Op, Source, TensorType, Value
 from tensorferry.ir.builder import current
 from tensorferry.ir.calls import check_inlined_size
 from tensorferry.ir.ordering import BACK_EDGES
 from tensorferry.ir.types import none
+from tensorferry.ops.definition import offer_sizes
 from tensorferry.ops.folding import earn, folding_budget
 from tensorferry.passes.lower.state import Handle, State
 from tensorferry.passes.lower.table import load_lowerings, lowers
@@ -153,6 +154,24 @@ class Lowering(Translator):
             if op.regions or not handle.is_reference or _has_effect(op):
                 self.state.spoil(handle, error)
         return super().blocked(op, [*operands, *captured], error)
+
+    def keep(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        """An op that stays is still typed by its lowering: the file may know less, or only of other input shapes."""
+        lowered: Sequence[Any] = ()
+        if all(operand is None or type(operand) is Value for operand in operands):
+            disabled, self.disabled, scratch = self.disabled, frozenset(), Block()
+            try:
+                with suppress(Unsupported), Builder(scratch, nested=True):
+                    lowered = self.translate(op, operands)
+            finally:
+                self.disabled = disabled
+                scratch.clear()
+        kept = super().keep(op, operands)
+        for result, typed in zip(kept, lowered):
+            if type(typed) is Value and typed.type.shape is not None:
+                result.type = result.type.with_shape(typed.type.shape)
+        offer_sizes(kept)
+        return kept
 
     def refusal(self, op: Op) -> Unsupported:
         return Unsupported(
