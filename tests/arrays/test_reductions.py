@@ -1,6 +1,20 @@
+import keras
 import numpy as np
 
-from tests.support.cases import assert_same_results, boolean, case, const, float32, int8, int32, int64, noise, uint8
+from tests.support.cases import (
+    assert_same_results,
+    boolean,
+    case,
+    const,
+    each,
+    float32,
+    int8,
+    int32,
+    int64,
+    noise,
+    tf_graph,
+    uint8,
+)
 from tests.support.tables import DATA_SIZED, each_op
 
 INF, NAN = np.inf, np.nan
@@ -82,3 +96,9 @@ SEGMENTS = {
 @each_op(SEGMENTS)
 def test_segments(model, target):
     assert_same_results(model(), target)
+
+
+@each({"zeros of both signs": case(float32([[-0.0, 0, -1], [0, -0.0, 1], [-INF, INF, 2]]))})
+def test_keras_argmax(row, target):
+    model = tf_graph(lambda x: [keras.ops.argmax(x, 1), keras.ops.argmin(x, 1), keras.ops.signbit(x)], row)
+    assert_same_results(model, target)

@@ -169,7 +169,7 @@ def test_an_output_inside_a_branch_is_refused_by_name():
 def test_an_op_that_blocks_a_loop_is_the_one_reason(generation):
     def build(x):
         def step(i, y, rows):
-            y = tf.raw_ops.Cholesky(input=y)
+            y = tf.raw_ops.MatrixSquareRoot(input=y)
             return [y, rows.write(i, y)]
 
         return count_to(2, step, x, tf.TensorArray(x.dtype, 2))[2].stack()
@@ -177,7 +177,7 @@ def test_an_op_that_blocks_a_loop_is_the_one_reason(generation):
     model = flow_graph(case(float32([[4, 1], [1, 3]]), build=build), generation)
     with pytest.raises(CannotConvert) as refusal:
         converted(model.data, "core", **model.options)
-    assert [blocker.op for blocker in refusal.value.blockers] == ["Cholesky"]
+    assert [blocker.op for blocker in refusal.value.blockers] == ["MatrixSquareRoot"]
 
 
 def test_a_long_chain_of_conditions_needs_no_recursion():

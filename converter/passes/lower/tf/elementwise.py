@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from tensorferry import ops as core
-from tensorferry.ir import Value
+from tensorferry.ir import Op, Value
+from tensorferry.ir.types import f32, i32
 from tensorferry.ops import special, trigonometry
 from tensorferry.ops.bits import population_count
 from tensorferry.passes.lower.table import lowers
+from tensorferry.passes.lower.walk import lowering
+from tensorferry.rewrite.translator import source_op
 
 _SINGLE_PRECISION = "float64 is only as accurate as float32"
 
@@ -89,3 +93,20 @@ def sigmoid_grad(y: Value, gradient: Value) -> Value:
 @lowers("tf.TanhGrad")
 def tanh_grad(y: Value, gradient: Value) -> Value:
     return core.mul(gradient, core.sub(1, core.square(y)))
+
+
+def _reads_float_bits(op: Op) -> bool:
+    bitcast = op.operands[0].defined_by("tf.Bitcast", "tfl.BITCAST") if op.operands else None
+    return bitcast is not None and (bitcast.operands[0].element, bitcast.result.element) == (f32, i32)
+
+
+@lowers("tf.BitwiseAnd", where=[_reads_float_bits], limits="of a float's bits only the sign, which is 0 for NaN")
+def sign_bit(bits: Value, mask: Value) -> Any:
+    """Keras tells -0 from 0 in this way, in each argmax and argmin."""
+    if bits.constant is not None or mask.constant is None or (mask.constant != i32.bounds[0]).any():
+        return NotImplemented
+    bitcast = source_op().operands[0].op
+    assert bitcast is not None
+    x = lowering().values[bitcast.operands[0]]
+    is_negative = core.logical_or(core.less(x, 0), core.less(core.reciprocal(x), 0))
+    return core.select(is_negative, mask, core.scalar(0, i32))

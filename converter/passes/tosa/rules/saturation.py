@@ -32,7 +32,7 @@ def _is_near(x: Value) -> bool:
 
 
 def _chain(op: Op) -> list[tuple[Op, Value]]:
-    """From the cast of a float to `op`: each op, and its one operand that may be far. Empty if it is not that simple."""
+    """From the cast of a float to `op`: each op, and its one operand that may be far. Empty if there are more."""
     chain = []
     for _ in range(_MOST_STEPS):
         far = [operand for operand in op.operands if not _is_near(operand)]
