@@ -1,5 +1,7 @@
 import pytest
 
+from tensorferry import convert
+from tensorferry.errors import CannotConvert
 from tests.support.cases import assert_same_results, case, each, float32, int32, noise
 from tests.support.tflite import lite_graph, quantized, typed
 
@@ -74,3 +76,9 @@ MODELS = {
 @each(MODELS)
 def test_control_flow(row, target):
     assert_same_results(lite_graph(*row, calls=3), target)
+
+
+def test_an_initializer_that_is_blocked_gives_its_own_reason():
+    with pytest.raises(CannotConvert) as refusal:
+        convert(lite_graph(accumulator, case(FLOATS)).data, to="tosa", disable=["TFLAssignVariable"], verify=False)
+    assert "not a constant" not in str(refusal.value)

@@ -14,6 +14,7 @@ from tensorferry.passes.lower.flow import branch, loop, switch
 from tensorferry.passes.lower.state import Handle
 from tensorferry.passes.lower.table import lowers
 from tensorferry.passes.lower.walk import lowering
+from tensorferry.rewrite.blockers import BLOCKED
 
 
 @lowers("tfl.STABLEHLO_COMPOSITE")
@@ -55,6 +56,8 @@ def call_once(*, init_subgraph_index: FunctionRef) -> None:
         name, value = write.attrs["name"], write.operands[0]
         if value.constant is not None and write.block is scratch:
             state.variables[name] = Variable(value.type, value.constant)
+        elif marker := value.defined_by(BLOCKED):
+            state.spoil(Handle(name), Unsupported(marker.attrs["reason"], marker.attrs["hint"]))
         else:
             state.spoil(Handle(name), Unsupported("it initializes a variable with a value that is not a constant"))
 
