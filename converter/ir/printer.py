@@ -152,7 +152,11 @@ class _Printer:
 
     def function(self, function: Function) -> None:
         self.names.clear()
-        self.put(f"  func.func @{_name(function.name)}(")
+        own = dict(function.attrs)
+        visibility = (
+            f"{own.pop('sym_visibility')} " if own.get("sym_visibility") in ("private", "public", "nested") else ""
+        )
+        self.put(f"  func.func {visibility}@{_name(function.name)}(")
         for position, (argument, attrs) in enumerate(zip(function.body.arguments, function.argument_attrs)):
             self.put(f"{', ' if position else ''}{self.name(argument)}: {self.type(argument.type)}")
             self.dictionary(attrs)
@@ -161,7 +165,7 @@ class _Printer:
             self.put(f"{', ' if position else ''}{self.type(result.type)}")
             self.dictionary(attrs)
         self.put(")")
-        self.dictionary(function.attrs, " attributes {")
+        self.dictionary(own, " attributes {")
         self.put(" {\n")
         for op in function.body.ops():
             self.op(op, "    ")

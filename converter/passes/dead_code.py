@@ -28,6 +28,7 @@ def is_pure(op: Op) -> bool:
         func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
           return %x : tensor<2xf32>
         }""",
+    needed=True,
 )
 def dead_code(module: Module) -> None:
     """Remove the ops and the state that no output depends on. It is for lowered modules; see `tf-prune` for graphs."""

@@ -32,6 +32,7 @@ _PASS_THROUGH = ("tf.Print", "tf.CheckNumerics", "tf.CheckNumericsV2")
           %seen = "tf.Identity"(%x) {T = f32} : (tensor<2xf32>) -> tensor<2xf32>
           return %seen : tensor<2xf32>
         }""",
+    needed=True,
 )
 def tf_prune(module: Module, *, keep_control_edges: bool = False) -> None:
     """Remove the nodes and functions that no output needs: savers, optimizers, summaries, asserts and prints.
@@ -116,7 +117,9 @@ def _drop_idle_waits(block: Block, effectful: set[str], ordered: bool, only_chec
         )
         found = found or acts
         before = _guarded_condition(op) or predecessors(op)
-        if acts or kind in _GATES or not matter.isdisjoint(before):
+        # The start of an inlined call may wait for an argument, which a write in the caller comes before.
+        is_start = ordered and kind == "IdentityN" and any(operand.op is None for operand in op.operands)
+        if acts or is_start or kind in _GATES or not matter.isdisjoint(before):
             matter.add(op)
     return found
 

@@ -34,6 +34,28 @@ def test_a_marked_graph_comes_back_as_one_call_that_runs_on_a_cpu(how):
     np.testing.assert_allclose(run(graph, "y:0", {"x:0": X}), np.tanh(X @ W + 2) @ W, rtol=1e-5, atol=1e-5)
 
 
+def test_a_graph_for_a_tpu_is_checked_on_the_cpu():
+    assert tensorferry.convert(marked(v1.tpu.rewrite), to="graphdef").check.status == "passed"
+
+
+def test_without_outlining_there_is_no_function():
+    assert not rewritten(marked(in_jit_scope), disable=["tf-device-cluster-outlining"]).library.function
+
+
+def test_text_without_type_attributes_becomes_a_graph_and_stays_readable():
+    text = """func.func private @main(%x: tensor<2xf32>) -> tensor<4xf32> {
+      %axis = "tf.Const"() {value = dense<0> : tensor<i32>} : () -> tensor<i32>
+      %y = "tf_device.cluster"() ({
+        %both = "tf.ConcatV2"(%x, %x, %axis) : (tensor<2xf32>, tensor<2xf32>, tensor<i32>) -> tensor<4xf32>
+        tf_device.return %both : tensor<4xf32>
+      }) : () -> tensor<4xf32>
+      func.return %y : tensor<4xf32>
+    }"""
+    assert "func.func private @main" in tensorferry.opt(text).text
+    graph = rewritten(text.encode())
+    assert list(run(graph, f"{graph.node[-1].name}:0", {f"{graph.node[0].name}:0": [1, 2]})) == [1, 2, 1, 2]
+
+
 def test_sinking_leaves_the_function_fewer_arguments():
     graphs = (rewritten(marked(in_jit_scope), disable=each) for each in (["tf-device-constant-sinking"], []))
     assert [len(graph.library.function[0].signature.input_arg) for graph in graphs] == [2, 1]

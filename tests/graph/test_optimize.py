@@ -1,8 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
+import tensorferry
 from tests.support.graphs import assert_same_outputs, graph_of, nodes, op_counts, rewritten, run, v1, values
+from tests.support.reading import building
 
 W, IMAGE = values(3, 3, 2, 4), values(1, 5, 5, 2)
 STATISTICS = [values(4, seed=seed) ** 2 for seed in range(4)]
@@ -122,3 +126,45 @@ def test_float32_statistics_are_not_folded_into_float16_weights():
 
     graph = graph_of(build)
     assert_same_outputs(graph, rewritten(graph, outputs=["y"]), ["y:0"], {"x:0": IMAGE})
+
+
+def test_an_inlined_read_still_follows_the_call_that_writes():
+    def build():
+        total = v1.get_variable("total", initializer=np.float32(1), use_resource=True)
+        add, read = tf.function(lambda x: total.assign_add(x) * 0), tf.function(lambda ignored: total * 2)
+        tf.identity(read(add(v1.placeholder(tf.float32, (), "x"))), "y")
+
+    graph = rewritten(graph_of(build), outputs=["y"])
+    assert run(graph, "y:0", {"x:0": 3}, calls=2) == [8, 14]
+
+
+@pytest.mark.parametrize("old_control_flow", [False, True])
+def test_a_fixed_flag_leaves_only_its_branch(old_control_flow):
+    def build():
+        x, flag = v1.placeholder(tf.float32, (2, 4), "x"), v1.placeholder(tf.bool, (), "flag")
+        inner = partial(tf.cond, flag, lambda: x + 5, lambda: x * tf.constant(3.0))
+        tf.identity(tf.cond(flag, lambda: tf.nn.dropout(x, 0.5), inner), "y")
+
+    with building(old_control_flow=old_control_flow) as source:
+        build()
+    graph = rewritten(source.as_graph_def(), outputs=["y"], fix={"flag": False})
+    assert op_counts(graph) == {"Placeholder": 1, "Const": 1, "Mul": 1, "Identity": 1}
+    np.testing.assert_array_equal(run(graph, "y:0", {"x:0": values(2, 4)}), values(2, 4) * 3)
+
+
+def test_a_default_that_means_training_is_pointed_out():
+    def build():
+        x, training = v1.placeholder(tf.float32, (2, 4), "x"), v1.placeholder_with_default(True, (), "training")
+        tf.identity(tf.cond(training, lambda: tf.nn.dropout(x, 0.5), lambda: x), "y")
+
+    (note,) = tensorferry.convert(graph_of(build), to="graphdef", verify=False).notes
+    assert "--fix training=false" in note
+
+
+def test_opt_writes_state_with_its_first_value(tmp_path):
+    def build():
+        total = v1.get_variable("total", initializer=np.float32(1), use_resource=True)
+        tf.identity(total.assign_add(v1.placeholder(tf.float32, (), "x")), "y")
+
+    tensorferry.opt(graph_of(build), "tf-prune,tf-freeze-variables", tmp_path / "out.pb", outputs=["y"])
+    assert run(v1.GraphDef.FromString((tmp_path / "out.pb").read_bytes()), "y:0", {"x:0": 3}, calls=2) == [4, 7]

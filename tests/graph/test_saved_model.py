@@ -31,6 +31,7 @@ def test_signatures_assets_and_shared_state_are_kept(tmp_path):
     }
     tf.saved_model.save(module, tmp_path / "source", signatures)
     tensorferry.convert(tmp_path / "source", tmp_path / "out", to="savedmodel", verify=False)
+    assert tensorferry.convert(tmp_path / "source", to="graphdef", signature="find").check.status == "passed"
     shutil.rmtree(tmp_path / "source")
     (tmp_path / "words.txt").unlink()
 

@@ -2,16 +2,39 @@
 
 from __future__ import annotations
 
-from tensorferry.ir import Builder, Module, Op, Origin, Value
+from collections.abc import Sequence
+from typing import Any
+
+from tensorferry.ir import Builder, Element, Module, Op, Origin, Value
 from tensorferry.passes.graph.nodes import node_name
 from tensorferry.passes.prune import STATIC_TABLES, TABLE_INITIALIZERS
 from tensorferry.rewrite.builders import tf_constant, tf_op
-from tensorferry.schemas.tf_ops import VARIABLE_OPS
+from tensorferry.schemas.tf_ops import VARIABLE_OPS, Arg, op_schema
 
 
 def keeps_node_names(module: Module) -> bool:
     """Whether the outputs are named after tensors of the graph, and not after the keys of a signature."""
     return module.format == "graphdef" or "all_signatures" in module.carried
+
+
+def spell_out_types(module: Module) -> None:
+    """IR text from TensorFlow leaves out the attributes that types imply, such as T. A GraphDef needs them."""
+    for op in module.walk() if module.format == "mlir" else ():
+        if op.dialect == "tf" and (schema := op_schema(op.kind)):
+            for declared, values in (schema.inputs, op.operands), (schema.outputs, op.results):
+                op.attrs = _implied(declared, [value.element for value in values]) | op.attrs
+
+
+def _implied(declared: Sequence[Arg], elements: list[Element]) -> dict[str, Any]:
+    lists = [arg for arg in declared if arg.number_attr or arg.type_list_attr]
+    length, rest = divmod(len(elements) - len(declared) + len(lists), len(lists) or 1)
+    implied: dict[str, Any] = {}
+    for arg in declared if length >= 0 and not rest else ():
+        own, elements = (elements[:length], elements[length:]) if arg in lists else (elements[:1], elements[1:])
+        implied |= {arg.type_list_attr: tuple(own), arg.number_attr: len(own)}
+        implied |= {arg.type_attr: own[0]} if own else {}
+    implied.pop("", None)
+    return implied
 
 
 def name_outputs(module: Module) -> None:

@@ -18,7 +18,7 @@ X = Capture("x")
 
 def _is_free(op: Op) -> bool:
     """Whether it orders nothing. To wait for a node that it reads anyway is no order."""
-    read = [operand.op for operand in op.operands]
+    read = [operand.op for operand in op.operands if op.name != "tf.IdentityN"]  # each result is another's copy
     return not op.awaited_by and all(awaited in read for awaited in op.awaits) and not touches_reference(op)
 
 

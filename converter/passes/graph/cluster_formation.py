@@ -23,7 +23,7 @@ _OUTSIDE = (*VARIABLE_OPS, "tf.Placeholder", "tf.PlaceholderV2", "tf.Placeholder
 
 
 def has_cluster_marks(module: Module) -> bool:
-    return any(op.name in _BOUNDARIES or _mark(op) for op in module.walk())
+    return any(op.name in _BOUNDARIES or op.name == CLUSTER or _mark(op) for op in module.walk())
 
 
 @graph_pass(

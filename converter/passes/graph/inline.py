@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from tensorferry.errors import BadInput
-from tensorferry.ir import Builder, Function, Module, Op, Source
+from tensorferry.ir import Builder, Function, Module, Op, Source, Value
 from tensorferry.ir.calls import check_inlined_size, functions_in
 from tensorferry.ir.ordering import predecessors
-from tensorferry.ir.types import unknown
+from tensorferry.ir.types import resource, unknown
 from tensorferry.limits import MAX_NESTING
+from tensorferry.passes.effects import writes_variable
 from tensorferry.passes.graph.nodes import FLOW, node_name, placement, rename
+from tensorferry.passes.prune import STATIC_TABLES
 from tensorferry.rewrite.builders import tf_op
 from tensorferry.rewrite.passes import graph_pass
 
@@ -43,11 +47,30 @@ def tf_inline(module: Module, *, compiled: bool = False) -> None:
     module.functions = {name: function for name, function in module.functions.items() if name in inliner.needed}
 
 
+def _hold_back(call: Op, inputs: Container[Value]) -> list[Op]:
+    """Make its variables wait for its other operands, and give what its end must wait for.
+
+    A call starts when all operands are there, used or not. That may be what keeps a write alive, or a read after it.
+    """
+    tensors = [each for each in call.operands if each.element is not resource]
+    computed = [each for each in tensors if each.constant is None and each not in inputs]
+    if not computed:
+        return []
+    start = rename(tf_op("IdentityN", computed), f"{node_name(call)}/start")
+    for position, operand in enumerate(call.operands):
+        if operand.element is resource and not operand.defined_by(*STATIC_TABLES):
+            gate = rename(tf_op("Identity", operand), f"{node_name(call)}/variable")
+            gate.set_awaits([start])
+            call.set_operand(position, gate.result)
+    return [start]
+
+
 class _Inliner:
     def __init__(self, module: Module, compiled: bool) -> None:
         self.module = module
         self.compiled = compiled
         self.needed: set[str] = set()
+        self.has_writes = any(map(writes_variable, module.walk()))
 
     def function(self, function: Function, depth: int) -> None:
         self.needed.add(function.name)
@@ -77,7 +100,8 @@ class _Inliner:
         block, prefix, place = call.block, node_name(call), placement(call)
         assert block is not None
         *ops, end = (body := callee.body.clone()).ops()
-        first = [op for op in ops if not predecessors(op)]
+        free = {op for op in ops if op.name == "tf.Const" and not op.awaits and not has_flow}  # these can still fold
+        first = [op for op in ops if op not in free and free.issuperset(predecessors(op))]
         with Builder(block, call, call.origin):
             # In a TF1 branch or loop, nodes that read nothing belong there only by a control edge.
             start = [tf_op("Identity", call.operands[0])] if has_flow and call.operands else []
@@ -85,6 +109,8 @@ class _Inliner:
                 rename(anchor, f"{prefix}/input")
             for op in first if start or call.awaits else ():
                 op.set_awaits((*call.awaits, *start))
+            held = _hold_back(call, self.module.main.body.arguments) if self.has_writes else []
+            ends = [*call.awaits, *end.awaits, *held]
             for argument, operand in zip(body.arguments, call.operands):
                 argument.replace_with(operand)
             for op in ops:
@@ -92,9 +118,9 @@ class _Inliner:
                 op.attrs = place | op.attrs if place else op.attrs
                 for result in op.results:
                     result.source = result.source and Source(f"{prefix}/{result.source.name}")
-            if end.awaits or call.awaits or call.awaited_by:  # something must stand for "the call has ended"
+            if ends or call.awaited_by:  # something must stand for "the call has ended"
                 done = tf_op("IdentityN", end.operands, **place) if end.operands else tf_op("NoOp", **place)
-                done.set_awaits((*call.awaits, *end.awaits))
+                done.set_awaits(ends)
                 call.replace_with(done)
             else:
                 for old, new in zip(call.results, end.operands):

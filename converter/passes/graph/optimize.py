@@ -7,7 +7,13 @@ import re
 from tensorferry.errors import BadInput
 from tensorferry.ir import Module
 from tensorferry.passes.freeze import tf_freeze_variables
-from tensorferry.passes.graph.boundary import gather_initializers, initialize_on_first_use, name_outputs
+from tensorferry.passes.graph.boundary import (
+    gather_initializers,
+    initialize_on_first_use,
+    name_outputs,
+    spell_out_types,
+)
+from tensorferry.passes.graph.branches import CHOICES, tf_fold_branches
 from tensorferry.passes.graph.cleanup import tf_cleanup, tf_merge_equal_nodes
 from tensorferry.passes.graph.cluster_formation import has_cluster_marks, tf_device_cluster_formation
 from tensorferry.passes.graph.constant_sinking import tf_device_constant_sinking
@@ -19,7 +25,7 @@ from tensorferry.passes.graph.layers import tf_fold_batch_norms
 from tensorferry.passes.graph.outlining import tf_device_cluster_outlining
 from tensorferry.passes.graph.swish import fuse_swish
 from tensorferry.passes.prune import tf_prune
-from tensorferry.rewrite.selection import enabled_names
+from tensorferry.rewrite.selection import disabled_names, enabled_names
 
 _DEVICE = re.compile(r"((?:/(?:job|replica|task):\w+)*)(?:/?device:|/)?([A-Za-z_]+)(?::(\d+|\*))?", re.ASCII)
 
@@ -31,22 +37,34 @@ def optimize_graph(module: Module) -> None:
     tf_resolve_frozen_reads(module)
     if not is_graphdef:
         tf_prune(module)  # nothing needs to wait for the read of a constant
-    tf_inline(module)
-    tf_cleanup(module)
-    tf_fold_constants(module)
+    _inline_and_fold(module)
     tf_cleanup(module)
     tf_fold_batch_norms(module)
     tf_merge_equal_nodes(module)
-    if has_cluster_marks(module):
+    if has_cluster_marks(module) and tf_device_cluster_outlining.name not in disabled_names():  # no file holds a region
         tf_device_cluster_formation(module, devices=False)
         tf_device_constant_sinking(module)
-        tf_device_cluster_outlining.run(module)  # no file can hold a region
+        tf_device_cluster_outlining(module)
         tf_cleanup(module)
     tf_prune(module, keep_control_edges=True)
 
 
+def _inline_and_fold(module: Module) -> None:
+    """The branch that a constant chooses may hold more calls, constants and branches."""
+    while True:
+        tf_inline(module)
+        tf_cleanup(module)
+        tf_fold_constants(module)
+        branches = list(module.walk(*CHOICES, "tf.Switch"))
+        if branches:
+            tf_fold_branches(module)
+        if branches == list(module.walk(*CHOICES, "tf.Switch")):
+            return
+
+
 def finish_graph(module: Module, *, device: str | None, has_checkpoint: bool) -> None:
     """The last steps to a GraphDef or a SavedModel, from any source."""
+    spell_out_types(module)
     initialize_on_first_use(module, has_checkpoint)
     name_outputs(module)
     if has_checkpoint:
