@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -10,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tensorferry import pipeline
-from tensorferry.check.data import Sample, fits
-from tensorferry.check.models import Model, portable, runtime_for, signature_name, tensor_name
+from tensorferry.check.data import Sample, fits, simplified
+from tensorferry.check.models import Model, asset_paths, portable, runtime_for, signature_name, tensor_name
 from tensorferry.check.options import CheckOptions
 from tensorferry.ir import NAME, Array, Module, Value
 from tensorferry.ir.types import element_of, unknown
@@ -109,7 +108,7 @@ def _open(
     if runtime == "tensorflow":
         keeps_names = source.format == "graphdef"
         names = [tensor_name(value) if keeps_names else name for name, value in source.main.outputs]
-        arguments = [options.trust, signature_name(source), None, None, names]
+        arguments = [options.trust, signature_name(source), None, None, names, asset_paths(source)]
     program = closing.enter_context(Remote(runtime, portable(model), *arguments))
     inputs, outputs = ([(each, [each.name]) for each in side] for side in (program.facts.inputs, program.facts.outputs))
     return program, inputs, outputs
@@ -130,14 +129,10 @@ def _named(values: Sequence[Value], attrs: Sequence[Mapping[str, Any]]) -> list[
     ]
 
 
-def _simplified(name: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "_", name.removeprefix("serving_default_").removesuffix(":0").lower()).strip("_")
-
-
 def _pairs(seeking: Sequence[Named], offered: Sequence[Named], role: str) -> list[int]:
     """For each of the first, the position of its match: by name, else by a simplified name, else by order and type."""
     found: dict[int, int] = {}
-    for spelling in str, _simplified:
+    for spelling in str, simplified:
         spellings = [set(map(spelling, names)) for _, names in offered]
         for at, (_, names) in enumerate(seeking):
             for name in map(spelling, names):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import zipfile
 from collections.abc import Mapping, Sequence
+from operator import methodcaller
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,13 +22,22 @@ T = TypeVar("T")
 Sample = list[Array]  # one array for each input
 
 
+def simplified(name: str) -> str:
+    """Without what converters add to a name, or change in it."""
+    return re.sub(r"[^a-z0-9]+", "_", name.removeprefix("serving_default_").removesuffix(":0").lower()).strip("_")
+
+
 def by_input(inputs: Sequence[Tensor], named: Mapping[str, T]) -> dict[str, T]:
-    """Under the inputs' own names, where "x" and "x:0" are the same."""
-    known = {each.name.removesuffix(":0"): each.name for each in inputs} | {each.name: each.name for each in inputs}
-    for name in named:
-        if name not in known and name.removesuffix(":0") not in known:
-            raise no_such("input", name, [each.name for each in inputs])
-    return {known.get(name) or known[name.removesuffix(":0")]: value for name, value in named.items()}
+    """Under the inputs' own names, where "x", "x:0" and "serving_default_x:0" are the same."""
+    known = [each.name for each in inputs]
+
+    def own(name: str) -> str:
+        for spelling in str, methodcaller("removesuffix", ":0"), simplified:
+            if len(matches := [each for each in known if spelling(each) == spelling(name)]) == 1:
+                return matches[0]
+        raise no_such("input", name, known)
+
+    return {own(name): value for name, value in named.items()}
 
 
 def read_samples(data: Any, inputs: Sequence[Tensor]) -> list[Sample]:

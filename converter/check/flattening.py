@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from io import BytesIO
 
+from tensorferry.errors import CannotRun
 from tensorferry.exporters.graphdef import tensor_names, write_graphdef
 from tensorferry.ir import Module
 from tensorferry.passes.freeze import tf_freeze_variables
@@ -36,7 +37,9 @@ def part_as_graphdef(flat: Module, inputs: Mapping[str, Sequence[int]], output: 
     part = flat.clone()
     part.carried.pop("signature", None)
     choose_interface(part, inputs={name: tuple(shape) for name, shape in inputs.items()}, outputs=[output], fixed={})
-    del part.main.body.arguments[len(inputs) :], part.main.argument_attrs[len(inputs) :]
     part.main.body.terminator.set_awaits(())
     tf_prune.run(part)
+    if any(argument.users for argument in part.main.body.arguments[len(inputs) :]):
+        raise CannotRun("the op waits for a change of state, so it cannot run alone")
+    del part.main.body.arguments[len(inputs) :], part.main.argument_attrs[len(inputs) :]
     return as_graphdef(part)[:2]

@@ -10,11 +10,12 @@ from typing import Any
 from tensorferry.check.data import Sample
 from tensorferry.check.options import TOSA_RUNTIMES, CheckOptions
 from tensorferry.errors import BadInput, CannotRun, no_such
-from tensorferry.ir import Array, Module, Value
+from tensorferry.importers.opening import bytes_of
+from tensorferry.ir import Array, Module, Op, Value
 from tensorferry.ir.ordering import upstream
 from tensorferry.runtimes.child import Remote
 from tensorferry.runtimes.program import Answer, Call, Tensor
-from tensorferry.schemas.tflite import SUBGRAPH, TENSORS
+from tensorferry.schemas.tflite import IN_BLOCKS, SUBGRAPH, TENSORS
 
 _RUNTIMES = {"graphdef": "tensorflow", "savedmodel": "tensorflow", "tflite": "litert", "onnx": "onnx"}
 
@@ -29,11 +30,16 @@ def portable(model: Any) -> str | bytes:
     """What a child can open, whatever its working folder is."""
     if isinstance(model, str | os.PathLike):
         return os.path.abspath(model)
-    return bytes(model.SerializeToString() if hasattr(model, "SerializeToString") else model)
+    return bytes_of(model)
 
 
 def tensor_name(value: Value) -> str:
     return value.source.name if value.source else ""
+
+
+def reads_blocks(op: Op) -> bool:
+    """Whether it is a layer whose weights were stored with a scale for each block of a row."""
+    return op.name == "tfl.FULLY_CONNECTED" and any(each.op and IN_BLOCKS in each.op.attrs for each in op.operands)
 
 
 class Model:
@@ -73,9 +79,8 @@ class Model:
                 )
         subgraph = self.module.carried[SUBGRAPH]
         named = {name: index for name, (own, index) in self.module.carried[TENSORS].items() if own == subgraph}
-        return Remote(
-            "litert", self.model, subgraph, [named[name] for name in inputs], [named[name] for name in outputs], named
-        )
+        ends = ([named[name] for name in side] for side in (inputs, outputs))
+        return Remote("litert", self.model, subgraph, *ends, named, any(map(reads_blocks, self.module.walk())))
 
     @property
     def is_stateful(self) -> bool:
@@ -84,6 +89,12 @@ class Model:
 
     def run(self, samples: Sequence[Sample], watch: Sequence[str] = ()) -> list[Answer]:
         return self.program.run([Call([*sample, *self.fixed.values()]) for sample in samples], watch)
+
+
+def asset_paths(module: Module) -> list[str]:
+    """A GraphDef that is made from this SavedModel reads its assets where they are."""
+    meta, folder = module.carried.get("meta_graph"), module.carried.get("folder")
+    return [os.path.join(folder, "assets", name) for name in meta.assets.values()] if meta and folder else []
 
 
 def signature_name(module: Module) -> str | None:

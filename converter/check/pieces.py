@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorferry.check.domains import KEEP_VALUES, plain_kind
-from tensorferry.check.models import tensor_name
+from tensorferry.check.models import reads_blocks, tensor_name
 from tensorferry.check.tolerance import ROUNDING, Tolerance, largest
 from tensorferry.ir import Array, Module, Op, Value
 from tensorferry.ir.calls import functions_in
@@ -56,7 +56,7 @@ class Rounding(NamedTuple):
 
     @staticmethod
     def of(module: Module, rounds_freely: bool) -> Rounding:
-        quantized = [op for op in module.walk() if _reads_quantized(op)]
+        quantized = [op for op in module.walk() if _reads_quantized(op) or reads_blocks(op)]
         called = [op for op in quantized if op.block is not module.main.body and (rounds_freely or _is_hybrid(op))]
         return Rounding(rounds_freely and bool(quantized), frozenset(module.carried.get("inexact", ())), bool(called))
 
@@ -162,7 +162,7 @@ def _reads_quantized(op: Op) -> bool:
 def _is_hybrid(op: Op) -> bool:
     """LiteRT rounds the float input of such an op to 8 bits, to multiply it with stored weights."""
     has_floats = all(any(value.element is f32 for value in side) for side in (op.operands, op.results))
-    return has_floats and _reads_quantized(op)
+    return has_floats and (_reads_quantized(op) or reads_blocks(op))
 
 
 def _gain(layer: Op) -> float:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tensorferry.check.alignment import Alignment, align
 from tensorferry.check.converted import Converted
 from tensorferry.check.data import Sample
-from tensorferry.check.models import Model, tensor_name
+from tensorferry.check.models import Model, asset_paths, tensor_name
 from tensorferry.check.pieces import (
     Piece,
     Rounding,
@@ -51,12 +51,13 @@ class InnerView:
 
             self.module = flattened(source.module)
             data, inputs, outputs = as_graphdef(self.module)
-            self._flat = closing.enter_context(Remote("tensorflow", data, trust, None, None, inputs, outputs))
-        inner = (self._flat or source.program).facts.inner
-        self.values = {name: value for name, value in computed_values(self.module).items() if name in inner}
+            assets = asset_paths(source.module)
+            self._flat = closing.enter_context(Remote("tensorflow", data, trust, None, None, inputs, outputs, assets))
+        self._inner = (self._flat or source.program).facts.inner
+        self.values = {name: value for name, value in computed_values(self.module).items() if name in self._inner}
 
     def run(self, samples: Sequence[Sample], watch: Sequence[str]) -> list[Answer]:
-        if missing := [name for name in watch if name not in self.values]:
+        if missing := [name for name in watch if name not in self._inner]:
             raise CannotRun(f"the op that gives {missing[0]!r} is left as it was, and its result cannot be fetched")
         return self._flat.run([*map(Call, samples)], watch) if self._flat else self._source.run(samples, watch)
 

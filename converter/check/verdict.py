@@ -22,6 +22,7 @@ from tensorferry.check.tracing import InnerView, Tracer
 from tensorferry.errors import CannotRun, TensorferryError
 from tensorferry.files import check_destination
 from tensorferry.ir import Array, Module
+from tensorferry.passes.quantized.tensors import is_quantized
 from tensorferry.runtimes import child
 from tensorferry.runtimes.program import Answer, Rejected
 from tensorferry.text import counted
@@ -149,7 +150,10 @@ class _Check:
         if not agrees and not _agree(self._gaps(self.source.run(self.samples))):
             raise CannotRun("the source gives other results on each run", "turn its random ops off with --fix")
         is_weak = not all(_varies(arrays) for arrays in zip(*(each.outputs for each in self.expected)))
-        is_binding = is_weak or self.rounding.is_simulated or not agrees
+        if self.converted.is_graph and programs[1].stateful:  # feeding an inner tensor cuts off the writes before it
+            is_weak = False
+        # The results of an op that is left come from the source, so no output shows a fault before it.
+        is_binding = is_weak or self.rounding.is_simulated or not agrees or bool(needed)
         if not is_binding and self.options.report is None:
             return result
         try:
@@ -192,11 +196,15 @@ class _Check:
     def _grounds(self, result: CheckResult, tracer: Tracer) -> str:
         """Why the ops were compared, when all are right."""
         each = f"given the source's own inputs, each of {counted(len(result.ops), 'op')} is"
+        if self.rounding.is_simulated and not any(is_quantized(each.type) for each in self.view.values.values()):
+            return f"the source rounds the inputs of its layers to 8 bits: {each} within what that can do"
         if self.rounding.is_simulated:
             steps = counted(max(tracer.most_steps, 1), "step")
             return f"quantization is simulated and rounds in its own way: {each} within {steps}"
         if result.status == "failed":
             return f"the outputs differ only by rounding that grows on the way: {each} right"
+        if self.converted.program.facts.needed:
+            return f"the ops that are left hide those before them, so inner tensors were compared too: {each} right"
         if len(result.ops) > len(result.outputs):
             return f"the outputs show little of the input, so inner tensors were compared too: {each} right"
         return "the outputs show little of the input, and there is no inner tensor to compare"

@@ -15,6 +15,7 @@ from typing import Any
 from tensorferry.errors import BadInput, Invalid, Unsupported
 from tensorferry.ir import Block, Builder, Function, Module, Op, TensorType, Value, build
 from tensorferry.ir.builder import current
+from tensorferry.ir.ordering import BACK_EDGES
 from tensorferry.limits import MAX_NESTING, MAX_OPS, MAX_OPS_FOR_ONE
 from tensorferry.ops.definition import CORE_OPS, offer_sizes
 from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
@@ -55,6 +56,8 @@ class Translator:
         self.depth = self.count = 0
 
     def function(self, old: Function) -> Function:
+        if next(self.module.walk(*BACK_EDGES), None):
+            raise BadInput("a graph with NextIteration nodes cannot be lowered", "run tf-raise-control-flow first")
         body = Block(map(self.boundary_type, old.body.arguments))
         token = _translator.set(self)
         try:

@@ -13,20 +13,27 @@ from tensorferry.importers.tflite.flatbuffer import Flatbuffer
 from tensorferry.ir import Array
 from tensorferry.runtimes.program import Answer, Call, Facts, Program, answer
 
-_FAST_KERNELS = "LiteRT's reference kernels lack an op of this model, so it runs on the default ones"
+_FAST_KERNELS = "LiteRT's reference kernels cannot run an op of this model, so it runs on the default ones"
 
 
 class LiteProgram(Program):
     def __init__(
-        self, model: Any, subgraph: int, inputs: list[int], outputs: list[int], named: Mapping[str, int]
+        self,
+        model: Any,
+        subgraph: int,
+        inputs: list[int],
+        outputs: list[int],
+        named: Mapping[str, int],
+        needs_fast: bool,
     ) -> None:
+        """`needs_fast` is for a model that the reference kernels load, but cannot run."""
         with opened(model) as file:
             self._data = bytes(file.data)
         self._inputs, self._outputs, self._named = inputs, outputs, named
         first = Flatbuffer(memoryview(self._data)).root("Model")["subgraphs"][0]
         if subgraph or set(inputs) != set(first["inputs"]) or set(outputs) != set(first["outputs"]):
             self._data = self._cut(subgraph, outputs)
-        self.facts = Facts("LiteRT", inner=frozenset(named))
+        self.facts = Facts("LiteRT", inner=frozenset(named), rounds_freely=needs_fast)
 
     def _cut(self, subgraph: int, outputs: list[int]) -> bytes:
         from tensorferry.runtimes.litert_cutting import cut

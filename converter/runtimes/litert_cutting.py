@@ -27,6 +27,8 @@ def cut(data: bytes, subgraph: int, inputs: Sequence[int], outputs: Sequence[int
     graph.operators = _needed_ops(graph, set(inputs), set(outputs), bare)
     graph.inputs, graph.outputs = list(inputs), list(outputs)
     read = {*outputs, *(index for op in graph.operators for index in _listed(op.inputs))}.difference(inputs)
+    details = [getattr(graph.tensors[index].quantization, "details", None) for index in read]
+    read |= {each.scales for each in details if isinstance(each, schema.BlockwiseQuantizationT)}
     for index, tensor in enumerate(graph.tensors):
         if index not in read:
             tensor.buffer, tensor.sparsity = 0, None

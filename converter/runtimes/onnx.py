@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+from google.protobuf.message import DecodeError
 from onnxruntime.capi import onnxruntime_pybind11_state as status
 
+from tensorferry.errors import BadInput
 from tensorferry.ir import Array
 from tensorferry.ir.types import element_of
 from tensorferry.runtimes.program import Answer, Call, Facts, Program, Rejected, Tensor, answer, gist
@@ -25,13 +27,16 @@ class OnnxProgram(Program):
     """State is the inputs that have an initializer, with their new values as the last outputs."""
 
     def __init__(self, model: str | bytes) -> None:
+        self._model = model
+        try:
+            proto = self._parsed()
+        except DecodeError:
+            raise BadInput("the ONNX file is cut short, or damaged", "download or copy it again") from None
         try:
             onnx.checker.check_model(model, full_check=True)
         except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
             raise Rejected(f"onnx.checker refuses it: {gist(error)}") from None
-        self._model = model
         self._sessions: dict[tuple[Any, ...], Any] = {}
-        proto = self._parsed()
         graph, defaults = proto.graph, {each.name for each in proto.graph.initializer}
         self._state = [each.name for each in graph.input if each.name in defaults and proto.ir_version > 3]
         if len(self._state) >= len(graph.output):  # some converters list their weights among the inputs

@@ -12,6 +12,8 @@ from tensorferry.ir import Element, FunctionRef, types
 
 Field: TypeAlias = tuple[int, str, str, Any]  # its slot, its form, a struct format or a table's name, and its default
 
+IN_BLOCKS = "stored_in_blocks"  # on a constant that the file holds as integers, with a scale for each block of a row
+
 # What the importer records on the interface of @main, and in `Module.carried`.
 ALIAS = "tensorferry.alias"  # what the signature calls an input or an output
 STORED_SHAPE = "tensorferry.stored_shape"  # of an input with open sizes: the shape that LiteRT starts with

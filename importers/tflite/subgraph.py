@@ -19,6 +19,7 @@ from tensorferry.importers.tflite.tensors import declared_shape, stored_array, s
 from tensorferry.ir import Array, Block, Builder, Op, Origin, Source, TensorType, Value, Variable
 from tensorferry.ir.types import f32, i8, none
 from tensorferry.rewrite.blockers import mark_blocked
+from tensorferry.schemas.tflite import IN_BLOCKS
 
 _UPDATE_IN_PLACE = (
     "LSTM", "RNN", "SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_LSTM",
@@ -139,7 +140,7 @@ class SubgraphReader:
         origin = Origin("constant", name)
         try:
             array = self._array(index)
-            if (parameters := tensor["quantization"]) and parameters["details_type"]:
+            if is_in_blocks := (parameters := tensor["quantization"]) and parameters["details_type"]:
                 from tensorferry.importers.tflite.blocks import scaled_by_blocks
 
                 array, type = scaled_by_blocks(array, parameters, self._array), type.with_element(f32)
@@ -148,7 +149,8 @@ class SubgraphReader:
         except Unsupported as error:
             with Builder(self.block, origin=origin):
                 return mark_blocked(error, (), [type]).result
-        attrs = {"value": array} | ({"stored_sparse": True} if tensor["sparsity"] else {})  # LiteRT has other kernels
+        stored = {"stored_sparse": tensor["sparsity"], IN_BLOCKS: is_in_blocks}  # LiteRT has other kernels for these
+        attrs = {"value": array} | {name: True for name, holds in stored.items() if holds}
         return self._add("tfl.const", (), [type], attrs, origin).result
 
     def _variable(self, index: int) -> str:

@@ -266,3 +266,23 @@ def test_state_that_is_lost_is_not_taken_for_rounding():
 def test_an_open_size_is_long_enough_for_the_windows(last):
     source = graph(lambda x: last(tf.nn.conv1d(x, values(13, 2, 40), 1, "VALID")), (1, None, 2))
     assert tensorferry.convert(source, to="onnx").check.status == "passed"
+
+
+def test_a_fault_before_an_op_that_is_left_is_found():
+    text = written(MODELS / "digits_float.tflite", "tosa", disable=["TFLSoftmax"])
+    shifted = text.replace(b"pad = array<i64: 1, 1, 1, 1>", b"pad = array<i64: 2, 0, 1, 1>", 1)
+    assert tensorferry.verify(MODELS / "digits_float.tflite", shifted).check.fault.op == "CONV_2D"
+
+
+def test_ops_that_are_left_may_compute_constants():
+    assert tensorferry.convert(MODELS / "digits.pb", to="tosa", disable=["TFMul"]).check.status == "passed"
+
+
+def test_an_onnx_file_that_is_cut_short_is_bad_input():
+    with pytest.raises(tensorferry.BadInput, match="cut short"):
+        tensorferry.verify(MODELS / "digits_float.tflite", written(MODELS / "digits_float.tflite", "onnx")[:3000])
+
+
+def test_data_may_use_the_keys_of_a_lite_signature():
+    options = {"ranges": {"image": (0, 1)}, "to": "tosa"}
+    assert tensorferry.convert(MODELS / "digits_float.tflite", **options).check.status == "passed"

@@ -7,6 +7,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import OpResolverType
 
+import tensorferry
 from tensorferry.errors import BadInput
 from tests.quantized.test_layers import LAYERS, layer_model
 from tests.quantized.test_recurrent import lstm
@@ -152,6 +153,11 @@ def test_weights_in_blocks(kind, target):
     data = in_blocks(kind, x)
     expected = run_lite(data, [[x]], OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
     assert_same_results(Model(data, [[x]], expected), target, atol=1e-5)
+
+
+def test_weights_in_blocks_are_checked_on_the_fast_kernels():
+    check = tensorferry.convert(in_blocks("FULLY_CONNECTED", np.ones((2, 64), np.float32)), to="tosa").check
+    assert check.status == "passed" and "8 bits" in check.reason
 
 
 @pytest.mark.parametrize("block_size", [0, 16, 48])

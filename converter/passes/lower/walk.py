@@ -8,12 +8,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tensorferry import ops as core
-from tensorferry.errors import BadInput, Invalid, Unsupported
+from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Block, Builder, Enum, Function, FunctionRef, Module, Op, Source, TensorType, Value
 from tensorferry.ir.builder import current
 from tensorferry.ir.calls import check_inlined_size
-from tensorferry.ir.ordering import BACK_EDGES
-from tensorferry.ir.types import none
+from tensorferry.ir.types import none, resource, variant
 from tensorferry.ops.definition import offer_sizes
 from tensorferry.ops.folding import earn, folding_budget
 from tensorferry.passes.lower.state import Handle, State
@@ -157,6 +156,10 @@ class Lowering(Translator):
 
     def keep(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         """An op that stays is still typed by its lowering: the file may know less, or only of other input shapes."""
+        if any(value.element in (resource, variant) for value in (*op.operands, *op.results)):
+            raise Unsupported(
+                "it works on a variable or a list, so it cannot be left as it is", "take it out of --disable"
+            )
         lowered: Sequence[Any] = ()
         if all(operand is None or type(operand) is Value for operand in operands):
             disabled, self.disabled, scratch = self.disabled, frozenset(), Block()
@@ -166,6 +169,8 @@ class Lowering(Translator):
             finally:
                 self.disabled = disabled
                 scratch.clear()
+        if op.origin and (prefix := self.calls[-1].prefix):  # the check finds a TensorFlow op's results by its name
+            current().origin = op.origin._replace(name=prefix + op.origin.name)
         kept = super().keep(op, operands)
         for result, typed in zip(kept, lowered):
             if type(typed) is Value and typed.type.shape is not None:
@@ -255,8 +260,6 @@ def lower(module: Module, *, quantized: str = "exact") -> None:
     With `quantized=exact`, quantized ops become LiteRT's integer arithmetic. With `simulated` they become float ops
     between a dequantize and a quantize.
     """
-    if next(module.walk(*BACK_EDGES), None):
-        raise BadInput("a graph with NextIteration nodes cannot be lowered", "run tf-raise-control-flow first")
     check_inlined_size(module)
     lowered = _lowered(module, quantized, {})
     refuse_training_mode(module, lowered, partial(_lowered, module, quantized))

@@ -55,6 +55,8 @@ class Legalization(OpenSizeTranslator):
         return list(map(_completed, super().blocked(op, operands, error), op.results))
 
     def refusal(self, op: Op) -> Unsupported:
+        if op.dialect in ("tf", "tfl"):
+            return Unsupported("its lowering is turned off, and ONNX cannot hold the op itself")
         return Unsupported("ONNX has no way to express it")
 
     def tensors(self, operands: Iterable[View]) -> list[Value]:

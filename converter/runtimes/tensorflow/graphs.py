@@ -11,6 +11,7 @@ from tensorferry.schemas.tf_ops import op_schema
 VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 _TABLES = ("HashTable", "HashTableV2")
+_REPLICA_ENDS = {"TPUReplicatedInput": "N", "TPUReplicatedOutput": "num_replicas"}
 
 
 def node_of(tensor: str) -> str:
@@ -27,6 +28,8 @@ class Graph:
         self.proto = proto
         self.nodes = {node.name: node for node in proto.node}
         self.functions = {function.signature.name: function for function in proto.library.function}
+        for node in self.nodes.values():
+            _off_the_tpu(node)
 
     def needed(self, roots: Iterable[str], fed: Collection[str] = ()) -> dict[str, Any]:
         """The nodes that run for these tensors or nodes, when the tensors in `fed` are given."""
@@ -81,6 +84,17 @@ class Graph:
             if fills_table or (is_first_value and with_variables):
                 found.setdefault(target.name, name)
         return list(found.values())
+
+
+def _off_the_tpu(node: Any) -> None:
+    """A CPU has no kernels for the nodes that mark a TPU's cluster. With one replica they compute nothing."""
+    if node.op == "TPUReplicateMetadata":
+        node.op = "NoOp"
+        node.ClearField("attr")
+    elif node.op in _REPLICA_ENDS and node.attr[_REPLICA_ENDS[node.op]].i == 1:
+        node.op = "Identity"
+        for name in set(node.attr) - {"T"}:
+            del node.attr[name]
 
 
 def _named_functions(attributes: Any) -> Iterator[str]:

@@ -32,9 +32,13 @@ def open_program(
     tags: Collection[str] | None,
     inputs: Sequence[str] | None,
     outputs: Sequence[str],
+    assets: Collection[str] = (),
 ) -> Program:
-    """Without `inputs`, the interface is found from the model, and `outputs` are only names to try first."""
-    stored = read_stored(model, tf.compat.v1.GraphDef, signature, tags)
+    """Without `inputs`, the interface is found from the model, and `outputs` are only names to try first.
+
+    `assets` are the files that a GraphDef may read.
+    """
+    stored = read_stored(model, tf.compat.v1.GraphDef, signature, tags, assets)
     if inputs is not None:
         return TensorFlowProgram(stored, trust, inputs, outputs)
     if (chosen := stored.signature) is not None:

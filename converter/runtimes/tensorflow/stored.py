@@ -23,10 +23,20 @@ class Stored(NamedTuple):
     folder: str | None = None  # of a SavedModel
 
 
-def read_stored(model: Any, graph_class: Any, signature: str | None, tags: Collection[str] | None) -> Stored:
+def _holding(graph: Graph, paths: Collection[str]) -> dict[str, str]:
+    """The constants that hold one of these paths."""
+    texts = {name: node.attr["value"].tensor.string_val for name, node in graph.nodes.items() if node.op == "Const"}
+    held = {spelled(name): os.fsdecode(text[0]) for name, text in texts.items() if len(text) == 1}
+    return {name: path for name, path in held.items() if path in paths}
+
+
+def read_stored(
+    model: Any, graph_class: Any, signature: str | None, tags: Collection[str] | None, assets: Collection[str]
+) -> Stored:
     with opened(model) as file:
         if file.format == "graphdef":
-            return Stored(Graph(graph_class.FromString(file.data)))
+            graph = Graph(graph_class.FromString(file.data))
+            return Stored(graph, _holding(graph, assets) if assets else {})
         meta = with_tags(meta_graphs(file), tags)
         graph = Graph(graph_class.FromString(meta.graph))
     folder, prefix, saver = os.path.dirname(file.path or ""), checkpoint_prefix(file), meta.header.saver_def

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +54,8 @@ class TosaProgram:
     ) -> list[Array]:
         """The outputs, and after them the values in `watch`, as their own ops compute them.
 
-        The readers of a value in `given` get that array instead. An op of another dialect needs its results there.
+        The readers of a value in `given` get that array instead. An op of another dialect is not run: a result of it
+        that is not given is missing, which matters only if an output depends on it.
         """
         body = self._module.main.body
         if len(arrays) != len(body.arguments):
@@ -69,7 +70,7 @@ class TosaProgram:
             outputs = self._run_block(body, arrays)
         results = outputs + [self._watched[value] for value in watch]
         self._values, self._given, self._watched = {}, {}, {}
-        return results
+        return _present(results)
 
     def _plan(self, block: Block) -> None:
         steps = self._steps[block] = []
@@ -111,16 +112,21 @@ class TosaProgram:
         require(len(arguments) == len(block.arguments), "a region is given the wrong number of values")
         self._store(block.arguments, arguments)
         for op, compute, attributes, last_read in self._steps[block]:
-            if compute:
+            missing: Any = self._missing_input(op) if compute else op
+            if compute and not missing:
                 self._store(op.results, self._computed(op, compute, attributes))
-            elif all(value in self._given for value in op.results if value.users):
-                fed = [value for value in op.results if value in self._given]
-                self._store(fed, [self._given[value] for value in fed])
+            elif op.name == "tosa.variable_write":
+                self._state[op.attrs["name"]] = missing
             else:
-                raise CannotRun(f"{_described(op)} is not a TOSA op that can be run")
+                self._store(op.results, [self._given.get(value, missing) for value in op.results])
             for value in last_read:
                 values.pop(value, None)
-        return [values[value] for value in block.results]
+        return _present([values[value] for value in block.results])
+
+    def _missing_input(self, op: Op) -> Op | None:
+        if op.name == "tosa.variable_read":
+            return _first_missing([self._state.get(op.attrs.get("name", ""))])
+        return _first_missing(map(self._values.get, op.operands))
 
     def _store(self, values: Sequence[Value], arrays: Arrays) -> None:
         for value, array in zip(values, arrays):
@@ -171,6 +177,17 @@ class TosaProgram:
         require(_has_shape(x, type), f"variable {name!r} is a {type!r}, but is given the shape {list(x.shape)}")
         self._state[name] = x.astype(type.element.dtype, copy=False)
         return []
+
+
+def _first_missing(arrays: Iterable[object]) -> Op | None:
+    """In the place of a missing array stands the op that was not run."""
+    return next((each for each in arrays if isinstance(each, Op)), None)
+
+
+def _present(arrays: list[Array]) -> list[Array]:
+    if op := _first_missing(arrays):
+        raise CannotRun(f"{_described(op)} is not a TOSA op that can be run")
+    return arrays
 
 
 def _is_tosa(op: Op) -> bool:
