@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+PLUGIN_MODULE = "tensorferry_plugin"  # the `__name__` of a file that --plugin runs
+
 
 class TensorferryError(Exception):
     """A failure that the user can act on: a cause and, where there is one, a way out."""
@@ -94,7 +96,10 @@ def unexpected(error: Exception) -> str:
         return "the model is too large for the memory that is free"
     if isinstance(error, OSError):
         return str(error)
-    return (
-        f"the model is damaged in a way that is not recognised, or this is a bug ({type(error).__name__}: {error})\n"
-        "  set TENSORFERRY_DEBUG=1 to see where it happened"
-    )
+    from traceback import walk_tb
+
+    cause = "the model is damaged in a way that is not recognised, or this is a bug"
+    for frame, line in walk_tb(error.__traceback__):
+        if frame.f_globals.get("__name__") == PLUGIN_MODULE:
+            cause = f"the plugin {frame.f_code.co_filename} fails in line {line}"
+    return f"{cause} ({type(error).__name__}: {error})\n  set TENSORFERRY_DEBUG=1 to see where it happened"

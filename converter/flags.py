@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -14,6 +15,11 @@ T = TypeVar("T")
 
 def names(texts: Iterable[str]) -> list[str]:
     return [name.strip() for text in texts for name in text.split(",") if name.strip()]
+
+
+def listed(given: Any) -> list[Any]:
+    """A lone name or path, given in Python where several may stand."""
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 
 def _by_name(flag: str, example: str, texts: Iterable[str], parse: Callable[[str], tuple[str, T]]) -> dict[str, T]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import gc
+import operator
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tensorferry import importers
-from tensorferry.errors import BadInput, Blocker, no_such
+from tensorferry.errors import BadInput, Blocker, TensorferryError, no_such
+from tensorferry.flags import listed
 from tensorferry.ir import Module
 from tensorferry.passes.interface import choose_interface
 from tensorferry.rewrite.blockers import find_blockers
@@ -58,8 +60,16 @@ def set_interface(
     fix: Mapping[str, Any] | None = None,
 ) -> None:
     """Make these, or else the model's own inputs and outputs, the arguments and results of `@main`."""
-    shapes = {name: None if shape is None else tuple(shape) for name, shape in (inputs or {}).items()}
-    choose_interface(module, inputs=shapes, outputs=list(outputs), fixed=dict(fix or {}))
+    given = inputs if isinstance(inputs, Mapping) else dict.fromkeys(listed(inputs or ()))
+    shapes = {name: None if shape is None else _sizes(name, shape) for name, shape in given.items()}
+    choose_interface(module, inputs=shapes, outputs=listed(outputs or ()), fixed=dict(fix or {}))
+
+
+def _sizes(name: str, shape: Sequence[int | None]) -> tuple[int | None, ...]:
+    try:
+        return tuple(None if size in (None, -1, "?") else operator.index(size) for size in shape)
+    except TypeError:
+        raise BadInput(f"the shape of input {name!r} is not a list of integers and None: {shape!r}") from None
 
 
 def read_all_signatures(model: Any, tags: Sequence[str] | None) -> Module:
@@ -140,12 +150,24 @@ def to_target(module: Module, target: Target, options: TargetOptions) -> list[Bl
     return find_blockers(module)
 
 
+def _note_training_mode(module: Module) -> None:
+    """In a graph a PlaceholderWithDefault can still be fed, so a default that means training is no reason to refuse."""
+    if not any(not op.result.type.shape for op in module.main.body.walk("tf.PlaceholderWithDefault")):
+        return
+    trial = module.clone()
+    with suppress(TensorferryError):
+        to_core(trial)
+        for hint in {each.hint for each in find_blockers(trial) if "training mode" in each.reason and each.hint}:
+            module.note(f"unless its flags are fed, the model is in training mode: {hint}")
+
+
 def _to_graph(module: Module, target: Target, options: TargetOptions) -> list[Blocker]:
     from tensorferry.passes.graph.optimize import finish_graph, optimize_graph
     from tensorferry.passes.prune import tf_prune
 
     if is_tensorflow(module):
         optimize_graph(module)
+        _note_training_mode(module)
     else:
         from tensorferry.passes.tensorflow.legalize import legalize_tensorflow
 

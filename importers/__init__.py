@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from tensorferry.errors import BadInput
+from tensorferry.flags import listed, names
 from tensorferry.importers.formats import text_of
 from tensorferry.importers.opening import opened
 from tensorferry.ir import Module, TensorType
@@ -33,7 +34,7 @@ def load(model: Any, *, signature: str | None = None, tags: Collection[str] | No
         elif kind == "savedmodel":
             from tensorferry.importers.savedmodel import read_saved_model
 
-            module = read_saved_model(file, signature, tags)
+            module = read_saved_model(file, signature, names(listed(tags or ())) or None)
         else:
             from tensorferry.ir.parser import parse_module
 

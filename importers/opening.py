@@ -51,6 +51,14 @@ def foreign(label: str, kind: str) -> BadInput:
     return BadInput(f"{label} {what}", hint)
 
 
+def bytes_of(model: Any) -> bytes:
+    """Of a model that is given in memory."""
+    data = model.SerializeToString() if hasattr(model, "SerializeToString") else model
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise BadInput(f"a model is a path, the bytes of a file or a GraphDef, not {type(model).__name__}")
+    return bytes(data)
+
+
 @contextmanager
 def reading(label: str) -> Iterator[None]:
     """Word the damage that is found in a file."""
@@ -68,10 +76,7 @@ def reading(label: str) -> Iterator[None]:
 def opened(model: Any) -> Iterator[Opened]:
     """Open a path, bytes, or a GraphDef message."""
     path = locate(os.fspath(model)) if isinstance(model, (str, os.PathLike)) else None
-    if path is not None:
-        data = mapped(path)
-    else:
-        data = memoryview(model.SerializeToString() if hasattr(model, "SerializeToString") else bytes(model))
+    data = memoryview(bytes_of(model)) if path is None else mapped(path)
     kind = sniff(data)
     if kind in ("unknown", "graphdef") and data[0] == 0x12 and os.path.basename(path or "") in SAVED_MODEL_FILES:
         kind = "savedmodel"  # one without its schema version

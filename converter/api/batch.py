@@ -11,6 +11,7 @@ from typing import Any
 
 from tensorferry.errors import BadInput, no_such
 from tensorferry.files import remove_stages
+from tensorferry.flags import listed, names
 from tensorferry.zoo.discovery import files_of, find_models
 from tensorferry.zoo.jobs import Job, Outcome
 from tensorferry.zoo.journal import Journal
@@ -39,11 +40,11 @@ def batch(
     called with each outcome and the number that there will be.
     """
     start, folder = time.perf_counter(), Path(output).absolute()
-    targets = list(dict.fromkeys(to.split(",") if isinstance(to, str) else to))
+    targets = list(dict.fromkeys(names(listed(to))))
     for target in targets or [""]:
         if target not in SUFFIXES:
             raise no_such("target", target, SUFFIXES)
-    models = find_models(list(map(Path, [folders] if isinstance(folders, str | os.PathLike) else folders)), folder)
+    models = find_models(list(map(Path, listed(folders))), folder)
     own: dict[str, dict[str, Any]] = {}
     if settings is not None:
         from tensorferry.zoo.settings import read_settings
@@ -93,15 +94,14 @@ def batch(
 
 def _checked(options: dict[str, Any]) -> dict[str, Any]:
     """Refuse once what every job would refuse. Paths are made absolute, since a worker may stand elsewhere."""
-    plugins = [
-        os.path.abspath(each) if each.endswith(".py") else each for each in map(os.fspath, options.get("plugins", ()))
-    ]
+    given = map(os.fspath, listed(options.get("plugins", ())))
+    plugins = [os.path.abspath(each) if each.endswith(".py") else each for each in given]
     if plugins or options.get("disable") or options.get("enable"):
         from tensorferry.api.catalog import check_names
         from tensorferry.api.plugins import load_plugins
 
         load_plugins(plugins)
-        check_names(options.get("disable", ()), options.get("enable", ()))
+        check_names(*(names(listed(options.get(each, ()))) for each in ("disable", "enable")))
     return options | {"plugins": plugins}
 
 

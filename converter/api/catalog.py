@@ -106,7 +106,7 @@ def check_names(disable: Iterable[str], enable: Iterable[str]) -> None:
     for name in disable:
         known.entry(name)
         if name in PASSES and PASSES[name].needed:
-            raise BadInput(f"the pass {name} cannot be turned off: no model converts without it")
+            raise BadInput(f"the pass {name} cannot be turned off: the passes after it depend on it")
     for name in enable:
         if name not in PASSES:
             raise no_such("pass", name, PASSES)

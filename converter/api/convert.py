@@ -14,6 +14,7 @@ from tensorferry.api.plugins import load_plugins
 from tensorferry.api.summary import Port, count_ops, interface_lines, model_name, port
 from tensorferry.errors import BadInput, Mismatch, no_such
 from tensorferry.files import check_destination, staged
+from tensorferry.flags import listed, names
 from tensorferry.ir import Value
 from tensorferry.ir.types import unknown
 from tensorferry.pipeline import TITLES, Target
@@ -92,10 +93,15 @@ def convert(
     start = time.perf_counter()
     path = None if output is None else Path(output)
     target = _target(path, to)
-    options = pipeline.TargetOptions(opset, channels_first, quantized, device)
+    disable, enable, tags = (names(listed(each or ())) for each in (disable, enable, tags))
+    options = pipeline.TargetOptions(opset, listed(channels_first), quantized, device)
     options.check(target)
+    if report is not None and not verify:
+        raise BadInput("--report shows what the check finds", "leave out --no-verify")
     if path is not None:
-        check_destination(path, model, folder=target == "savedmodel")
+        check_destination(path, model, data, folder=target == "savedmodel")
+        if report is not None and Path(report).resolve().is_relative_to(path.resolve()):
+            raise BadInput("the report would take the place of the converted model", "give --report another path")
     load_plugins(plugins)
     if disable or enable:
         from tensorferry.api.catalog import check_names

@@ -14,7 +14,8 @@ import numpy as np
 from tensorferry import importers, pipeline
 from tensorferry.api.plugins import load_plugins
 from tensorferry.api.summary import Port, count_ops, interface_lines, model_name, port
-from tensorferry.errors import BadInput, Blocker, CannotConvert
+from tensorferry.errors import BadInput, Blocker, CannotConvert, Unsupported
+from tensorferry.importers.opening import opened
 from tensorferry.ir import Array, Element, Module, Op
 from tensorferry.ir.attributes import stored
 from tensorferry.ir.graph import CONSTANT_OPS
@@ -93,7 +94,14 @@ def inspect(
     if not tags and len({each.tags for each in signatures}) > 1 and all(each.tags != ("serve",) for each in signatures):
         tags = signatures[0].tags
     with pipeline.without_collection():
-        module = importers.load(model, signature=signature, tags=tags)
+        try:
+            module = importers.load(model, signature=signature, tags=tags)
+        except Unsupported as error:
+            blocked = Prospect([Blocker("model", ("main",), error.reason, error.hint)], [])
+            with opened(model) as file:
+                return Inspection(
+                    model_name(model), file.format, signatures, [], [], {}, {}, dict.fromkeys(_TARGETS, blocked)
+                )
         found = partial(Inspection, model_name(model), module.format, signatures)
         try:
             pipeline.set_interface(module, inputs=inputs, outputs=outputs, fix=fix)

@@ -14,10 +14,11 @@ from tensorferry.api.catalog import check_names, load_all
 from tensorferry.api.plugins import load_plugins
 from tensorferry.errors import BadInput, no_such
 from tensorferry.files import check_destination, staged
+from tensorferry.flags import listed, names
 from tensorferry.ir import Module
 from tensorferry.ir.printer import module_text, write_module
 from tensorferry.ir.verifier import verify_module
-from tensorferry.passes.graph.boundary import name_outputs
+from tensorferry.passes.graph.boundary import initialize_on_first_use, name_outputs, spell_out_types
 from tensorferry.rewrite.passes import PASSES, Pass
 from tensorferry.rewrite.selection import selected
 
@@ -56,11 +57,14 @@ def opt(
     elide_above: int | None = None,
     after_each: Callable[[str, str], object] | None = None,
 ) -> Optimized:
-    """Run `passes`, written as in "a,b{option=1}", on a model or on IR text (a path, or the bytes of a file).
+    """Run `passes`, written as in "a,b{option=1}", on a model or on IR text (a path, the bytes of a file, or lines).
 
     An `output` that ends in .pb or .pbtxt gets a GraphDef, and any other IR text. `after_each` is called with the name
     of each pass and the IR that it left. Constants of more than `elide_above` entries are left out of the text.
     """
+    if isinstance(model, str) and "\n" in model:
+        model = model.encode()
+    disable = names(listed(disable))
     if output is not None:
         check_destination(Path(output), model)
     load_plugins(plugins)
@@ -89,6 +93,8 @@ def _text(module: Module, output: PathLike | None, elide_above: int | None) -> s
         return module_text(module, elide_above=elide_above)
     with staged(Path(output)) as path:
         if Path(output).suffix.lower() in (".pb", ".pbtxt"):
+            spell_out_types(module)
+            initialize_on_first_use(module, has_checkpoint=False)
             if module.main.body.results:
                 name_outputs(module)
             exporters.write(module, "graphdef", path)

@@ -9,7 +9,8 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 
-from tensorferry.errors import BadInput
+from tensorferry.errors import PLUGIN_MODULE, BadInput
+from tensorferry.flags import listed
 
 GROUP = "tensorferry.plugins"
 
@@ -17,7 +18,7 @@ GROUP = "tensorferry.plugins"
 def load_plugins(plugins: Iterable[str | os.PathLike[str]]) -> None:
     """Load the installed plugins, and these: each the path of a Python file or the name of a module."""
     _load_installed()
-    for plugin in map(str, plugins):
+    for plugin in map(str, listed(plugins)):
         try:
             _run_file(os.path.realpath(plugin)) if plugin.endswith(".py") else import_module(plugin)
         except Exception as error:
@@ -28,7 +29,7 @@ def load_plugins(plugins: Iterable[str | os.PathLike[str]]) -> None:
 def _run_file(path: str) -> None:
     from runpy import run_path
 
-    run_path(path, run_name="tensorferry_plugin")
+    run_path(path, run_name=PLUGIN_MODULE)
 
 
 @cache

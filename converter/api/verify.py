@@ -12,6 +12,7 @@ from tensorferry.api.summary import Port, interface_lines, model_name, port
 from tensorferry.check import CheckOptions, CheckResult, check_conversion, warm_up
 from tensorferry.check.reading import format_of, read_runnable
 from tensorferry.errors import TensorferryError
+from tensorferry.flags import listed
 from tensorferry.ir import Module
 
 
@@ -63,7 +64,11 @@ def verify(
     with pipeline.without_collection():
         module = read_runnable(source, options, inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
         mode = "exact" if target == "mlir" else quantized
-        module.carried |= {"quantized": mode, "channels_first": channels_first, "inexact": _inexact(module, mode)}
+        module.carried |= {
+            "quantized": mode,
+            "channels_first": listed(channels_first),
+            "inexact": _inexact(module, mode),
+        }
         result = check_conversion(source, module, converted, target, options)
     ports = ([port(name, value.type) for name, value in side] for side in (module.main.inputs, module.main.outputs))
     return Verification(model_name(source), model_name(converted), next(ports), next(ports), result)

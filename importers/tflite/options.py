@@ -20,7 +20,7 @@ def op_kind(code: Table) -> tuple[str, bool]:
     kind = code["custom_code"]
     if accelerator := _ACCELERATORS.get(kind):
         raise Unsupported(
-            f"the model is already compiled for {accelerator}, and its layers cannot be recovered from that",
+            f"the model is already compiled for {accelerator}, and its layers cannot be recovered from the op {kind}",
             "convert the original .tflite, the one that was given to that compiler",
         )
     is_taken = not kind or kind in _OUR_KINDS or kind in enum_cases("BuiltinOperator").values()

@@ -183,3 +183,21 @@ def test_a_disabled_lowering_leaves_its_ops_with_resolved_types(sample, name, op
     left = [line for line in result.data.decode().splitlines() if '= "tf' in line]
     assert left and all(f'"{op}"' in line and "-> tensor<3x" in line for line in left)
     assert result.check.status == "passed"
+
+
+def test_python_takes_a_lone_name_and_numpy_sizes():
+    options = {
+        "inputs": {"image": np.array([2, 8, 8, 1])},
+        "outputs": "output_0",
+        "tags": "serve",
+        "disable": "simplify",
+    }
+    assert tensorferry.convert(MODELS / "digits", to="tosa", verify=False, **options).outputs[0].shape == (2, 10)
+    with pytest.raises(tensorferry.BadInput, match="not NoneType"):
+        tensorferry.convert(None, to="tosa")
+
+
+def test_a_report_that_would_be_lost_is_refused(tmp_path):
+    command("convert", INT8, "-o", tmp_path / "a.mlir", "--report", tmp_path / "a.mlir", code=2)
+    command("convert", INT8, "-o", tmp_path / "a.mlir", "--report", tmp_path / "a.html", "--no-verify", code=2)
+    assert not os.listdir(tmp_path)

@@ -68,3 +68,10 @@ def test_an_installed_plugin_is_found_by_its_entry_point(tmp_path):
         [*PROGRAM, "passes", "TFMine"], env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True
     )
     assert done.stdout == b"TFMine rewrites tf.Mine.\n"
+
+
+def test_a_plugin_is_blamed_for_its_own_exception(tmp_path):
+    lines = "from tensorferry.plugin import graph_pass", '@graph_pass(before="", after="")', "def fails(module): 1 / 0"
+    (tmp_path / "mine.py").write_text("\n".join(lines))
+    arguments = "opt", MODELS / "digits.pb", "-p", "fails", "--plugin", tmp_path / "mine.py"
+    assert "mine.py fails in line 3" in subprocess.run([*PROGRAM, *arguments], capture_output=True, text=True).stderr

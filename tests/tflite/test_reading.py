@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+import tensorferry
 from tensorferry import pipeline
 from tensorferry.errors import BadInput, CannotConvert, Unsupported
 from tensorferry.importers.tflite import read_tflite
@@ -226,6 +227,7 @@ def test_an_op_from_a_later_release_is_named_by_its_number():
 def test_a_compiled_model_is_named_as_that(kind, words):
     with pytest.raises(Unsupported, match=rf"(?s){words}.*original"):
         read(custom(kind))
+    assert words in tensorferry.inspect(custom(kind).data()).targets["tosa"].blockers[0].reason
 
 
 def test_blocks_with_zero_points_are_refused():
