@@ -84,7 +84,7 @@ def _mean_by_sum(x: Value, *, axes: tuple[int, ...], keep: bool) -> Value:
 
 @core_op
 def argmax(x: Value, *, axis: int, smallest: bool = False, element: Element = i64) -> TensorType:
-    """The position of the first greatest entry along `axis`, or of the first smallest one."""
+    """The position of the first greatest entry along `axis`, or of the first smallest one. NaN is passed over."""
     if x.shape[axis] == 0:
         raise Invalid("it looks for the extreme of no entries")
     return TensorType(element, replaced(x.shape, axis))
@@ -92,7 +92,7 @@ def argmax(x: Value, *, axis: int, smallest: bool = False, element: Element = i6
 
 @argmax.evaluation
 def _argmax(x: Array, *, axis: int, smallest: bool, element: Element) -> Any:
-    return np.argmin(x, axis) if smallest else np.argmax(x, axis)
+    return np.argmax(x == (np.fmin if smallest else np.fmax).reduce(x, axis, keepdims=True), axis)
 
 
 @core_op

@@ -36,9 +36,11 @@ REDUCTIONS = {
         "ties": case(TIES, const(-1)),
         "int32 from integers": case(int32(TIES), const(0), output_type="int32"),
         "bool": case(boolean([[0, 1, 1], [1, 0, 0]]), const(1)),
+        "NaN": case(float32([[1, NAN, 3], [2, 1, NAN], [NAN] * 3]), const(1)),
     },
     "ARG_MAX ARG_MIN": {
         "ties": case(TIES, const([1]), output_type="int64", results="int64"),
+        "NaN": case(float32([[1, NAN, 3], [2, 1, NAN]]), const([1]), output_type="int32", results="int32"),
         "int8": case(int8(TIES), const(-2), output_type="int32", results="int32"),
     },
     "Cumsum CUMSUM Cumprod CumulativeLogsumexp": {

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensorferry.ir import Array, Element, IntArray, Integer, Real, Shape, TensorType, Value, build
+from tensorferry.ir import Array, Element, Enum, IntArray, Integer, Real, Shape, TensorType, Value, build
 from tensorferry.ir.attributes import attribute_key, stored
 from tensorferry.ir.builder import current
 from tensorferry.ir.sizes import broadcast_shapes
@@ -137,7 +137,8 @@ def reduce(kind: str, x: Value, axes: Iterable[int]) -> Value:
 
 
 def argmax(x: Value, axis: int) -> Value:
-    return emit("argmax", (x,), i32, replaced(x.shape, axis), axis=Integer(axis, i32))
+    mode = {"nan_mode": Enum("IGNORE", "tosa.nan_mode")} if x.element.is_float else {}
+    return emit("argmax", (x,), i32, replaced(x.shape, axis), axis=Integer(axis, i32), **mode)
 
 
 def reshape(x: Value, sizes: Iterable[Any]) -> Value:
