@@ -42,9 +42,12 @@ round_half_even.evaluate = np.rint
 
 
 def round_half_away(x: Value) -> Value:
-    """C's `round`. Adding a half first would be wrong just below 0.5, where that sum rounds up."""
-    whole = truncate(x)
-    return e.select(e.greater_equal(e.abs_(e.sub(x, whole)), 0.5), e.add(whole, sign(x)), whole)
+    """C's `round`. It adds the last float below 0.5, since that float plus 0.5 would be rounded up to 1."""
+    if x.element.bits < 32:  # a runtime may add these in float32, where a tie would stay below the next whole number
+        return e.cast(round_half_away(e.cast(x, to=f32)), to=x.element)
+    almost_half = float(np.nextafter(np.asarray(0.5, x.element.dtype), np.zeros((), x.element.dtype)))
+    size = e.floor(e.add(e.abs_(x), almost_half))
+    return e.select(e.less(x, 0), e.neg(size), size)
 
 
 @binary_composite
