@@ -12,6 +12,7 @@ from tensorferry.ops import special, trigonometry
 from tensorferry.schemas.onnx import IR_VERSIONS
 from tests.support.core_graphs import core_module, corners, sample
 from tests.support.onnx_graphs import assert_onnx_agrees, legalized
+from tests.support.targets import run_module
 
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 FLOATS = {"float32": 1e-5, "float64": 1e-12, "float16": 4e-3}
@@ -185,6 +186,21 @@ def test_empty_tensors(dtype, open):
         ]  # fmt: skip
 
     assert_onnx_agrees(function, np.zeros((0, 3), dtype), open=open)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_adding_zero_clears_the_sign_of_a_zero(dtype):
+    assert_onnx_agrees(lambda x: core.reciprocal(core.add(core.neg(x), 0)), np.array([0, -0.0, 2], dtype))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_rounding_away_from_zero(dtype):
+    info, half = np.finfo(dtype), np.array([0.5, 1.5, 2.5], dtype)
+    sizes = np.array([*half, *np.nextafter(half, half - 1), 2**info.nmant - 0.5, 2**info.nmant + 1, np.inf], dtype)
+    rounded = np.array([1, 2, 3, 0, 1, 2, 2**info.nmant, 2**info.nmant + 1, np.inf], dtype)
+    for x, expected in ((sizes, rounded), (-sizes, -rounded)):
+        ((actual,),) = run_module(legalized(core_module(core.round_half_away, x)), "onnx", [[x]])
+        np.testing.assert_array_equal(actual, expected)
 
 
 def test_a_newer_opset_is_asked_for():

@@ -44,6 +44,14 @@ _maps("hard_sigmoid", "HardSigmoid", on_narrow_floats, alpha=1 / 6, beta=0.5)
 _maps("hard_swish", "HardSwish", on_narrow_floats)
 
 
+def _has_lone_zero(op: Op) -> bool:
+    """ONNX Runtime drops an Add of this, although -0.0 + 0.0 is 0.0. It leaves a Sum alone."""
+    return any(x.constant is not None and x.constant.size == 1 and not x.constant.any() for x in op.operands)
+
+
+_maps("add", "Sum", on_floats, _has_lone_zero)
+
+
 @legalizes(core.equal)
 def equal(x: View, y: View) -> View | Value:
     if x.element is string:

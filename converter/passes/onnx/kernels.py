@@ -30,7 +30,7 @@ _ROWS = {
     "Erf Elu Selu Softplus LeakyRelu PRelu HardSigmoid HardSwish Gelu LRN": Kernel(_SINGLE, None),
     "Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh": Kernel(_SINGLE),
     "Conv ConvTranspose AveragePool GlobalAveragePool LayerNormalization": Kernel(_SINGLE, None),
-    "Gemm Pow": Kernel(_FLOATS, None),
+    "Gemm Pow Sum": Kernel(_FLOATS, None),
     "MatMul Einsum": Kernel(_WIDE, None),
     "Max Min Clip": Kernel(_ORDERED, None),
     "Where": Kernel((u8, i8, i32, u32, i64, *_FLOATS, string), (1, 2)),
