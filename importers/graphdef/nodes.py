@@ -55,6 +55,8 @@ class NodeReader:
             attrs.update(sorted(map(self._attribute, entries), key=itemgetter(0)))  # a writer may pick any order
         except Invalid as error:
             raise BadInput(f"the tensor of node {name!r} is damaged: {error.reason}") from None
+        if "" in attrs:
+            raise BadInput(f"node {name!r} has an attribute with no name", "the file is damaged")
         return Node(name, kind, inputs, attrs, rest)
 
     def _attribute(self, entry: Bytes) -> tuple[str, Any]:

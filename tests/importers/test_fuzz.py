@@ -26,6 +26,9 @@ def files(tmp_path_factory):
             y = tf.while_loop(lambda i, y: i < 2, lambda i, y: [i + 1, y * WEIGHTS[0]], [0, x @ w])[1]
         signature = {"x": x}, {"y": y, "label": tf.identity(label)}
     folder = save_v1(graph, tmp_path_factory.mktemp("fuzz") / "m", {"serving_default": signature})
+    # TensorFlow writes its maps in another order in each process, which would undo the seed.
+    model = SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+    (folder / "saved_model.pb").write_bytes(model.SerializeToString(deterministic=True))
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
@@ -54,7 +57,7 @@ def mutated(data, rng):
 def test_bytes_of_a_graph(folder, rounds):
     rng, clean = random.Random(0), (folder / "saved_model.pb").read_bytes()
     graph = SavedModel.FromString(clean).meta_graphs[0].graph_def
-    forms = [graph.SerializeToString(), str(v1.GraphDef(node=graph.node[:4])).encode()]
+    forms = [graph.SerializeToString(deterministic=True), str(v1.GraphDef(node=graph.node[:4])).encode()]
     for _ in range(rounds):
         replace(folder / "saved_model.pb", mutated(clean, rng))
         for model in (folder, mutated(rng.choice(forms), rng)):

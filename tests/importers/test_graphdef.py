@@ -137,6 +137,7 @@ DAMAGED = {
     "no tensor can have the shape": [constant("w", "DT_FLOAT", [1 << 40, 1 << 40])],
     "rank is 70": [constant("w", "DT_FLOAT", [1] * 70)],
     "it has no value": [node("w", "Const")],
+    "an attribute with no name": [node("w", "Const", **{"": {"list": {}}})],
     "num_split=1000000000": [node("y", "Split", "x", "x", num_split={"i": 10**9})],
 }
 
