@@ -21,11 +21,11 @@ from tensorferry.ir.attributes import stored
 from tensorferry.ir.graph import CONSTANT_OPS
 from tensorferry.pipeline import Target
 from tensorferry.rewrite.selection import selected
+from tensorferry.schemas.tf_ops import VARIABLE_OPS
 from tensorferry.schemas.tosa import Requirements, requirements
 from tensorferry.text import byte_size, counted, most_common
 
 _TARGETS: tuple[Target, ...] = ("tosa", "onnx", "graphdef")
-_VARIABLES = ("tf.VarHandleOp", "tf.VariableV2", "tf.Variable")
 _SMALL = 4096  # bytes of a constant that may be a shape or a table of indices, and not a weight
 
 
@@ -136,7 +136,7 @@ def _variable_shape(op: Op) -> tuple[int, ...] | None:
 
 def _weights(module: Module) -> dict[str, int]:
     sizes: Counter[str] = Counter()
-    for op in module.walk(*CONSTANT_OPS, *_VARIABLES):
+    for op in module.walk(*CONSTANT_OPS, *VARIABLE_OPS):
         array = op.result.constant
         element, shape = (
             (op.attrs.get("dtype"), _variable_shape(op)) if array is None else (op.result.element, array.shape)
@@ -153,7 +153,7 @@ def _blank_weights(module: Module) -> None:
         return np.zeros(shape, element.dtype) if shape else np.ones((), element.dtype)  # a scalar may be a keep_prob
 
     values = module.carried["variables"] = dict(module.carried.get("variables", {}))
-    for op in module.walk(*CONSTANT_OPS, *_VARIABLES):
+    for op in module.walk(*CONSTANT_OPS, *VARIABLE_OPS):
         array, element = op.result.constant, op.result.element
         if array is not None:
             if stored(array).nbytes > _SMALL and (element.is_float or 0 < element.bits <= 16):

@@ -7,6 +7,7 @@ from collections import Counter
 from tensorferry.errors import BadInput
 from tensorferry.ir.graph import Block, Op, Value
 from tensorferry.ir.module import Module
+from tensorferry.ir.ordering import BACK_EDGES
 
 
 def verify_module(module: Module) -> None:
@@ -22,7 +23,7 @@ def verify_module(module: Module) -> None:
 
 def _verify_block(block: Block, visible: set[Value | Op]) -> None:
     ops = block.ops()
-    back_edges = [op for op in ops if op.name in ("tf.NextIteration", "tf.RefNextIteration")]
+    back_edges = [op for op in ops if op.name in BACK_EDGES]
     defined: list[Value | Op] = [*block.arguments, *back_edges, *(result for op in back_edges for result in op.results)]
     visible.update(defined)
     for op in ops:

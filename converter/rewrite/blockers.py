@@ -43,12 +43,18 @@ def find_blockers(module: Module) -> list[Blocker]:
     found: list[Op] = []
     if next(module.walk(BLOCKED), None):
         _own_faults(module.main.body, set(), found)
-    groups: dict[tuple[str, str, str], dict[str, None]] = {}
     for op in found:
-        kind, node = op.origin or ("op", "?")
         if op.attrs["cause"] == "invalid":
+            kind, node = op.origin or ("op", "?")
             raise BadInput(f"{kind} {node!r} is not valid: {op.attrs['reason']}", op.attrs["hint"])
-        groups.setdefault((kind, op.attrs["reason"], op.attrs["hint"]), {})[node] = None
+    return grouped((op.origin or ("op", "?"), op.attrs["reason"], op.attrs["hint"]) for op in found)
+
+
+def grouped(problems: Iterable[tuple[tuple[str, str], str, str]]) -> list[Blocker]:
+    """Each problem is an origin, a reason and a hint. Those that differ only in their node become one blocker."""
+    groups: dict[tuple[str, str, str], dict[str, None]] = {}
+    for (kind, node), reason, hint in problems:
+        groups.setdefault((kind, reason, hint), {})[node] = None
     return [Blocker(kind, tuple(nodes), reason, hint) for (kind, reason, hint), nodes in groups.items()]
 
 

@@ -20,6 +20,7 @@ _HINTS = frozenset({
 MAX_RESULTS = 1 << 16  # of one node
 RESULT_NAMES = "_tensorferry.results"  # on an unknown op in a function: what the body calls its results, as "out:0"
 TABLE_IMPORTS = ("tf.LookupTableImport", "tf.LookupTableImportV2")
+CALL_OPS = ("tf.PartitionedCall", "tf.StatefulPartitionedCall", "tf.LegacyCall")
 VARIABLE_OPS = ("tf.VarHandleOp", "tf.VariableV2", "tf.Variable")
 
 

@@ -15,9 +15,7 @@ from tensorferry.ir import Block, FunctionRef, Op, Value
 from tensorferry.ir.ordering import upstream
 from tensorferry.ir.types import string
 from tensorferry.limits import MAX_NESTING, MAX_OPS
-from tensorferry.schemas.tf_ops import TABLE_IMPORTS
-
-_CALLS = ("tf.StatefulPartitionedCall", "tf.PartitionedCall", "tf.LegacyCall")
+from tensorferry.schemas.tf_ops import CALL_OPS, TABLE_IMPORTS
 
 
 class Saved(NamedTuple):
@@ -55,7 +53,7 @@ class Restoration:
                 results = operands
             elif op.name in ("tf.RestoreV2", "tf.RestoreSlice", "tf.Restore"):
                 results = _restored(op)
-            elif op.name in _CALLS:
+            elif op.name in CALL_OPS:
                 results = self._call(op, operands, depth)
             else:
                 self._record(op, operands)

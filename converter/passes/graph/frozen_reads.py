@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Block, Builder, Function, FunctionRef, Module, Op, ShapeAttr, TensorType, Value
+from tensorferry.ir.ordering import BACK_EDGES
 from tensorferry.ir.types import resource
 from tensorferry.passes.graph.nodes import gives_reference, node_name, placement, unused_name
 from tensorferry.rewrite.builders import scalar_constant, tf_constant, tf_op
 from tensorferry.rewrite.passes import graph_pass
+from tensorferry.schemas.tf_ops import CALL_OPS
 
 _FORWARDS = ("Identity", "Enter", "Exit", "Switch", "Merge", "NextIteration", "StopGradient", "Snapshot")
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall", "LegacyCall")
 _BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
 _LOOPS = ("While", "StatelessWhile")
 _ABOUT_HANDLES = ("_output_shapes", "_input_shapes", "_handle_dtypes", "_handle_shapes", "_read_only_resource_inputs")
@@ -52,7 +53,7 @@ class _Resolver:
     def block(self, block: Block) -> None:
         for op in block.ops():
             kind = op.kind
-            if kind in _CALLS or kind in _BRANCHES or kind in _LOOPS:
+            if op.name in CALL_OPS or kind in _BRANCHES or kind in _LOOPS:
                 self.call(op)
             elif not op.operands:
                 continue
@@ -120,9 +121,7 @@ def _forget_handles(attrs: dict[str, object]) -> None:
 
 def _forward(op: Op) -> None:
     """The first operand that is not a back edge has its final type by now."""
-    first = next(
-        (each for each in op.operands if not each.defined_by("tf.NextIteration", "tf.RefNextIteration")), op.operands[0]
-    )
+    first = next((each for each in op.operands if not each.defined_by(*BACK_EDGES)), op.operands[0])
     if op.kind.startswith("Ref") and not (first.op and gives_reference(first.op)):
         op.name = op.name.replace("Ref", "", 1)
     many = op.kind == "IdentityN"

@@ -15,8 +15,8 @@ from tensorferry.passes.graph.nodes import FLOW, node_name, placement, rename
 from tensorferry.passes.prune import STATIC_TABLES
 from tensorferry.rewrite.builders import tf_op
 from tensorferry.rewrite.passes import graph_pass
+from tensorferry.schemas.tf_ops import CALL_OPS
 
-_CALLS = ("tf.PartitionedCall", "tf.StatefulPartitionedCall", "tf.LegacyCall")
 _KEPT_WHOLE = ("_noinline", "_XlaMustCompile")
 
 
@@ -88,7 +88,7 @@ class _Inliner:
                     self.function(self.module.functions[name], level + 1)
 
     def callee(self, op: Op) -> Function | None:
-        callee = self.module.functions.get(op.attrs["f"].name) if op.name in _CALLS and "f" in op.attrs else None
+        callee = self.module.functions.get(op.attrs["f"].name) if op.name in CALL_OPS and "f" in op.attrs else None
         if callee is None or op.attrs["f"].attrs or any(each.element is unknown for each in callee.body.arguments):
             return None  # a template, whose types depend on attributes
         if (len(op.operands), len(op.results)) != (len(callee.body.arguments), len(callee.body.results)):

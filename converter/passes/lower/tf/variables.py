@@ -18,6 +18,7 @@ from tensorferry.passes.lower.tf.shapes import strided_slice_update
 from tensorferry.passes.lower.walk import assign_operand, lowering
 from tensorferry.rewrite.blockers import mark_blocked
 from tensorferry.rewrite.translator import source_op
+from tensorferry.schemas.tf_ops import VARIABLE_OPS
 
 
 def _read(variable: Handle | Value) -> Value:
@@ -28,7 +29,7 @@ def variable_name(op: Op) -> str:
     return op.origin.name if op.origin else op.attrs.get("shared_name", "")
 
 
-@lowers("tf.VarHandleOp", "tf.VariableV2", "tf.Variable")
+@lowers(*VARIABLE_OPS)
 def variable(**ignored: Any) -> Handle:
     op, state = source_op(), lowering().state
     name = variable_name(op)
