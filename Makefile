@@ -52,12 +52,9 @@ lint: $(VENV)/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# The checkers cannot follow the package-dir mapping, so they get the package as a tree of links.
 types: $(VENV)/ready
-	rm -rf build/tree && mkdir -p build/tree/tensorferry
-	ln -s $(abspath $(wildcard converter/*) importers exporters) build/tree/tensorferry
-	MYPYPATH=build/tree $(BIN)/mypy -p tensorferry
-	PYTHONPATH=build/tree $(BIN)/lint-imports --no-cache
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 $(VENV)/ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

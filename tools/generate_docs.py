@@ -8,10 +8,10 @@ from pathlib import Path
 from types import ModuleType
 
 from tensorferry.api.catalog import catalog
-from tensorferry.passes.lower.table import lowers
-from tensorferry.passes.quantized.table import kernels
+from tensorferry.lowering.table import lowers
 from tensorferry.rewrite import builders, constraints
 from tensorferry.rewrite.rules import Rule
+from tensorferry_importers.tflite.quantized.table import kernels
 
 DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "<!-- Made by tools/generate_docs.py. Change the declarations, then run `make docs`. -->"

@@ -1,4 +1,4 @@
-"""Write ONNX's message definitions into converter/schemas, so that converting need not import it.
+"""Write ONNX's message definitions into converter/tensorferry/schemas, so that converting need not import it.
 
 python tools/generate_onnx_schema.py
 """
@@ -8,5 +8,5 @@ from pathlib import Path
 import onnx
 
 if __name__ == "__main__":
-    path = Path(__file__).parent.parent / "converter" / "schemas" / "onnx.binpb"
+    path = Path(__file__).parent.parent / "converter" / "tensorferry" / "schemas" / "onnx.binpb"
     path.write_bytes(onnx.ModelProto.DESCRIPTOR.file.serialized_pb)

@@ -1,4 +1,4 @@
-"""Write TensorFlow's message definitions and op table into converter/schemas, so that converting need not import it.
+"""Write TensorFlow's message definitions and op table into `tensorferry.schemas`, so converting need not import it.
 
 python tools/generate_tensorflow_schemas.py
 """
@@ -10,7 +10,7 @@ from tensorflow.core.framework import op_def_pb2, variable_pb2
 from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2, trackable_object_graph_pb2
 from tensorflow.python.client import pywrap_tf_session
 
-SCHEMAS = Path(__file__).parent.parent / "converter" / "schemas"
+SCHEMAS = Path(__file__).parent.parent / "converter" / "tensorferry" / "schemas"
 ROOTS = (saved_model_pb2, tensor_bundle_pb2, trackable_object_graph_pb2, variable_pb2)
 
 

@@ -1,4 +1,4 @@
-"""Write converter/schemas/tflite.json from the schema that the installed LiteRT ships.
+"""Write converter/tensorferry/schemas/tflite.json from the schema that the installed LiteRT ships.
 
 That schema is Python code made by flatc, and importing it takes longer than a small conversion. This keeps its facts.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ai_edge_litert import schema_py_generated as schema
 
-DESTINATION = Path(__file__).parents[1] / "converter/schemas/tflite.json"
+DESTINATION = Path(__file__).parents[1] / "converter/tensorferry/schemas/tflite.json"
 FORMATS = {
     "Bool": "?", "Int8": "b", "Uint8": "B", "Int16": "h", "Uint16": "H", "Int32": "i", "Uint32": "I", "Int64": "q",
     "Uint64": "Q", "Float32": "f", "Float64": "d",

@@ -8,9 +8,9 @@ import zipfile
 import pytest
 from onnx import helper
 
-from tensorferry import importers
+import tensorferry_importers as importers
 from tensorferry.errors import BadInput
-from tensorferry.importers.formats import detect
+from tensorferry_importers.formats import detect
 from tests.support.reading import graph_def, node, nodes_of, placeholder
 
 GRAPH = graph_def(placeholder("x"), node("y", "Tanh", "x"))

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from tensorferry.exporters.tosa import write_tosa
 from tensorferry.ir import Block, Builder, Function, Module, Origin, TensorType, Value, build
 from tensorferry.ir.types import type_of
 from tensorferry.ir.verifier import verify_module
 from tensorferry.ops.definition import offer_sizes
 from tensorferry.passes.dead_code import dead_code
-from tensorferry.passes.tosa.legalize import legalize_tosa
 from tensorferry.rewrite.blockers import find_blockers, refuse
 from tensorferry.runtimes.tosa import TosaProgram
+from tensorferry_exporters.tosa.legalize import legalize_tosa
+from tensorferry_exporters.tosa.text import write_tosa
 from tests.support.cases import assert_close
 from tests.support.core_runtime import CoreProgram
 from tests.support.tosa_tools import run_reference_calls, validate

@@ -9,8 +9,8 @@ from tensorferry.ir import Symbol
 from tensorferry.ir.types import type_of
 from tensorferry.ir.verifier import verify_module
 from tensorferry.passes.dead_code import dead_code
-from tensorferry.passes.onnx.legalize import legalize_onnx
 from tensorferry.rewrite.blockers import find_blockers, refuse
+from tensorferry_exporters.onnx.legalize import legalize_onnx
 from tests.support.cases import assert_close
 from tests.support.core_graphs import core_module
 from tests.support.core_runtime import CoreProgram

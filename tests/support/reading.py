@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from tensorferry import pipeline
-from tensorferry.passes.freeze import tf_freeze_variables
-from tensorferry.passes.prune import tf_prune
+from tensorferry.graph.freeze import tf_freeze_variables
+from tensorferry.graph.prune import tf_prune
 from tests.support.targets import session_on
 
 v1 = tf.compat.v1

@@ -34,9 +34,9 @@ def run_module(module, target, calls):
 
 
 def run_tosa(module, folder, calls):
-    from tensorferry.exporters.tosa import write_tosa
     from tensorferry.ir.parser import parse_module
     from tensorferry.runtimes.tosa import TosaProgram
+    from tensorferry_exporters.tosa.text import write_tosa
     from tests.support.tosa_tools import validate
 
     with open(path := folder / "model.mlir", "wb") as file:
@@ -53,7 +53,7 @@ def run_onnx(module, folder, calls):
     import onnx
     import onnxruntime
 
-    from tensorferry.exporters.onnx import write_onnx
+    from tensorferry_exporters.onnx.writer import write_onnx
 
     with open(path := folder / "model.onnx", "wb") as file:
         write_onnx(module, file, None)
@@ -75,7 +75,7 @@ def run_onnx(module, folder, calls):
 def run_graphdef(module, folder, calls):
     import tensorflow as tf
 
-    from tensorferry.exporters.graphdef import tensor_names, write_graphdef
+    from tensorferry_exporters.tensorflow.graphdef import tensor_names, write_graphdef
 
     with open(path := folder / "model.pb", "wb") as file:
         write_graphdef(module, file)

@@ -1,0 +1,137 @@
+"""`opt`: run chosen passes, and give the IR."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tensorferry_exporters as exporters
+import tensorferry_importers as importers
+from tensorferry import pipeline
+from tensorferry.api.catalog import check_names, load_all
+from tensorferry.api.plugins import load_plugins
+from tensorferry.errors import BadInput, no_such
+from tensorferry.files import check_destination, staged
+from tensorferry.flags import listed, names
+from tensorferry.graph.boundary import initialize_on_first_use, name_outputs, spell_out_types
+from tensorferry.ir import Module
+from tensorferry.ir.printer import module_text, write_module
+from tensorferry.ir.verifier import verify_module
+from tensorferry.rewrite.passes import PASSES, Pass
+from tensorferry.rewrite.selection import selected
+
+PathLike = str | os.PathLike[str]
+_STEP = re.compile(r"\s*([^\s,{}]+)\s*(?:\{([^{}]*)\}\s*)?(?:,|$)")
+
+
+class Step(NamedTuple):
+    name: str
+    seconds: float
+
+
+class Optimized(NamedTuple):
+    """`text` is the IR after the last pass, unless that went to a file."""
+
+    text: str | None
+    steps: list[Step]
+    notes: list[str]
+
+    def lines(self) -> list[str]:
+        return self.text.splitlines() if self.text else []
+
+
+def opt(
+    model: Any,
+    passes: str | Sequence[str] = (),
+    output: PathLike | None = None,
+    *,
+    inputs: Mapping[str, Sequence[int | None] | None] | None = None,
+    outputs: Sequence[str] = (),
+    fix: Mapping[str, Any] | None = None,
+    signature: str | None = None,
+    tags: Sequence[str] | None = None,
+    disable: Sequence[str] = (),
+    plugins: Sequence[PathLike] = (),
+    elide_above: int | None = None,
+    after_each: Callable[[str, str], object] | None = None,
+) -> Optimized:
+    """Run `passes`, written as in "a,b{option=1}", on a model or on IR text (a path, the bytes of a file, or lines).
+
+    An `output` that ends in .pb or .pbtxt gets a GraphDef, and any other IR text. `after_each` is called with the name
+    of each pass and the IR that it left. Constants of more than `elide_above` entries are left out of the text.
+    """
+    if isinstance(model, str) and "\n" in model:
+        model = model.encode()
+    disable = names(listed(disable))
+    if output is not None:
+        check_destination(Path(output), model)
+    load_plugins(plugins)
+    load_all()
+    check_names(disable, ())
+    chosen = parse_passes(passes if isinstance(passes, str) else ",".join(passes))
+    steps = []
+    with pipeline.without_collection(), selected(disable=disable):
+        module = importers.load(model, signature=signature, tags=tags)
+        # IR text has its interface, and a graph that no pass sees needs none.
+        if inputs or outputs or fix or (chosen and module.format != "mlir"):
+            pipeline.set_interface(module, inputs=inputs, outputs=outputs, fix=fix)
+        verify_module(module)
+        for declared, options in chosen:
+            start = time.perf_counter()
+            declared.run(module, **options)
+            steps.append(Step(declared.name, time.perf_counter() - start))
+            verify_module(module)
+            if after_each:
+                after_each(declared.name, module_text(module, elide_above=elide_above))
+        return Optimized(_text(module, output, elide_above), steps, module.notes)
+
+
+def _text(module: Module, output: PathLike | None, elide_above: int | None) -> str | None:
+    if output is None:
+        return module_text(module, elide_above=elide_above)
+    with staged(Path(output)) as path:
+        if Path(output).suffix.lower() in (".pb", ".pbtxt"):
+            spell_out_types(module)
+            initialize_on_first_use(module, has_checkpoint=False)
+            if module.main.body.results:
+                name_outputs(module)
+            exporters.write(module, "graphdef", path)
+        else:
+            with path.open("wb") as file:
+                write_module(module, file.write, elide_above=elide_above)
+    return None
+
+
+def parse_passes(text: str) -> list[tuple[Pass[...], dict[str, Any]]]:
+    chosen, position = [], 0
+    while text[position:].strip():
+        step = _STEP.match(text, position)
+        if step is None:
+            raise BadInput(f"cannot read the passes at {text[position:]!r}", "write them like -p 'a,b{option=1}'")
+        if step[1] not in PASSES:
+            raise no_such("pass", step[1], PASSES)
+        declared, position = PASSES[step[1]], step.end()
+        settings = re.split(r"[\s,]+(?=[\w-]+=)", re.sub(r"\s*=\s*", "=", (step[2] or "").strip()))
+        chosen.append((declared, dict(_option(declared, setting) for setting in settings if setting)))
+    return chosen
+
+
+def _option(declared: Pass[...], setting: str) -> tuple[str, Any]:
+    """Its text is read as a value of the type that its default has."""
+    name, _, text = setting.partition("=")
+    if name not in declared.options:
+        raise no_such(f"option of {declared.name}", name, declared.options)
+    default = declared.options[name]
+    try:
+        if isinstance(default, bool):
+            return name.replace("-", "_"), {"true": True, "": True, "false": False}[text.lower()]
+        read: Callable[[str], Any] = (
+            (lambda text: tuple(text.split(","))) if isinstance(default, tuple) else type(default)
+        )
+        return name.replace("-", "_"), text if default is None else read(text)
+    except (KeyError, ValueError):
+        raise BadInput(f"{name} of {declared.name} takes a value like {str(default).lower()}, not {text!r}") from None

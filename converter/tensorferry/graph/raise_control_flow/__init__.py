@@ -1,0 +1,54 @@
+"""TensorFlow 1's control flow, which is a matter of dataflow, as regions."""
+
+from __future__ import annotations
+
+from tensorferry.ir import Block, Module, Op
+from tensorferry.rewrite.passes import graph_pass
+
+DATAFLOW_OPS = tuple(
+    f"tf.{prefix}{kind}" for kind in ("Switch", "Merge", "Enter", "Exit", "NextIteration") for prefix in ("", "Ref")
+)
+
+
+@graph_pass(
+    before="""
+        func.func @main(%x: tensor<f32>, %flag: tensor<i1>) -> tensor<f32> {
+          %no, %yes = "tf.Switch"(%x, %flag) : (tensor<f32>, tensor<i1>) -> (tensor<f32>, tensor<f32>)
+          %negated = "tf.Neg"(%yes) : (tensor<f32>) -> tensor<f32>
+          %y, %index = "tf.Merge"(%no, %negated) : (tensor<f32>, tensor<f32>) -> (tensor<f32>, tensor<i32>)
+          return %y : tensor<f32>
+        }""",
+    after="""
+        func.func @main(%x: tensor<f32>, %flag: tensor<i1>) -> tensor<f32> {
+          %y = "tf.IfRegion"(%flag) ({
+            %negated = "tf.Neg"(%x) : (tensor<f32>) -> tensor<f32>
+            "tf.Yield"(%negated) : (tensor<f32>) -> ()
+          }, {
+            "tf.Yield"(%x) : (tensor<f32>) -> ()
+          }) : (tensor<i1>) -> tensor<f32>
+          return %y : tensor<f32>
+        }""",
+    needed=True,
+)
+def tf_raise_control_flow(module: Module) -> None:
+    """Turn Switch and Merge into `tf.IfRegion`, and the frames of loops into `tf.WhileRegion`.
+
+    A Switch on a constant, such as an input given with --fix, leaves only the branch that it takes.
+    """
+    for function in module.functions.values():
+        for identity in raise_block(function.body, prune=True):
+            if identity.block is not None and not identity.awaits and not identity.awaited_by:
+                identity.result.replace_with(identity.operands[0])
+                identity.erase()
+
+
+def raise_block(block: Block, *, prune: bool) -> list[Op]:
+    """Each op of the dataflow becomes an Identity, so that every value lives on. Give those."""
+    if not any(op.name in DATAFLOW_OPS for op in block.ops()):
+        return []
+    from tensorferry.graph.raise_control_flow.regions import build_regions
+    from tensorferry.graph.raise_control_flow.scopes import Scopes
+
+    scopes = Scopes(block, prune)
+    build_regions(block, scopes)
+    return scopes.identities

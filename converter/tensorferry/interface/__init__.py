@@ -1,0 +1,88 @@
+"""Choosing a model's inputs and outputs, in any source format.
+
+Afterwards the arguments and results of `@main` are the interface, each with the user's name for it, and their `source`
+is the model's own tensor. A PlaceholderWithDefault that is neither an input nor fixed stays in the graph.
+
+`module.carried["signature"]` may hold a SavedModel's signature, or the error to raise if no flag makes up for its lack.
+Two entries are left there:
+
+    "fixed"         {tensor name: array}
+    "placeholders"  {node name: the attributes of a Placeholder that has become an argument}
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tensorferry.errors import BadInput
+from tensorferry.interface.inputs import find_inputs
+from tensorferry.interface.names import Endpoint, Endpoints
+from tensorferry.interface.rewiring import feed, forget_shapes, set_arguments
+from tensorferry.ir import NAME, Element, Module, Symbol, TensorType
+from tensorferry.ir.sizes import shape_text
+from tensorferry.ir.types import resource, unknown, variant
+from tensorferry.limits import MAX_RANK
+
+Sizes = tuple[int | None, ...]
+
+
+def choose_interface(
+    module: Module, *, inputs: Mapping[str, Sizes | None], outputs: Sequence[str], fixed: Mapping[str, Any]
+) -> None:
+    """`inputs` may name inner tensors and give shapes, in which None is an open size. `fixed` holds JSON values."""
+    main, ports = module.main, Endpoints(module)
+    shapes, literals = ports.inputs_named(inputs), ports.inputs_named(fixed)
+    named = {port.value for port in (*shapes, *literals)}
+    declared = {port.value: port for port in ports.inputs}
+    results = list(map(ports.output, outputs)) or ports.outputs
+    if not results:
+        from tensorferry.interface.outputs import find_outputs
+
+        results = find_outputs(module, named)
+
+    needed = find_inputs(main.body, results, named | declared.keys())
+    if not named.issubset(declared):  # a declared input stays even if nothing reads it, but not once it is cut off
+        declared = {value: port for value, port in declared.items() if value in needed}
+    found = [*declared.values(), *(Endpoint.of(value) for value in needed if value not in declared)]
+    arguments = [port for port in shapes if port not in literals] + [port for port in found if port.value not in named]
+    types = {port: _input_type(port, shapes.get(port)) for port in (*literals, *arguments)}
+
+    main.body.terminator.set_operands(port.value for port in results)
+    main.result_attrs = [{**ports.attrs_of_result(port.value), NAME: port.name} for port in results]
+    module.carried["fixed"] = {}
+    for port, literal in literals.items():
+        from tensorferry.interface.fixing import fix
+
+        feed(port.value, fix(module, port, types[port], literal))
+    set_arguments(module, {port: types[port] for port in arguments})
+
+    if overridden := [port for port, sizes in shapes.items() if _contradicts(port.value.type, sizes)]:
+        for port in overridden:
+            new, old = shape_text(types[port].shape), shape_text(port.value.type.shape)
+            module.note(f"input {port.name!r} is taken as {new}, not as the {old} that the model declares")
+        forget_shapes(module)
+
+
+def _input_type(port: Endpoint, sizes: Sizes | None) -> TensorType:
+    name, value = port
+    element = value.element
+    if element is unknown:  # it is from an op that nobody has declared, but its readers may know
+        element = next((user.attrs["T"] for user in value.users if type(user.attrs.get("T")) is Element), unknown)
+    if element is unknown or (value.op and value.op.name != "tf.Placeholder" and element in (resource, variant)):
+        raise BadInput(f"{name!r} cannot be an input: its type is {element}", "name a tensor after it with --input")
+    shape = value.type.shape if sizes is None else sizes
+    if shape is None:
+        return TensorType(element, None, value.type.quantization)
+    if len(shape) > MAX_RANK or any(isinstance(size, int) and not 0 <= size < 1 << 62 for size in shape):
+        raise BadInput(f"the shape of input {name!r} has a size out of range, or more than {MAX_RANK} axes")
+    opened = (size if isinstance(size, int) else Symbol(f"{name}_{axis}") for axis, size in enumerate(shape))
+    return TensorType(element, tuple(opened), value.type.quantization)
+
+
+def _contradicts(declared: TensorType, sizes: Sizes | None) -> bool:
+    if sizes is None or declared.shape is None:
+        return False
+    return len(sizes) != len(declared.shape) or any(
+        isinstance(old, int) and old != new for old, new in zip(declared.shape, sizes)
+    )

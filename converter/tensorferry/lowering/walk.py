@@ -1,0 +1,277 @@
+"""The walk that lowers source ops. It types and folds as it builds, so a source op has no second shape rule."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+from tensorferry import ops as core
+from tensorferry.errors import Invalid, Unsupported
+from tensorferry.ir import Block, Builder, Enum, Function, FunctionRef, Module, Op, Source, TensorType, Value
+from tensorferry.ir.builder import current
+from tensorferry.ir.calls import check_inlined_size
+from tensorferry.ir.types import none, resource, variant
+from tensorferry.lowering.state import Handle, State
+from tensorferry.lowering.table import load_lowerings, lowers
+from tensorferry.lowering.training import Flags, refuse_training_mode
+from tensorferry.ops.definition import offer_sizes
+from tensorferry.ops.folding import credit_weights, folding_budget
+from tensorferry.rewrite.blockers import mark_blocked
+from tensorferry.rewrite.passes import graph_pass
+from tensorferry.rewrite.rules import Rule
+from tensorferry.rewrite.translator import Translator, translator
+
+ACTIVATION = "fused_activation_function"
+
+
+def activated(x: Value, activation: str) -> Value:
+    """Apply the activation that a .tflite op has fused in."""
+    match activation:
+        case "NONE":
+            return x
+        case "RELU":
+            return core.relu(x)
+        case "RELU6":
+            return core.clamp(x, low=0, high=6)
+        case "RELU_N1_TO_1":
+            return core.clamp(x, low=-1, high=1)
+    raise Unsupported(f"its fused activation is {activation}, which LiteRT does not apply")
+
+
+def _declared_defaults(op: Op) -> Mapping[str, Any]:
+    """The defaults of the op's attributes, apart from those that only repeat the types and number of its operands."""
+    if not op.name.startswith("tfl."):
+        from tensorferry.schemas.tf_ops import attribute_defaults
+
+        return attribute_defaults(op.kind)
+    from tensorferry.schemas.tflite import option_defaults
+
+    return option_defaults(op.kind)
+
+
+def _has_effect(op: Op) -> bool:
+    from tensorferry.schemas.tf_effects import has_effect
+
+    return has_effect(op)
+
+
+class Frame(NamedTuple):
+    """Where the walk is. The source tensors in here are named with `prefix`, or cannot be named if that is None."""
+
+    function: str
+    prefix: str | None
+    bindings: Mapping[str, Any]  # the values of attributes that the function leaves to its caller
+
+
+class Lowering(Translator):
+    rules = lowers
+    unrolls = True  # a short loop whose tensors change their shapes
+
+    def __init__(self, module: Module) -> None:
+        super().__init__(module)
+        self.state = State(module.variables)
+        self.frames = [Frame(module.main.name, "", {})]
+        self.fixed: Flags = {}  # flags that are given another value, as a trial
+
+    def function(self, old: Function) -> Function:
+        for dialect in {name.partition(".")[0] for name in {op.name for op in self.module.walk()}} & {"tf", "tfl"}:
+            load_lowerings(dialect)
+        with folding_budget():
+            return super().function(old)
+
+    def call(self, callee: FunctionRef, arguments: Sequence[Any], *, named: bool = False) -> list[Any]:
+        """Lower a function's body at the current place. If `named`, its tensors are known as "caller/tensor"."""
+        function, outer, origin = self.module.functions.get(callee.name), self.frames[-1], current().origin
+        if function is None:
+            raise Invalid(f"it calls {callee.name!r}, which is not in the model")
+        if any(call.function == callee.name for call in self.frames):
+            raise Unsupported(f"the function {callee.name!r} calls itself, so it cannot be inlined")
+        if len(arguments) != len(function.body.arguments):
+            raise Invalid(f"{callee.name!r} takes {len(function.body.arguments)} arguments, not {len(arguments)}")
+        prefix = f"{outer.prefix}{origin.name}/" if named and origin and outer.prefix is not None else None
+        with self.inside(Frame(callee.name, prefix, self.bound(dict(callee.attrs)))):
+            return self.inline(function.body, arguments)
+
+    @contextmanager
+    def inside(self, call: Frame) -> Iterator[None]:
+        self.frames.append(call)
+        try:
+            yield
+        finally:
+            self.frames.pop()
+
+    def in_region(self) -> AbstractContextManager[None]:
+        return self.inside(self.frames[-1]._replace(prefix=None))
+
+    def condition(self, value: Value) -> Value:
+        """What a branch or a loop is decided by. If it is a constant, code that never runs is not lowered."""
+        return value
+
+    def bound(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        bindings = self.frames[-1].bindings
+        if not bindings:
+            return attrs
+        return {name: bindings.get(value, value) if type(value) is Enum else value for name, value in attrs.items()}
+
+    def operands(self, op: Op) -> list[Any]:
+        """A variable that stands where a tensor does is read by each op that takes it, when that op runs."""
+        operands = super().operands(op)
+        return list(map(self.state.dereferenced, operands)) if self.state.has_references else operands
+
+    def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        if (array := op.results[0].constant if op.results else None) is not None:
+            credit_weights(array)
+            return [core.const(array, op.results[0].element)]
+        if op.name == "tfl.no_value":
+            return [None]
+        return super().translate(op, operands)
+
+    def apply(self, rule: Rule, op: Op, operands: list[Any]) -> Any:
+        results = super().apply(rule, op, operands)
+        applies_its_own = rule.reads is None or ACTIVATION in rule.reads
+        if ACTIVATION in op.attrs and isinstance(results, Value) and not applies_its_own:
+            return activated(results, op.attrs[ACTIVATION])
+        return results
+
+    def attributes(self, op: Op, rule: Rule) -> dict[str, Any]:
+        """An attribute that the rule does not read must hold its default: a forgotten one is never a wrong model."""
+        defaults = _declared_defaults(op)
+        attrs = self.bound({**defaults, **op.attrs})
+        if rule.reads is None:
+            return attrs
+        for name, default in defaults.items():
+            if attrs[name] != default and name not in rule.reads and name not in rule.ignores and name != ACTIVATION:
+                raise Unsupported(f"{name}={attrs[name]!r} is not supported")
+        return {name: attrs[name] for name in rule.reads if name in attrs}
+
+    def blocked(self, op: Op, operands: list[Any], error: Exception) -> Sequence[Any]:
+        """The op may write to any variable that it can reach, so whatever reads that later is blocked too."""
+        captured = [self.values[value] for region in op.regions for value in region.captures()]
+        for handle in dict.fromkeys(each for each in (*super().operands(op), *captured) if type(each) is Handle):
+            if op.regions or not handle.is_reference or _has_effect(op):
+                self.state.mark_unknown(handle, error)
+        return super().blocked(op, [*operands, *captured], error)
+
+    def keep(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        """An op that stays is still typed by its lowering: the file may know less, or only of other input shapes."""
+        if any(value.element in (resource, variant) for value in (*op.operands, *op.results)):
+            raise Unsupported(
+                "it works on a variable or a list, so it cannot be left as it is", "take it out of --disable"
+            )
+        lowered: Sequence[Any] = ()
+        if all(operand is None or type(operand) is Value for operand in operands):
+            disabled, self.disabled, scratch = self.disabled, frozenset(), Block()
+            try:
+                with suppress(Unsupported), Builder(scratch, nested=True):
+                    lowered = self.translate(op, operands)
+            finally:
+                self.disabled = disabled
+                scratch.clear()
+        if op.origin and (prefix := self.frames[-1].prefix):  # the check finds a TensorFlow op's results by its name
+            current().origin = op.origin._replace(name=prefix + op.origin.name)
+        kept = super().keep(op, operands)
+        for result, typed in zip(kept, lowered):
+            if type(typed) is Value and typed.type.shape is not None:
+                result.type = result.type.with_shape(typed.type.shape)
+        offer_sizes(kept)
+        return kept
+
+    def refusal(self, op: Op) -> Unsupported:
+        return Unsupported(
+            "there is no lowering for this op", "cut it off with --input or --output, or add one with --plugin"
+        )
+
+    def held_type(self, old: Value) -> TensorType:
+        """The type of the core value that holds a source tensor."""
+        return old.type.with_element(old.element)
+
+    def boundary_type(self, argument: Value) -> TensorType:
+        return argument.type.with_element(argument.element)
+
+    def guessed_types(self, op: Op) -> list[TensorType]:
+        return [self.held_type(result) for result in op.results if result.element is not none]
+
+    def entering(self, old: Value, new: Value) -> Any:
+        return core.scalar(self.fixed[old], like=new) if old in self.fixed else new
+
+    def leaving(self, old: Value, translated: Any) -> Value:
+        translated = self.state.dereferenced(translated)
+        if isinstance(translated, Value):
+            return translated
+        error = Unsupported("it is an output of the model, but not a tensor", "choose other outputs with --output")
+        with Builder(current().block, origin=old.op.origin if old.op else None):
+            return mark_blocked(error, self.tensors([translated]), [self.held_type(old)]).result
+
+    def source_of(self, old: Value) -> Source | None:
+        """What the check calls this tensor. One inside a branch or a loop has no single value, and no name."""
+        source, prefix = old.source, self.frames[-1].prefix
+        if source is None or prefix is None:
+            return None
+        return source._replace(name=prefix + source.name) if prefix else source
+
+    def record(self, old: Value, new: Any) -> None:
+        if type(new) is Value and new.source is None:
+            new.source = self.source_of(old)
+
+
+def lowering() -> Lowering:
+    """The walk that the running rule is part of."""
+    walk = translator()
+    assert isinstance(walk, Lowering)
+    return walk
+
+
+def assign_operand(position: int, value: Value) -> Any:
+    """Write to the variable that is this operand of the op being lowered, and give that variable."""
+    walk = lowering()
+    variable = walk.values[walk.current_op.operands[position]]
+    walk.state.write(variable, value)
+    return variable
+
+
+def new_lowering(module: Module, quantized: str) -> Lowering:
+    for function in module.functions.values():
+        results = (result for op in function.body.walk() for result in op.results)
+        if any(value.type.quantization for value in (*function.body.arguments, *results)):
+            from tensorferry_importers.tflite.quantized.walk import quantized_lowering
+
+            return quantized_lowering(module, quantized)
+    return Lowering(module)
+
+
+@graph_pass(
+    before="""
+        func.func @main(%x: tensor<2x3xf32>) -> tensor<*xf32> {
+          %y = "tf.Relu6"(%x) {T = f32} : (tensor<2x3xf32>) -> tensor<*xf32>
+          return %y : tensor<*xf32>
+        }""",
+    after="""
+        func.func @main(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
+          %y = "core.clamp"(%x) {low = 0, high = 6} : (tensor<2x3xf32>) -> tensor<2x3xf32>
+          return %y : tensor<2x3xf32>
+        }""",
+    needed=True,
+)
+def lower(module: Module, *, quantized: str = "exact") -> None:
+    """Rewrite `@main` in core ops, with its calls inlined.
+
+    With `quantized=exact`, quantized ops become LiteRT's integer arithmetic. With `simulated` they become float ops
+    between a dequantize and a quantize.
+    """
+    check_inlined_size(module)
+    lowered = _lowered(module, quantized, {})
+    refuse_training_mode(module, lowered, partial(_lowered, module, quantized))
+    module.functions, module.variables = lowered.functions, lowered.variables
+
+
+def _lowered(module: Module, quantized: str, fixed: Flags, constants: Collection[str] = ()) -> Module:
+    walk = new_lowering(module, quantized)
+    walk.fixed, walk.state.constants = fixed, constants
+    main = walk.function(module.main)
+    if not constants and (unwritten := walk.state.never_written()):  # as constants they fold, and can be weights
+        return _lowered(module, quantized, fixed, unwritten)
+    lowered = Module()
+    lowered.functions, lowered.variables = {"main": main}, walk.state.variables
+    return lowered

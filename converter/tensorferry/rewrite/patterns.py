@@ -1,0 +1,132 @@
+"""Patterns: small named rewrites within one dialect, with all their conditions in the declaration."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tensorferry.ir import Op, Value
+from tensorferry.rewrite.rules import Named
+
+Captured = dict[str, Any]
+
+
+class Capture:
+    """Any value that meets the conditions. A name that is used twice must be the same tensor both times."""
+
+    __slots__ = ("name", "where")
+
+    def __init__(self, name: str, *, where: Sequence[Callable[[Value], object]] = ()) -> None:
+        self.name = name
+        self.where = where
+
+    def matches(self, value: Value, captured: Captured) -> Iterator[Captured]:
+        if captured.get(self.name, value) is value and all(holds(value) for holds in self.where):
+            yield {**captured, self.name: value}
+
+
+class Match:
+    """An op of one of these kinds that meets the conditions. As an operand it matches the op's first result.
+
+    With no operands given, any will do. `any_order` also tries two operands swapped. `name` captures the op itself.
+    """
+
+    __slots__ = ("kinds", "operands", "inner_kinds", "any_order", "where", "name")
+
+    def __init__(
+        self,
+        kind: str | Named | tuple[str | Named, ...],
+        *operands: Capture | Match,
+        any_order: bool = False,
+        where: Sequence[Callable[[Op], object]] = (),
+        name: str = "",
+    ) -> None:
+        kinds = kind if isinstance(kind, tuple) else (kind,)
+        self.kinds = tuple(each if isinstance(each, str) else each.name for each in kinds)
+        self.operands = operands
+        self.inner_kinds = [each.kinds for each in operands if isinstance(each, Match)]  # to rule an op out quickly
+        self.any_order = any_order
+        self.where = where
+        self.name = name
+
+    def matches(self, value: Value, captured: Captured) -> Iterator[Captured]:
+        op = value.op
+        if op is not None and op.name in self.kinds and value is op.results[0]:
+            yield from self.matches_op(op, captured)
+
+    def matches_op(self, op: Op, captured: Captured) -> Iterator[Captured]:
+        if self.operands and len(self.operands) != len(op.operands):
+            return
+        if self.name:
+            if captured.get(self.name, op) is not op:
+                return
+            captured = {**captured, self.name: op}
+        for values in (op.operands, op.operands[::-1]) if self.any_order else (op.operands,):
+            for found in self._matches_from(0, values, captured):
+                if all(holds(op) for holds in self.where):
+                    yield found
+
+    def _matches_from(self, position: int, values: Sequence[Value], captured: Captured) -> Iterator[Captured]:
+        if position == len(self.operands):
+            yield captured
+            return
+        for found in self.operands[position].matches(values[position], captured):
+            yield from self._matches_from(position + 1, values, found)
+
+
+class Pattern:
+    """`rewrite` gets the root op and the captures that it names, and returns what takes the root's place.
+
+    That is a value, one for each result, or an op, which then also takes over the control edges that start at the root.
+    """
+
+    __slots__ = ("name", "roots", "rewrite", "provided")
+
+    def __init__(
+        self, roots: Sequence[Match], rewrite: Callable[..., Any], provided: Callable[..., object] | None
+    ) -> None:
+        self.name = rewrite.__name__
+        self.roots = roots
+        self.rewrite = rewrite
+        self.provided = provided
+
+    def match(self, op: Op) -> Captured | None:
+        before = {operand.op.name for operand in op.operands if operand.op is not None}
+        for root in self.roots:
+            if op.name in root.kinds and not any(map(before.isdisjoint, root.inner_kinds)):
+                for captured in root.matches_op(op, {}):
+                    if self.provided is None or call_with(self.provided, op, captured):
+                        return captured
+        return None
+
+
+PATTERNS: dict[str, Pattern] = {}
+
+
+def patterns_in(package: str, *, plugins: str = "") -> list[Pattern]:
+    """The patterns that a module or a package declares, and those of plugins on the ops of the dialect `plugins`."""
+
+    def belongs(each: Pattern) -> bool:
+        home = each.rewrite.__module__
+        if home.startswith(("tensorferry.", "tensorferry_exporters.")):
+            return f"{home}.".startswith(f"{package}.")
+        return each.roots[0].kinds[0].startswith(f"{plugins}.")
+
+    return list(filter(belongs, PATTERNS.values()))
+
+
+def call_with(function: Callable[..., Any], root: Op, captured: Captured) -> Any:
+    code = function.__code__
+    return function(
+        root, **{name: captured[name] for name in code.co_varnames[1 : code.co_argcount] if name in captured}
+    )
+
+
+def pattern(*roots: Match, provided: Callable[..., object] | None = None) -> Callable[[Callable[..., Any]], Pattern]:
+    """Declare a pattern that any of `roots` sets off. `provided` tests several captures, and is called like it."""
+
+    def declare(rewrite: Callable[..., Any]) -> Pattern:
+        declared = PATTERNS[rewrite.__name__] = Pattern(roots, rewrite, provided)
+        return declared
+
+    return declare

@@ -1,0 +1,196 @@
+"""The one forward walk that takes a function from one dialect to another.
+
+It leaves the old function as it is and builds a new one, so a block can be translated many times: for each call of a
+function, or until the types of a loop settle. An old value may stand for any object while the walk lasts, such as a
+tensor with a pending transpose or the two halves of a complex number.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from tensorferry.errors import BadInput, Invalid, Unsupported
+from tensorferry.ir import Block, Builder, Function, Module, Op, TensorType, Value, build
+from tensorferry.ir.builder import current
+from tensorferry.ir.ordering import BACK_EDGES
+from tensorferry.limits import MAX_NESTING, MAX_OPS, MAX_OPS_FOR_ONE
+from tensorferry.ops.definition import CORE_OPS, offer_sizes
+from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
+from tensorferry.rewrite.bundles import flattened
+from tensorferry.rewrite.rules import Rule, Rules
+from tensorferry.rewrite.selection import disabled_names
+
+# What a rule raises when a damaged file gives it too few operands or an absurd attribute. The node is reported as not
+# valid. With TENSORFERRY_DEBUG set these are left alone, for whoever is writing a rule.
+_MALFORMED = (
+    () if os.environ.get("TENSORFERRY_DEBUG") else (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+)
+
+_translator: ContextVar[Translator] = ContextVar("translator")
+translator = _translator.get
+
+
+def source_op() -> Op:
+    """The op that the running rule translates, with its own types and attributes."""
+    return translator().current_op
+
+
+def result_type(position: int = 0) -> TensorType:
+    """The type that the op being translated has."""
+    return translator().current_op.results[position].type
+
+
+class Translator:
+    """A subclass names its `rules`, and overrides what is particular to its dialects."""
+
+    rules: Rules
+    current_op: Op
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.values: dict[Value, Any] = {}
+        self.disabled = disabled_names()
+        self.depth = self.count = 0
+
+    def function(self, old: Function) -> Function:
+        if next(self.module.walk(*BACK_EDGES), None):
+            raise BadInput("a graph with NextIteration nodes cannot be lowered", "run tf-raise-control-flow first")
+        body = Block(map(self.boundary_type, old.body.arguments))
+        token = _translator.set(self)
+        try:
+            with Builder(body):
+                for argument, new in zip(old.body.arguments, body.arguments):
+                    new.source = argument.source
+                offer_sizes(body.arguments)
+                results = self.inline(old.body, list(map(self.entering, old.body.arguments, body.arguments)))
+                build("func.return", list(map(self.leaving, old.body.results, results)))
+        finally:
+            _translator.reset(token)
+        return old.with_body(body)
+
+    def inline(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
+        """Translate the block's ops at the current place, and give what its results have become."""
+        ops, builder, values = block.ops(), current(), self.values
+        self.count += len(ops)
+        if self.depth > MAX_NESTING:
+            raise BadInput(f"calls, branches and loops are nested past the limit of {MAX_NESTING}")
+        if self.count > 4 * MAX_OPS:  # an op is walked again for each decomposition and each guess at a loop's types
+            raise BadInput(f"with its calls inlined, the model is past the limit of {MAX_OPS:,} ops")
+        values.update(zip(block.arguments, arguments, strict=True))
+        outer_origin, outer_op = builder.origin, getattr(self, "current_op", ops[-1])
+        self.depth += 1
+        try:
+            for op in ops[:-1]:
+                builder.origin, builder.ops_left = op.origin or outer_origin, MAX_OPS_FOR_ONE
+                operands = self.operands(op)
+                try:
+                    results = self.translate(op, operands)
+                    if len(results) < len(op.results):
+                        raise Invalid(f"it should have {len(results)} results, not {len(op.results)}")
+                except (Unsupported, Invalid, *_MALFORMED) as error:
+                    results = self.blocked(op, operands, error)
+                for old, new in zip(op.results, results):
+                    values[old] = new
+                    self.record(old, new)
+        finally:
+            self.depth -= 1
+            builder.origin, self.current_op = outer_origin, outer_op
+        return [values[result] for result in ops[-1].operands]
+
+    def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        self.current_op = op
+        for rule in self.rules.by_root.get(op.name, ()):
+            if rule.where and not all(holds(op) for holds in rule.where):
+                continue
+            if rule.name in self.disabled:
+                return self.keep(op, operands)
+            results = self.apply(rule, op, operands)
+            if results is not NotImplemented:
+                return results if type(results) in (list, tuple) else () if results is None else (results,)
+        return self.without_rule(op, operands)
+
+    def apply(self, rule: Rule, op: Op, operands: list[Any]) -> Any:
+        attrs = self.attributes(op, rule)
+        return self.expand(op, rule.function, attrs) if rule.expands else rule.function(*operands, **attrs)
+
+    def expand(self, op: Op, function: Callable[..., Any], attrs: dict[str, Any]) -> Any:
+        """Translate what `function` builds from the op's own operands, in the op's place."""
+        scratch = Block()
+        try:
+            with Builder(scratch, origin=current().origin) as builder:
+                builder.ops_left = MAX_OPS_FOR_ONE
+                offer_sizes(op.operands)
+                results = function(*op.operands, **attrs)
+                if results is NotImplemented:
+                    return results
+                build("core.yield", [results] if isinstance(results, Value) else results)
+            # A shortcut may reach past the operands to older values. Those have been translated too.
+            return self.inline(scratch)
+        finally:
+            for made in scratch.walk():
+                for result in made.results:
+                    self.values.pop(result, None)
+            scratch.clear()
+
+    def without_rule(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        declared = CORE_OPS.get(op.name)
+        if declared and declared.decompose:
+            results: list[Any] = self.expand(op, declared.decompose, op.attrs)
+            return results
+        if op.name == BLOCKED:
+            return build(BLOCKED, self.tensors(operands), self.guessed_types(op), dict(op.attrs)).results
+        raise self.refusal(op)
+
+    def blocked(self, op: Op, operands: list[Any], error: Exception) -> Sequence[Any]:
+        results = mark_blocked(error, self.tensors(operands), self.guessed_types(op)).results
+        offer_sizes(results)
+        return results
+
+    def keep(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        """Leave the op as it is, between translated ones."""
+        results = build(op.name, self.tensors(operands), self.guessed_types(op), dict(op.attrs)).results
+        offer_sizes(results)
+        return results
+
+    # What follows is there to be overridden.
+
+    def operands(self, op: Op) -> list[Any]:
+        """What the op's operands have become."""
+        values = self.values
+        return [values[operand] for operand in op.operands]
+
+    def refusal(self, op: Op) -> Unsupported:
+        """The error for an op that no rule takes."""
+        return Unsupported("the target has no way to express it")
+
+    def attributes(self, op: Op, rule: Rule) -> dict[str, Any]:
+        return op.attrs if rule.reads is None else {name: op.attrs[name] for name in rule.reads if name in op.attrs}
+
+    def boundary_type(self, argument: Value) -> TensorType:
+        """The type of an argument of the new function."""
+        return argument.type
+
+    def entering(self, old: Value, new: Value) -> Any:
+        """What an argument of the old function stands for, given that of the new one."""
+        return new
+
+    def leaving(self, old: Value, translated: Any) -> Value:
+        """The value that the new function returns for a result of the old one."""
+        result: Value = translated
+        return result
+
+    def guessed_types(self, op: Op) -> list[TensorType]:
+        """The result types of an op that is not translated."""
+        return [result.type for result in op.results]
+
+    def tensors(self, operands: Iterable[Any]) -> list[Value]:
+        """The values that such an op depends on."""
+        return flattened(operands)
+
+    def record(self, old: Value, new: Any) -> None:
+        """Pass on the record of which source tensor a value equals."""
+        if type(new) is Value and new.source is None:
+            new.source = old.source

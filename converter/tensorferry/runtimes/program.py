@@ -1,0 +1,82 @@
+"""What every runtime offers: a loaded model that is called with arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from tensorferry.errors import CannotRun
+from tensorferry.ir import Array, Element, Symbol, TensorType
+
+
+class Rejected(CannotRun):
+    """The runtime works, and finds the model itself at fault."""
+
+
+class Died(CannotRun):
+    """The runtime's process has ended, and the next run has to start another."""
+
+
+class TensorSpec(NamedTuple):
+    """An input or an output. An open size is None, and so is a shape of unknown rank."""
+
+    name: str
+    element: Element
+    shape: tuple[int | None, ...] | None
+
+    @staticmethod
+    def of(name: str, type: TensorType) -> TensorSpec:
+        shape = None if type.shape is None else tuple(size if isinstance(size, int) else None for size in type.shape)
+        return TensorSpec(name, type.element, shape)
+
+    @property
+    def type(self) -> TensorType:
+        shape = None if self.shape is None else tuple(Symbol() if size is None else size for size in self.shape)
+        return TensorType(self.element, shape)
+
+
+class Facts(NamedTuple):
+    """What a runtime says of a model that it has loaded. Inner tensors go by their names in the source."""
+
+    runtime: str
+    inputs: Sequence[TensorSpec] = ()
+    outputs: Sequence[TensorSpec] = ()
+    inner: frozenset[str] = frozenset()  # can be watched and given
+    needed: frozenset[str] = frozenset()  # must be given, since the runtime lacks their ops
+    stateful: bool = False
+    rounds_freely: bool = False  # its quantized ops need not round as LiteRT's reference kernels do
+    notes: Sequence[str] = ()
+
+
+class Call(NamedTuple):
+    """The readers of an inner tensor in `given` get that array, and not what its op computes."""
+
+    inputs: Sequence[Array]
+    given: Mapping[str, Array] = {}
+
+
+class Answer(NamedTuple):
+    """`inner` has the watched tensors, as their own ops compute them."""
+
+    outputs: list[Array]
+    inner: dict[str, Array]
+
+
+class Program:
+    facts: Facts
+
+    def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:
+        """Make the calls in turn. The first one finds the model in its initial state."""
+        raise NotImplementedError
+
+
+def answer(arrays: Sequence[Array], watch: Sequence[str]) -> Answer:
+    """From the outputs with the watched tensors after them."""
+    count = len(arrays) - len(watch)
+    return Answer(list(arrays[:count]), dict(zip(watch, arrays[count:])))
+
+
+def gist(message: Any) -> str:
+    """A runtime's message on one line, without its middle if it is long."""
+    words = " ".join(str(message).split())
+    return words if len(words) <= 400 else f"{words[:200]} ... {words[-195:]}"

@@ -1,0 +1,99 @@
+"""A TOSA file as a program: its interface, which all three runtimes share, and the adapter of the built-in one."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorferry.errors import CannotRun
+from tensorferry.ir import NAME, Array, Function, Value
+from tensorferry.ir.parser import parse_module
+from tensorferry.ir.types import element_of
+from tensorferry.runtimes.program import Answer, Call, Facts, Program, TensorSpec, answer, gist
+from tensorferry.runtimes.tosa import TosaProgram
+from tensorferry.schemas.tosa import DTYPE
+from tensorferry_importers.formats import text_of
+from tensorferry_importers.opening import opened
+
+
+class TosaFile(Program):
+    """Its inputs and outputs have the source's types, where the file records that it holds them in others."""
+
+    def __init__(self, model: Any, runtime: str) -> None:
+        with opened(model) as file:
+            self.text = file.data
+        self.module = parse_module(text_of(self.text))
+        main = self.module.main
+        self.facts = Facts(
+            runtime, _ports(main, "inputs"), _ports(main, "outputs"), stateful=bool(self.module.variables)
+        )
+
+    def stored(self, arrays: Sequence[Array]) -> list[Array]:
+        arguments = self.module.main.body.arguments
+        return [array.astype(each.element.dtype, copy=False) for array, each in zip(arrays, arguments, strict=True)]
+
+    def restored(self, arrays: Sequence[Array]) -> list[Array]:
+        return [array.astype(each.element.dtype, copy=False) for array, each in zip(arrays, self.facts.outputs)]
+
+
+def _ports(main: Function, side: str) -> list[TensorSpec]:
+    named, own = (main.inputs, main.argument_attrs) if side == "inputs" else (main.outputs, main.result_attrs)
+    listed = main.attrs.get("tf.entry_function", {}).get(side, "").split(",")  # where TensorFlow's tools put names
+    ports = []
+    for at, ((name, value), attrs) in enumerate(zip(named, own)):
+        if NAME not in attrs and len(listed) == len(named):
+            name = listed[at] or name
+        element = element_of(np.dtype(attrs[DTYPE])) if DTYPE in attrs else value.element
+        ports.append(TensorSpec.of(name, value.type.with_element(element)))
+    return ports
+
+
+class BuiltinProgram(TosaFile):
+    def __init__(self, model: Any) -> None:
+        super().__init__(model, "the built-in TOSA runtime")
+        self._program = TosaProgram(self.module, strict=False)
+        # Other converters give a source op's location to every op that they make from it. The last has its result.
+        self._named: dict[str, Value] = {}
+        needed = set()
+        for op in self.module.main.body:
+            for value in op.results:
+                if value.source and value.constant is None:
+                    self._named[value.source.name] = value
+                    if op.dialect != "tosa":
+                        needed.add(value.source.name)
+        self.facts = self.facts._replace(
+            inner=frozenset(self._named), needed=frozenset(needed), notes=self._program.problems[:1]
+        )
+
+    def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:
+        self._program.reset()
+        watched, answers = [self._named[name] for name in watch], []
+        for call in calls:
+            given = {self._named[name]: self._held(name, array) for name, array in call.given.items()}
+            outputs, inner = answer(self._program.run(self.stored(call.inputs), watch=watched, given=given), watch)
+            answers.append(Answer(self.restored(outputs), inner))
+        return answers
+
+    def _held(self, name: str, array: Array) -> Array:
+        """What is given may have the type that the source has for it."""
+        value = self._named[name]
+        if value.source and value.source.shift and array.dtype != value.element.dtype:
+            array = array.astype(np.int64) + value.source.shift
+        return array.astype(value.element.dtype, copy=False)
+
+
+def run_tool(name: str, *arguments: Any, package: str) -> str:
+    """Run a program that is on PATH, and give what it says."""
+    path = shutil.which(name)
+    if path is None:
+        raise CannotRun(f"{name} is not on PATH", f"it comes with the package {package}")
+    done = subprocess.run(
+        [path, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+    )
+    if done.returncode:
+        raise CannotRun(f"{name} fails: {gist(done.stderr or done.stdout or f'exit code {done.returncode}')}")
+    return done.stdout + done.stderr

@@ -1,0 +1,1 @@
+"""ONNX: the legalizer and the writer."""

@@ -1,0 +1,1 @@
+"""The rules that write core ops as ONNX nodes, by family."""

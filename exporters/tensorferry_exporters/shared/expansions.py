@@ -1,0 +1,72 @@
+"""What the walks from core ops to the targets share: conditions, expansions, and measuring open sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from tensorferry import ops as core
+from tensorferry.ir import Builder, Module, Op, Value
+from tensorferry.ir.builder import current
+from tensorferry.ir.types import f64
+from tensorferry.ops.definition import CORE_OPS, offer_sizes
+from tensorferry.rewrite.translator import Translator, result_type, source_op
+
+WINDOWED = (core.conv, core.conv_transpose, core.max_pool, core.average_pool)
+_OF_ONE_ROW = {"window": 1, "strides": 1, "dilations": 1, "padding": (0, 0), "crops": (0, 0)}
+
+
+def on_floats(op: Op) -> bool:
+    return op.operands[0].element.is_float
+
+
+def on_integers(op: Op) -> bool:
+    return op.operands[0].element.is_integer
+
+
+def is_one_dimensional(op: Op) -> bool:
+    return op.result.rank == 3
+
+
+def same_op(*operands: Value, **attrs: Any) -> Value:
+    """The kind of op that is being expanded, on other operands."""
+    result: Value = CORE_OPS[source_op().name](*operands, **attrs)
+    return result
+
+
+def as_one_row(*operands: Value, **attrs: Any) -> Value:
+    """A convolution or a pool in one dimension is that on an image of one row."""
+    attrs |= {name: (first, *attrs[name]) for name, first in _OF_ONE_ROW.items() if isinstance(attrs.get(name), tuple)}
+    rows = [core.unsqueeze(x, axes=(1,)) if x.rank == 3 else x for x in operands]
+    return core.squeeze(same_op(*rows, **attrs), axes=(1,))
+
+
+def product_in_float64(x: Value, y: Value, bias: Value | None = None, *, zero_points: Any, **attrs: Any) -> Value:
+    """The sums of an integer product have at most 48 bits, so float64 holds them exactly."""
+    element, factors = result_type().element, [core.cast(factor, to=f64) for factor in (x, y)]
+    factors = [core.sub(factor, zero) if zero else factor for factor, zero in zip(factors, zero_points)]
+    sums = core.cast(same_op(*factors, **attrs), to=element)
+    return sums if bias is None else core.add(sums, core.cast(bias, to=element))
+
+
+class OpenSizeTranslator(Translator):
+    """For a target that has open sizes. An expansion may need one, such as n, that its operands hold only as 2 * n."""
+
+    def __init__(self, module: Module) -> None:
+        super().__init__(module)
+        self.sizes = Builder(module.main.body)  # knows on which of the old values each open size can be measured
+        with self.sizes:
+            offer_sizes(module.main.body.arguments)
+
+    def expand(self, op: Op, function: Callable[..., Any], attrs: dict[str, Any]) -> Any:
+        def with_all_sizes(*operands: Value, **attrs: Any) -> Any:
+            current().outer = self.sizes
+            return function(*operands, **attrs)
+
+        return super().expand(op, with_all_sizes, attrs)
+
+    def record(self, old: Value, new: Any) -> None:
+        if (old.partial is not None or not old.type.is_static) and old.op and old.op.block is self.sizes.block:
+            with self.sizes:
+                offer_sizes([old])
+        super().record(old, new)

@@ -1,0 +1,1 @@
+"""The rules that write core ops as `tf.*` ops, by family."""

@@ -1,0 +1,115 @@
+"""IR of `tf.*` ops to a SavedModel of graph and signatures, which both of TensorFlow's loaders and TF Serving open.
+
+What the return of `@main` awaits is run once, on loading.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tensorferry.errors import BadInput
+from tensorferry.ir import Builder, Module, Op, Origin
+from tensorferry.ir.types import string
+from tensorferry.rewrite.builders import tf_op
+from tensorferry.schemas.tf_protos import message_class
+from tensorferry.schemas.tf_values import data_type_of
+from tensorferry_exporters.shared.wire import field, write_parts
+from tensorferry_exporters.tensorflow.graphdef import graph_parts, shape_attribute, tensor_names
+from tensorferry_exporters.tensorflow.graphdef.names import graph_names
+from tensorferry_exporters.tensorflow.graphdef.values import shape_proto
+from tensorferry_exporters.tensorflow.savedmodel.checkpoint import write_checkpoint
+from tensorferry_exporters.tensorflow.savedmodel.saver import Saver, add_saver, move_weights_to_variables
+
+_META_GRAPHS, _GRAPH = 2, 2  # field numbers, of SavedModel and of MetaGraphDef
+_V2 = 2  # SaverDef's checkpoint format
+
+
+def write_savedmodel(module: Module, folder: Path, *, most_in_graph: int = 3 << 29) -> None:
+    """Past `most_in_graph` bytes, the large constants go into the checkpoint."""
+    module, source = module.clone(), module.carried.get("meta_graph")
+    body = module.main.body
+    (folder / "variables").mkdir(parents=True)
+    move_weights_to_variables(module, most_in_graph)
+    saver = add_saver(module) if next(body.walk("tf.VarHandleOp"), None) else None
+    assets = _copy_assets(module, folder)
+    with Builder(body, body.terminator, Origin("NoOp", "init")):
+        init = tf_op("NoOp")
+    init.set_awaits(body.terminator.awaits)
+
+    names = graph_names(module.main)
+    meta = message_class("MetaGraphDef")(meta_info_def={"tags": source.tags if source else ["serve"]})
+    meta.collection_def["saved_model_main_op"].node_list.value.append(names[init])
+    for op, filename in assets.items():
+        meta.asset_file_def.add(tensor_info={"name": f"{names[op]}:0"}, filename=filename)
+    for key, signature in _signatures(module).items():
+        meta.signature_def[key].CopyFrom(signature)
+    if saver:
+        _declare(meta, saver, names)
+        write_checkpoint(str(folder / "variables" / "variables"), module.variables)
+    with open(folder / "saved_model.pb", "wb") as file:
+        version = message_class("SavedModel")(saved_model_schema_version=1).SerializeToString()
+        write_parts(file, [version, field(_META_GRAPHS, meta.SerializeToString(), field(_GRAPH, *graph_parts(module)))])
+
+
+def _signatures(module: Module) -> dict[str, Any]:
+    if "all_signatures" in module.carried:
+        source = module.carried["meta_graph"]
+        return {key: source.header.signature_def[key] for key in source.signatures}
+    inputs, outputs = (
+        {
+            key.removesuffix(":0"): {
+                "name": name,
+                "dtype": data_type_of(value.element),
+                "tensor_shape": shape_proto(shape_attribute(value.type).sizes),
+            }
+            for (key, value), name in zip(ports, names)
+        }
+        for ports, names in zip((module.main.inputs, module.main.outputs), tensor_names(module))
+    )
+    key = getattr(module.carried.get("signature"), "name", "serving_default")
+    return {
+        key: message_class("SignatureDef")(inputs=inputs, outputs=outputs, method_name="tensorflow/serving/predict")
+    }
+
+
+def _declare(meta: Any, saver: Saver, names: dict[Any, str]) -> None:
+    meta.saver_def.filename_tensor_name, meta.saver_def.save_tensor_name = (
+        f"{names[saver.filename]}:0",
+        f"{names[saver.save]}:0",
+    )
+    meta.saver_def.restore_op_name, meta.saver_def.version = names[saver.restore], _V2
+    for handle, restore, read in saver.variables:
+        variable = message_class("VariableDef")(
+            variable_name=f"{names[handle]}:0",
+            initializer_name=names[restore],
+            snapshot_name=f"{names[read]}:0",
+            is_resource=True,
+        )
+        meta.collection_def["variables"].bytes_list.value.append(variable.SerializeToString())
+
+
+def _copy_assets(module: Module, folder: Path) -> dict[Op, str]:
+    """Give the constant that a loader feeds with each asset's path. It holds just the file's name."""
+    source, home, body = module.carried.get("meta_graph"), module.carried.get("folder"), module.main.body
+    if not source or not home:
+        return {}
+    paths = [op for op in body.walk("tf.Const") if op.result.element is string and not op.result.shape]
+    assets: dict[Op, str] = {}
+    for filename in dict.fromkeys(source.assets.values()):
+        path = Path(home, "assets", filename)
+        if not path.is_file() or not path.resolve().is_relative_to(Path(home).resolve()):
+            raise BadInput(f"the asset {filename!r} is missing, or is a link that leads out of the model's folder")
+        (folder / "assets" / filename).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, folder / "assets" / filename)
+        name = np.array(os.fsencode(filename), object)
+        with Builder(body, body.first, Origin("Const", "asset")):
+            fed = [op for op in paths if op.attrs["value"].item() == os.fsencode(path)]
+            fed = fed or [tf_op("Const", dtype=string, value=name)]
+        for op in fed:
+            op.attrs["value"], assets[op] = name, filename
+    return assets

@@ -1,0 +1,78 @@
+"""Resizing. TOSA samples at exact fractions, and the sources at float32 positions, which may pick other pixels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorferry import ops as core
+from tensorferry.ir import Block, Builder, Element, Enum, Value
+from tensorferry.ir.types import i32
+from tensorferry.ops.resizing import linear_pixels, nearest_pixels
+from tensorferry_exporters.tosa import builders as tosa
+from tensorferry_exporters.tosa.table import legalizes, result_shape
+
+_MOST_DRIFT = 2.0**-17  # of a pixel: float32 has no finer steps at positions past 64
+
+
+class _Sampling(NamedTuple):
+    """New pixel i stands at the old position (i * step + offset) / unit."""
+
+    unit: int
+    step: int
+    offset: int
+
+
+def _sampling(old: int, new: int, nearest: bool, align_corners: bool, half_pixel: bool) -> _Sampling:
+    unit, step = (new - 1, old - 1) if align_corners and min(old, new) > 1 else (new, old)
+    common = math.gcd(unit, step)
+    unit, step = 2 * unit // common, 2 * step // common
+    rounds_down = nearest and not align_corners  # TOSA takes the nearest pixel, so it has to look half a pixel back
+    offset = step // 2 * half_pixel - unit // 2 * (rounds_down if nearest else half_pixel)
+    common = math.gcd(unit, step, offset)
+    return _Sampling(unit // common, step // common, offset // common)
+
+
+def _agrees(sampling: _Sampling, old: int, new: int, nearest: bool, align_corners: bool, half_pixel: bool) -> bool:
+    unit, step, offset = sampling
+    scaled = np.arange(new) * step + offset
+    with Builder(Block()):
+        if nearest:
+            wanted = core.constant(nearest_pixels(old, new, align_corners, half_pixel))
+            return bool((np.clip((2 * scaled + unit) // (2 * unit), 0, old - 1) == wanted).all())
+        first, second, share = map(core.constant, linear_pixels(old, new, align_corners, half_pixel))
+    return bool(np.abs(np.clip(scaled / unit, 0, old - 1) - (first + (second - first) * share)).max() <= _MOST_DRIFT)
+
+
+def _resize(x: Value, samplings: Sequence[_Sampling], mode: str, element: Element) -> Any:
+    borders = []
+    for (unit, step, offset), old, new in zip(samplings, x.static_shape[1:], result_shape()[1:]):
+        borders.append(border := (new - 1) * step + offset - (old - 1) * unit)
+        in_limits = unit <= 2048 and 0 < step < 16 * unit and unit <= 256 * step and max(old, new) < 16384
+        if not (in_limits and -unit <= offset < 16 * unit and -16 * unit <= border < unit):
+            return NotImplemented
+    scale = tosa.shape(number for sampling in samplings for number in sampling[:2])
+    operands = x, scale, tosa.shape(sampling.offset for sampling in samplings), tosa.shape(borders)
+    return tosa.emit("resize", operands, element, result_shape(), mode=Enum(mode, "tosa.resize_mode"))
+
+
+@legalizes(core.resize)
+def resize(x: Value, sizes: Value, *, mode: str, align_corners: bool, half_pixel: bool) -> Any:
+    if not x.element.is_float and x.element.bits not in (8, 16):
+        return NotImplemented
+    axes = [
+        (old, new, mode == "nearest", align_corners, half_pixel)
+        for old, new in zip(x.static_shape[1:3], result_shape()[1:3])
+    ]
+    samplings = [_sampling(*axis) for axis in axes]
+    if not all(_agrees(sampling, *axis) for sampling, axis in zip(samplings, axes)):
+        return NotImplemented
+    return _resize(x, samplings, "NEAREST_NEIGHBOR" if mode == "nearest" else "BILINEAR", x.element)
+
+
+@legalizes("core.resize_fixed")
+def resize_fixed(x: Value, *, scale: tuple[int, int, int, int], offset: tuple[int, int]) -> Any:
+    return _resize(x, [_Sampling(*scale[:2], offset[0]), _Sampling(*scale[2:], offset[1])], "BILINEAR", i32)

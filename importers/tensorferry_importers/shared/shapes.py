@@ -1,0 +1,184 @@
+"""Ops that measure, reshape, join, split and make tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tensorferry import ops as core
+from tensorferry.errors import Invalid, NotKnown
+from tensorferry.ir import Shape, Size, Value
+from tensorferry.ir.sizes import OPEN_SIZE_HINT, ceil_div, is_static, larger, product, total
+from tensorferry.ir.types import i32, i64
+from tensorferry.lowering.table import lowers
+from tensorferry.ops.measuring import entry_count
+from tensorferry.ops.operands import axis_in, is_read_from_data
+from tensorferry.ops.slicing import if_negative
+from tensorferry.rewrite.translator import result_type
+
+CONSTANT_AXES = "its axes must be constants"
+
+
+@lowers("tf.Shape", "tfl.SHAPE", ignores=["out_type"])
+def shape(x: Value) -> Value:
+    return core.cast(core.shape_of(x), to=result_type().element)
+
+
+@lowers("tf.Rank", "tfl.RANK")
+def rank(x: Value) -> Value:
+    return core.size_value(core.shape_of(x).shape[0], i32)
+
+
+def _resolved(x: Value, sizes: Shape) -> Shape:
+    """A size that comes from data may turn out to be -1, and later ops need what that stands for."""
+    unsure = [axis for axis, size in enumerate(sizes) if is_read_from_data(size)]
+    if -1 in sizes or not unsure:
+        return sizes
+    if len(unsure) == 1 and is_static(rest := core.replaced(sizes, unsure[0])) and 0 not in rest:
+        return core.replaced(sizes, unsure[0], -1)
+    count = product(sizes)
+    missing = entry_count(x) // larger(-count, 1)
+    return tuple(larger(size, -size * missing) if axis in unsure else size for axis, size in enumerate(sizes))
+
+
+@lowers("tf.Reshape")
+def reshape(x: Value, sizes: Value) -> Value:
+    if not sizes.type.is_static:
+        return core.reshape(x, sizes)
+    listed = core.entries(sizes)
+    resolved = _resolved(x, listed)
+    return core.reshape(x, sizes if resolved == listed and sizes.rank == 1 else resolved)
+
+
+@lowers("tfl.RESHAPE")
+def lite_reshape(x: Value, sizes: Value | None = None, *, new_shape: Sequence[int] | None = None) -> Value:
+    """Old files have the shape only as an option, where [0] means a scalar."""
+    if sizes is not None and sizes.rank == 1 and sizes.element is i32:
+        return reshape(x, sizes)
+    listed = tuple(new_shape or ())
+    return core.reshape(x, () if listed == (0,) else listed)
+
+
+@lowers("tf.Squeeze", "tfl.SQUEEZE", limits="with no axes named, no size may be open")
+def squeeze(x: Value, *, squeeze_dims: Sequence[int] | None) -> Value:
+    if squeeze_dims:
+        return core.squeeze(x, axes=core.axes_of(squeeze_dims, x.rank))
+    if not x.type.is_static:
+        raise NotKnown("it names no axes, so the rank of its result depends on a size that is open", OPEN_SIZE_HINT)
+    return core.reshape(x, [size for size in x.shape if size != 1])
+
+
+@lowers("tf.ExpandDims", "tfl.EXPAND_DIMS", limits=CONSTANT_AXES)
+def expand_dims(x: Value, axis: Value) -> Value:
+    return core.unsqueeze(x, axes=(core.axis_of(core.integer(axis, "its axis"), x.rank + 1),))
+
+
+@lowers("tf.Transpose", "tfl.TRANSPOSE", limits=CONSTANT_AXES)
+def transpose(x: Value, order: Value) -> Value:
+    axes = core.integers(order, "its order of axes")
+    return core.transpose(x, order=tuple(core.axis_of(axis, len(axes)) for axis in axes))
+
+
+def _ranked(parts: Sequence[Value]) -> list[Value]:
+    """Tensors that must have one rank, which only some of them may be known to have."""
+    known = next((part for part in parts if part.type.shape is not None), parts[0])
+    return [core.with_rank(part, known.rank) for part in parts]
+
+
+def joined(parts: Sequence[Value], axis: int) -> Value:
+    parts = _ranked(parts)
+    return core.concat(*parts, axis=core.axis_of(axis, parts[0].rank))
+
+
+@lowers("tfl.CONCATENATION")
+def concatenation(*parts: Value, axis: int) -> Value:
+    return joined(parts, axis)
+
+
+@lowers("tf.Pack", "tfl.PACK")
+def pack(*parts: Value, axis: int) -> Value:
+    ranked = _ranked(parts)
+    return core.stack(ranked, core.axis_of(axis, ranked[0].rank + 1))
+
+
+@lowers("tf.Unpack", "tfl.UNPACK")
+def unpack(x: Value, *, num: int, axis: int) -> list[Value]:
+    axis = core.axis_of(axis, x.rank)
+    return [core.squeeze(piece, axes=(axis,)) for piece in _pieces(x, axis, (1,) * num)]
+
+
+def _pieces(x: Value, axis: int, sizes: Sequence[Size]) -> list[Value]:
+    if sizes and is_static(sizes):
+        return core.split(x, axis=axis, sizes=tuple(map(int, sizes)))
+    pieces = []
+    start: Size = 0
+    for size in sizes:
+        pieces.append(core.narrow(x, axis, start, size))
+        start += size
+    return pieces
+
+
+@lowers("tf.Split", "tfl.SPLIT", limits=CONSTANT_AXES)
+def split(axis: Value, x: Value, *, num_split: int = 0, num_splits: int = 0) -> list[Value]:
+    along, count = axis_in(x, axis), num_split or num_splits
+    return _pieces(x, along, (x.shape[along] // count,) * count)
+
+
+@lowers("tf.SplitV", "tfl.SPLIT_V", limits=CONSTANT_AXES)
+def split_v(x: Value, sizes: Value, axis: Value) -> list[Value]:
+    """One size may be -1, which then takes what is left."""
+    along, listed = axis_in(x, axis), core.entries(sizes)
+    left = x.shape[along] - total(listed)
+    if -1 in listed:
+        return _pieces(x, along, [left - 1 if size == -1 else size for size in listed])
+    return _pieces(x, along, [size + if_negative(size, left) for size in listed])
+
+
+@lowers("tf.Tile", "tfl.TILE")
+def tile(x: Value, multiples: Value) -> Value:
+    return core.tile(core.with_rank(x, len(core.entries(multiples))), multiples)
+
+
+lowers("tf.BroadcastTo", "tfl.BROADCAST_TO")(core.broadcast_to)
+
+
+@lowers("tf.BroadcastArgs", "tfl.BROADCAST_ARGS")
+def broadcast_args(first: Value, second: Value) -> Value:
+    count = max(int(first.shape[0]), int(second.shape[0]))
+    first, second = (core.pad_axis(sizes, 0, count - sizes.shape[0], 0, fill=1) for sizes in (first, second))
+    return core.select(core.equal(first, 1), second, first)
+
+
+@lowers("tf.Fill", "tfl.FILL")
+def fill(sizes: Value, value: Value) -> Value:
+    return core.broadcast_to(core.reshape(value, ()), sizes if sizes.rank == 1 else core.entries(sizes))
+
+
+@lowers("tf.ZerosLike", "tfl.ZEROS_LIKE")
+def zeros_like(x: Value) -> Value:
+    return core.full(core.shape_of(x), 0, like=x)
+
+
+def _range_length(start: Value, limit: Value, delta: Value) -> Size:
+    if delta.constant is not None and not delta.constant:
+        raise Invalid("its delta is 0")
+    if start.element.is_integer and delta.constant is not None:
+        (first,), (end,), step = core.entries(start), core.entries(limit), core.integer(delta)
+        return ceil_div(end - first if step > 0 else first - end, abs(step))
+    span = core.sub(limit, start)
+    if start.element.is_integer:
+        return -core.entries(core.floor_div(core.neg(span), delta))[0]
+    return core.entries(core.cast(core.ceil(core.abs_(core.div(span, delta))), to=i64))[0]
+
+
+@lowers("tf.Range", "tfl.RANGE")
+def range_(start: Value, limit: Value, delta: Value) -> Value:
+    start, limit, delta = (core.reshape(operand, ()) for operand in (start, limit, delta))
+    counting = start.element if start.element is i64 else i32
+    steps = core.cast(core.iota([_range_length(start, limit, delta)], element=counting), to=start.element)
+    steps = steps if delta.constant == 1 else core.mul(steps, delta)
+    return steps if start.constant == 0 else core.add(steps, start)
+
+
+@lowers("tf.ReverseV2", "tfl.REVERSE_V2", limits=CONSTANT_AXES)
+def reverse(x: Value, axes: Value) -> Value:
+    return core.reverse(x, axes=core.axes_of(core.integers(axes, "its axes"), x.rank))

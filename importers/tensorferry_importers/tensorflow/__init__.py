@@ -1,0 +1,1 @@
+"""TensorFlow's formats: their readers, and the lowerings of `tf.*` ops."""

@@ -1,0 +1,66 @@
+"""GraphDef to IR, without loss.
+
+`@main` holds every node, Placeholders too, and has no arguments or results until `choose_interface` gives it some.
+A node whose op is a library function is a `tf.LegacyCall` with the attribute `f`. A function's control outputs are what
+its `func.return` awaits. What an exporter needs beside the ops is in `module.carried`:
+
+    "graph"             the GraphDef without its nodes and its library: versions and debug info
+    "gradients"         the serialized library without its functions
+    "function_headers"  {name: the FunctionDef without its nodes}, for the functions of the module
+    "unread_functions"  {name: the serialized FunctionDef}, for those that nothing calls
+    "node_fields"       {(function, node, op): the serialized NodeDef fields that are not in the op}
+    "variables"         {node: a function that gives the variable's first value}
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from tensorferry.errors import BadInput
+from tensorferry.ir import Block, Function, Module, Op
+from tensorferry.schemas.tf_protos import parse
+from tensorferry.schemas.wire import Bytes, merged, split
+from tensorferry_importers.tensorflow.graphdef.bodies import Body
+from tensorferry_importers.tensorflow.graphdef.initializers import initial_values
+from tensorferry_importers.tensorflow.graphdef.library import Library
+
+_NODE, _LIBRARY = 1, 2
+
+
+class Graph:
+    """A GraphDef whose top level is read. It may be edited before `module` looks for the functions that it calls.
+
+    `op_defs` may declare ops that stock TensorFlow does not have.
+    """
+
+    def __init__(self, data: Bytes, op_defs: Iterable[Any] = ()) -> None:
+        nodes, libraries, rest = split(data, _NODE, _LIBRARY)
+        if not nodes:
+            raise BadInput("the graph is empty: it has no nodes")
+        self.header = parse("GraphDef", rest)
+        self.library = Library(merged(libraries), self.header.versions.producer, op_defs)
+        self.body: Body = self.library.body("main", nodes, Body)
+        self.block = Block()
+        self.body.fill(self.block)
+        self.block.insert(Op("func.return"))
+
+    def module(self) -> Module:
+        library = self.library
+        module = Module([Function("main", self.block), *library.called_from(self.block)])
+        module.attrs["tf.versions"] = {"producer": library.producer}
+        module.carried.update(
+            graph=self.header,
+            gradients=library.gradients,
+            function_headers=library.headers,
+            unread_functions={name: data for name, data in library.definitions.items() if name not in module.functions},
+            node_fields=library.node_fields,
+        )
+        return module
+
+
+def read_graphdef(data: Bytes) -> Module:
+    graph = Graph(data)
+    module = graph.module()
+    module.carried["variables"] = initial_values(graph.block)
+    return module

@@ -1,0 +1,86 @@
+"""Calls, which are inlined, and branches and loops, which stay."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from tensorferry import ops as core
+from tensorferry.ir import FunctionRef, Value
+from tensorferry.lowering.flow import Body, branch, loop, switch, truth
+from tensorferry.lowering.table import lowers
+from tensorferry.lowering.walk import lowering
+from tensorferry.rewrite.translator import source_op
+
+
+@lowers("tf.PartitionedCall", "tf.StatefulPartitionedCall", "tf.TPUPartitionedCall")
+def call(*arguments: Any, f: FunctionRef, **ignored: Any) -> list[Any]:
+    is_on_tpu = source_op().kind == "TPUPartitionedCall"  # its last operand is the number of a core
+    return lowering().call(f, arguments[:-1] if is_on_tpu else arguments, named=True)
+
+
+@lowers("tf.LegacyCall")
+def call_by_name(*arguments: Any, f: FunctionRef, **attrs: Any) -> list[Any]:
+    """A node whose op is a function of the library. Its attributes are the function's."""
+    return lowering().call(FunctionRef(f.name, tuple(attrs.items())), arguments, named=True)
+
+
+@lowers("tf.ToBool", "tf.LoopCond")
+def to_bool(x: Value) -> Value:
+    return truth(x)
+
+
+def _calling(function: FunctionRef) -> Body:
+    return partial(lowering().call, function)
+
+
+def _regions() -> list[Body]:
+    return [partial(lowering().inline, region) for region in source_op().regions]
+
+
+@lowers("tf.If", "tf.StatelessIf", ignores=["output_shapes"])
+def if_(condition: Value, *arguments: Any, then_branch: FunctionRef, else_branch: FunctionRef) -> Sequence[Any]:
+    return branch(truth(condition), _calling(then_branch), _calling(else_branch), arguments)
+
+
+@lowers("tf.IfRegion")
+def if_region(condition: Value) -> Sequence[Any]:
+    then, otherwise = _regions()
+    return branch(core.reshape(condition, ()), then, otherwise)
+
+
+@lowers("tf_device.cluster")
+def cluster(**ignored: Any) -> Sequence[Any]:
+    return _regions()[0](())
+
+
+@lowers("tf.Case", "tf.StatelessCase", ignores=["output_shapes"])
+def case(index: Value, *arguments: Any, branches: tuple[FunctionRef, ...]) -> Sequence[Any]:
+    return switch(index, branches, arguments)
+
+
+def _while(initial: Sequence[Any], test: Body, step: Body) -> Sequence[Any]:
+    return loop(initial, lambda items: truth(test(items)[0]), step)
+
+
+@lowers("tf.While", "tf.StatelessWhile", ignores=["output_shapes"])
+def while_(*initial: Any, cond: FunctionRef, body: FunctionRef) -> Sequence[Any]:
+    return _while(initial, _calling(cond), _calling(body))
+
+
+@lowers("tf.WhileRegion")
+def while_region(*initial: Any) -> Sequence[Any]:
+    test, step = _regions()
+    return _while(initial, test, step)
+
+
+@lowers("tf.For")
+def for_(start: Value, limit: Value, delta: Value, *initial: Any, body: FunctionRef) -> Sequence[Any]:
+    def keep_going(items: Sequence[Any]) -> Value:
+        return core.select(core.greater(delta, 0), core.less(items[0], limit), core.greater(items[0], limit))
+
+    def step(items: Sequence[Any]) -> Sequence[Any]:
+        return [core.add(items[0], delta), *lowering().call(body, items)]
+
+    return loop([start, *initial], keep_going, step)[1:]

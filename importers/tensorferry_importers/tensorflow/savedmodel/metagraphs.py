@@ -1,0 +1,138 @@
+"""A SavedModel's tag sets and signatures. Reading them reads neither a graph nor a weight."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+from tensorferry.errors import BadInput, no_such
+from tensorferry.ir import TensorType
+from tensorferry.schemas.tf_protos import parse
+from tensorferry.schemas.tf_values import element_of_data_type, read_shape
+from tensorferry.schemas.wire import CutShort, merged, split
+from tensorferry_importers.opening import Opened
+from tensorferry_importers.tensorflow.graphdef.bodies import tensor_type
+
+_META_GRAPHS = 2  # of SavedModel
+_GRAPH, _OBJECT_GRAPH = 2, 7  # of MetaGraphDef
+INIT_SIGNATURE = "__saved_model_init_op"
+
+
+class Signature(NamedTuple):
+    """Each key with the name of its tensor, in the order of the keys. `types` is by tensor name."""
+
+    name: str
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    types: dict[str, TensorType]
+
+    def typed(self, side: dict[str, str]) -> dict[str, TensorType]:
+        return {key: self.types[tensor] for key, tensor in side.items()}
+
+
+class MetaGraph:
+    """`header` is the MetaGraphDef without its graph and its object graph."""
+
+    def __init__(self, data: memoryview) -> None:
+        graphs, objects, rest = split(data, _GRAPH, _OBJECT_GRAPH)
+        self._is_tf2 = bool(objects)
+        self.graph = merged(graphs)
+        self.header = parse("MetaGraphDef", rest)
+        self.tags: tuple[str, ...] = tuple(self.header.meta_info_def.tags)
+        self.signatures = {
+            name: _signature(name, self.header.signature_def[name])
+            for name in sorted(self.header.signature_def)
+            if not name.startswith("__saved_model_")
+        }
+
+    def signature(self, name: str | None) -> Signature | BadInput | None:
+        """With no name and no obvious choice, the error is only returned: flags may yet name the outputs."""
+        if name is not None and name not in self.signatures:
+            raise no_such("signature", name, self.signatures)
+        if name is not None or "serving_default" in self.signatures:
+            return self.signatures["serving_default" if name is None else name]
+        if len(self.signatures) > 1:
+            choices = ", ".join(map(repr, self.signatures))
+            return BadInput("the model has several signatures", f"choose one with --signature: {choices}")
+        if self._is_tf2 and not self.signatures:  # its functions are there, but no node of the graph calls them
+            return BadInput(
+                "the model was saved without a signature",
+                "load it, and save it again with tf.saved_model.save(model, FOLDER, signatures=FUNCTION)",
+            )
+        return next(iter(self.signatures.values()), None)
+
+    def collection(self, name: str) -> Any:
+        collections = self.header.collection_def
+        return collections[name] if name in collections else parse("CollectionDef", b"")
+
+    @property
+    def init_op(self) -> str | None:
+        """The node that a loader runs once the variables are restored."""
+        if INIT_SIGNATURE in self.header.signature_def:
+            names = [tensor.name for tensor in self.header.signature_def[INIT_SIGNATURE].outputs.values()]
+        else:
+            names = [
+                *self.collection("saved_model_main_op").node_list.value,
+                *self.collection("legacy_init_op").node_list.value,
+            ]
+        return names[0].removesuffix(":0") if names else None
+
+    @property
+    def local_variables(self) -> set[str]:
+        definitions = self.collection("local_variables").bytes_list.value
+        return {parse("VariableDef", data).variable_name.removesuffix(":0") for data in definitions}
+
+    @property
+    def assets(self) -> dict[str, str]:
+        """Each node that a loader feeds with a path, and the file's name within the folder `assets`."""
+        packed = self.collection("saved_model_assets").any_list.value
+        assets = self.header.asset_file_def or [parse("AssetFileDef", entry.value) for entry in packed]
+        for name in (asset.filename.replace("\\", "/") for asset in assets):
+            if name.startswith("/") or name[1:2] == ":" or ".." in name.split("/"):
+                raise BadInput(f"the path of the asset {name!r} leads out of the model's folder")
+        return {asset.tensor_info.name.removesuffix(":0"): asset.filename for asset in assets}
+
+
+def meta_graphs(file: Opened) -> list[MetaGraph]:
+    found = [file.data] if file.format == "metagraph" else split(file.data, _META_GRAPHS)[0]
+    if not found:
+        raise CutShort
+    return list(map(MetaGraph, found))
+
+
+def with_tags(found: list[MetaGraph], tags: Collection[str] | None) -> MetaGraph:
+    if not tags and len(found) == 1:
+        return found[0]
+    for graph in found:
+        if set(graph.tags) == set(tags or ["serve"]):
+            return graph
+    choices = " or ".join(repr(",".join(graph.tags)) for graph in found)
+    reason = f"the model has no graph with the tags {','.join(tags)!r}" if tags else "the model has several tag sets"
+    raise BadInput(reason, f"choose one with --tags: {choices}")
+
+
+def _signature(name: str, definition: Any) -> Signature:
+    inputs, outputs = (
+        dict(pair for key in sorted(side) for pair in _dense_tensors(key, side[key]))
+        for side in (definition.inputs, definition.outputs)
+    )
+    types = {
+        info.name: tensor_type(
+            element_of_data_type(info.dtype), read_shape(info.tensor_shape) if info.HasField("tensor_shape") else None
+        )
+        for info in (*inputs.values(), *outputs.values())
+    }
+    input_names, output_names = ({key: info.name for key, info in side.items()} for side in (inputs, outputs))
+    return Signature(name, input_names, output_names, types)
+
+
+def _dense_tensors(key: str, info: Any) -> Iterator[tuple[str, Any]]:
+    """A sparse or a ragged tensor is its parts."""
+    if info.HasField("coo_sparse"):
+        for part in ("indices", "values", "dense_shape"):
+            yield f"{key}/{part}", type(info)(name=getattr(info.coo_sparse, f"{part}_tensor_name"))
+    elif info.HasField("composite_tensor"):
+        for at, component in enumerate(info.composite_tensor.components):
+            yield from _dense_tensors(f"{key}/{at}", component)
+    else:
+        yield key, info

@@ -1,0 +1,187 @@
+"""Convolutions, matrix products and the average pool. Each stays one such op, which is what accelerators run fast."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tensorferry import ops as core
+from tensorferry.errors import Invalid, Unsupported
+from tensorferry.ir import Array, Value
+from tensorferry.ir.types import i4, i8, i16, i32, i48, u8
+from tensorferry.ops.fixed_point import rescale
+from tensorferry.rewrite.translator import source_op
+from tensorferry_importers.tflite.quantized import fixed_math
+from tensorferry_importers.tflite.quantized.multipliers import Multiplier, encoded, multiplier, saturated, scaled
+from tensorferry_importers.tflite.quantized.table import kernels, lowered
+from tensorferry_importers.tflite.quantized.tensors import UNSIGNED_SHIFT, Encoded, Encoding, moved, output
+from tensorferry_importers.tflite.quantized.walk import activated_steps, report_inexact
+
+_WIDE_BIAS = "an int64 bias must be a constant that fits in 48 bits"
+
+
+def _wide_bias(bias: Encoded) -> Value:
+    array, (low, high) = core.constant(bias.value, "the bias of an int16 layer"), i48.bounds
+    if array.size and not low <= array.min() <= array.max() <= high:
+        raise Unsupported("its bias does not fit in 48 bits")
+    return core.const(array, i48)
+
+
+def _sums(operands: Sequence[Value], bias: Encoded | None, x: Encoded, zero_points: tuple[int, int]) -> Value:
+    """The op's ordinary lowering on integers. Its weights are the second operand."""
+    multiply: Callable[..., Value] = partial(lowered, *operands, zero_points=zero_points)
+    if bias is None or x.element is i16:
+        return multiply(bias and _wide_bias(bias))
+    bias.expect(i32)
+    offsets = bias.value.constant
+    if offsets is not None and offsets.size:
+        # Old converters saturate the bias of a channel whose weights are all but zero, and its sums then wrap around.
+        reach = min(255 * 255 * math.prod(operands[1].static_shape) // offsets.size, 1 << 30)
+        if np.abs(offsets, dtype=np.int64).max() + reach > i32.bounds[1]:
+            return fixed_math.wrapping(core.add, multiply(None), core.reshape(bias.value, (-1,)))
+    return multiply(bias.value)
+
+
+def _zero_points(x: Encoded, weights: Encoded, has_weights_offset: bool) -> tuple[int, int]:
+    x.expect(i8, u8, i16)
+    if x.element is i16 and x.zero_point:
+        raise Unsupported("its int16 input has a zero point")
+    return x.zero_point, weights.zero_point if has_weights_offset else 0
+
+
+def _real_multipliers(x: Encoded, weights: Encoded, channel_axis: int) -> Array:
+    if weights.axis not in (None, channel_axis):
+        raise Invalid(f"its weights are quantized along axis {weights.axis}, which is not that of its outputs")
+    return x.scale * weights.scales / output().scale
+
+
+def _reach(weights: Encoded, bias: Encoded | None, channel_axis: int) -> Array:
+    """A bound on the size of each channel's sums, for int16 inputs."""
+    array = weights.value.constant
+    array = np.full(weights.value.static_shape, 128) if array is None else np.abs(array, dtype=np.int16)
+    totals: Array = array.sum(tuple(axis for axis in range(array.ndim) if axis != channel_axis), np.int64) << 15
+    return totals + np.abs(core.constant(bias.value).reshape(-1), dtype=np.int64) if bias else totals
+
+
+def _narrowed(sums: Value, dropped_bits: Any = 0) -> Value:
+    shifts = tuple(np.atleast_1d(14 + dropped_bits).tolist())
+    return rescale(sums, multipliers=(1 << 14,) * len(shifts), shifts=shifts, to=i32)
+
+
+def _from_48_bits(sums: Value, real: Any, result: Encoding, *, fits_32_bits: bool) -> Value:
+    """LiteRT rounds a 64-bit sum once, with a shorter multiplier."""
+    by = multiplier(real).in_15_bits()
+    if fits_32_bits:  # going through int32 is the same, and the only form in which IREE gets a negative bias right
+        sums, by = _narrowed(sums), Multiplier(by.digits << 16, by.shifts + 16)
+    return scaled(sums, by, result.element, result.zero_point, double_round=False)
+
+
+def _convolution(x: Encoded, weights: Encoded, bias: Encoded | None, *leading: Value, channel_axis: int = 0) -> Value:
+    weights.expect(i4, i8, u8)
+    operands = (*leading, weights.value, x.value) if leading else (x.value, weights.value)
+    sums = _sums(operands, bias, x, _zero_points(x, weights, weights.type.element is u8))
+    real = _real_multipliers(x, weights, channel_axis)
+    if x.element is not i16:
+        return encoded(sums, real, output())
+    if bias.element is i32 if bias else source_op().attrs.get("quantized_bias_type") is i32:
+        return encoded(_narrowed(sums), real, output())
+    return _from_48_bits(sums, real, output(), fits_32_bits=_reach(weights, bias, channel_axis).max() < 1 << 31)
+
+
+@kernels("tfl.CONV_2D", limits=_WIDE_BIAS)
+def conv_2d(x: Encoded, weights: Encoded, bias: Encoded | None = None, **options: Any) -> Value:
+    return _convolution(x, weights, bias)
+
+
+@kernels("tfl.DEPTHWISE_CONV_2D", limits=_WIDE_BIAS)
+def depthwise_conv_2d(x: Encoded, weights: Encoded, bias: Encoded | None = None, **options: Any) -> Value:
+    return _convolution(x, weights, bias, channel_axis=3)
+
+
+@kernels("tfl.TRANSPOSE_CONV", limits=_WIDE_BIAS)
+def transpose_conv(shape: Encoded, weights: Encoded, x: Encoded, bias: Encoded | None = None, **options: Any) -> Value:
+    return _convolution(x, weights, bias, shape.value)
+
+
+def _in_32_bits(sums: Value, x: Encoded, weights: Encoded, bias: Encoded | None, real: Array) -> tuple[Value, Array]:
+    """The 48-bit sums of a fully connected layer as int32, and the multipliers that then apply.
+
+    TOSA can narrow long sums only by dropping their last bits. A second product, of the last bits of the input, brings
+    those back, once the sums are clamped to where the result saturates anyway.
+    """
+    dropped = np.maximum(np.frexp(_reach(weights, bias, 0) * 1.001)[1] - 31, 0)
+    restored = np.where((dropped < 8) & (real > 2.0**-14), dropped, 0)
+    sums, real = _narrowed(sums, dropped), real * 2.0 ** (dropped - restored)
+    if not restored.any():
+        return sums, real
+    last_bits = core.cast(core.bitwise_and(x.value, 127), to=i8)
+    offsets = core.const(core.constant(bias.value) & 127, i32) if bias else None
+    ends = lowered(
+        last_bits, weights.value, offsets, zero_points=(0, weights.zero_point if weights.axis is None else 0)
+    )
+    unit, half, bound = (
+        core.const(part, i32) for part in (1 << restored, 1 << restored >> 1, (1 << 31 - restored) - 1)
+    )
+    rest = core.sub(core.bitwise_and(core.add(ends, half), core.sub(unit, 1)), half)
+    return core.add(core.mul(core.minimum(core.maximum(sums, core.neg(bound)), bound), unit), rest), real
+
+
+def _shuffled(x: Encoded, weights: Encoded, bias: Encoded | None) -> list[Value]:
+    """TOCO stores these weights as int8, in blocks of 4 by 16. The op's second result is only a workspace."""
+    x.expect(u8)
+    outputs, inputs = weights.value.shape
+    blocks = core.reshape(core.bitwise_xor(weights.value, UNSIGNED_SHIFT), (outputs // 4, inputs // 16, 4, 16))
+    rows = core.reshape(core.transpose(blocks, order=(0, 2, 1, 3)), (outputs, inputs))
+    sums = core.dense(core.reshape(x.value, (-1, inputs)), rows, bias.value if bias else None, zero_points=(0, 0))
+    steps = scaled(sums, multiplier(_real_multipliers(x, weights, 0)), i16)
+    return [activated_steps(source_op(), steps, output()), x.value]
+
+
+@kernels("tfl.FULLY_CONNECTED", limits=f"an int16 result may be one step off, rarely; {_WIDE_BIAS}")
+def fully_connected(x: Encoded, weights: Encoded, bias: Encoded | None = None, **options: Any) -> Value | list[Value]:
+    """It multiplies by the real number, in float64. Only for sparse or int16 weights is it like the convolutions."""
+    from tensorferry_importers.tflite.quantized.rounding import rounded_to_8_bits, rounded_to_16_bits
+
+    if options["weights_format"] != "DEFAULT":
+        return _shuffled(x, weights, bias)
+    sums = _sums((x.value, weights.value), bias, x, _zero_points(x, weights, weights.axis is None))
+    real, result = _real_multipliers(x, weights, 0), output()
+    if (weights_op := source_op().operands[1].op) and weights_op.attrs.get("stored_sparse"):
+        return encoded(sums, real, result)
+    if weights.element is i16:
+        return _from_48_bits(sums, real, result, fits_32_bits=False)
+    if x.element is i16:
+        sums, real = _in_32_bits(sums, x, weights, bias, real)
+    if result.element is i8:
+        return rounded_to_8_bits(sums, real, result.zero_point)
+    report_inexact("it rounds a float64 product to 16 bits, and int32 arithmetic cannot follow that at every tie")
+    return saturated(rounded_to_16_bits(sums, real), result.element, result.zero_point)
+
+
+def _transposed(x: Value, adjoint: bool) -> Value:
+    return core.move_axis(x, -1, -2) if adjoint else x
+
+
+@kernels("tfl.BATCH_MATMUL")
+def batch_matmul(a: Encoded, b: Encoded, *, adj_x: bool, adj_y: bool) -> Value:
+    """For an int32 result, LiteRT ignores scales and zero points."""
+    result, right = output(), core.cast(b.value, to=a.element)
+    factors = _transposed(a.value, adj_x), _transposed(right, adj_y)
+    if result.element is i32:
+        a.expect(i8)
+        return core.matmul(*factors, zero_points=(0, 0))
+    sums = core.matmul(*factors, zero_points=_zero_points(a, b, True))
+    real = a.scale * b.scale / result.scale
+    return _from_48_bits(sums, real, result, fits_32_bits=False) if a.element is i16 else encoded(sums, real, result)
+
+
+@kernels("tfl.AVERAGE_POOL_2D")
+def average_pool_2d(x: Encoded, **options: Any) -> Any:
+    """It averages the stored integers with ties away from zero, so the sign of those matters."""
+    if not x.shift:
+        return lowered(x.value)
+    return moved(lowered(moved(x.value, UNSIGNED_SHIFT, 0, i16)), 0, UNSIGNED_SHIFT, i8)

@@ -1,5 +1,0 @@
-"""A .tflite file as `tfl.*` ops."""
-
-from tensorferry.importers.tflite.model import read_tflite
-
-__all__ = ["read_tflite"]

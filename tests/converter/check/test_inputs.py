@@ -1,0 +1,150 @@
+"""The inputs that the check makes up, and those that the user gives."""
+
+import pickle
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tensorferry
+from tensorferry import BadInput, pipeline
+from tensorferry.check.data import read_samples, save_arrays
+from tensorferry.check.samples import Sampler
+from tensorferry.ir.types import f32, i32, string
+from tensorferry.runtimes.program import TensorSpec
+from tests.support.cases import case, noise
+from tests.support.command import MODELS, command
+from tests.support.graphs import graph_of, v1, values
+from tests.support.tflite import lite_model, quantized, typed
+
+X, IDS = TensorSpec("x:0", f32, (1, 3)), TensorSpec("ids", i32, (None,))
+
+
+def made_up(model, ranges=None, seed=0):
+    """The values of the first input, in all samples."""
+    module = pipeline.read(model)
+    inputs = [TensorSpec.of(name, value.type) for name, value in module.main.inputs]
+    samples, _ = next(Sampler(module, inputs, ranges or {}, seed).accepted_by(lambda samples: [], stateful=False))
+    return np.concatenate([sample[0].reshape(-1) for sample in samples])
+
+
+def extent(array):
+    return array.min(), array.max()
+
+
+def test_a_quantized_input_covers_its_type():
+    assert extent(made_up(lite_model("RELU", case(quantized(noise(4000, dtype="int8"), 0.1))).data)) == (-128, 127)
+
+
+def test_an_input_that_is_quantized_at_once_covers_that_range():
+    model = lite_model("QUANTIZE", case(noise(4000)), results=typed("uint8", 0.5, 10)).data
+    np.testing.assert_allclose(extent(made_up(model)), (-5, 122.5), atol=0.5)
+
+
+@pytest.mark.parametrize("dtype", [tf.int32, tf.float32])
+def test_indices_cover_their_table_even_inside_a_function(dtype):
+    lookup = tf.function(lambda table, ids: tf.gather(table, tf.cast(tf.reshape(ids, [-1]), tf.int64)))
+    model = graph_of(lambda: lookup(tf.constant(values(50, 2)), v1.placeholder(dtype, [10, 100], "ids")))
+    np.testing.assert_allclose(extent(made_up(model)), (0, 49), atol=0.2)
+
+
+def test_the_range_and_the_seed_are_the_users():
+    model = graph_of(lambda: tf.abs(v1.placeholder(tf.float32, [2000], "x")))
+    np.testing.assert_allclose(extent(made_up(model, {"x:0": (10, 20)})), (10, 20), atol=0.1)
+    assert (made_up(model) == made_up(model)).all() and (made_up(model) != made_up(model, seed=1)).any()
+    with pytest.raises(BadInput, match="no input named 'z'"):
+        made_up(model, {"z": (0, 1)})
+
+
+SHY_MODELS = {
+    "finite only for positive inputs": lambda: tf.math.log(v1.placeholder(tf.float32, [40])) ** 0.5,
+    "runs at one size only": lambda: tf.reshape(v1.placeholder(tf.float32, [None, None, None, 3]), [1, 32 * 32 * 3]),
+    "has its channels first": lambda: tf.reshape(v1.placeholder(tf.float32, [None, 3, None, None]), [1, 3 * 32 * 32]),
+    "divides by its input": lambda: 100 % v1.placeholder(tf.int32, [40]),
+    "takes strings": lambda: tf.strings.length(v1.placeholder(tf.string, [None])),
+    "takes examples": lambda: tf.io.parse_example(
+        v1.placeholder(tf.string, [None]), {"a": tf.io.FixedLenFeature([], tf.float32, 2.0)}
+    )["a"],
+}
+
+
+@pytest.mark.parametrize("build", SHY_MODELS.values(), ids=SHY_MODELS)
+def test_inputs_are_found_that_the_source_accepts(build):
+    assert tensorferry.convert(graph_of(lambda: tf.identity(build())), to="graphdef").check.status == "passed"
+
+
+def test_a_source_that_accepts_none_asks_for_data(tmp_path):
+    model = graph_of(lambda: tf.reshape(v1.placeholder(tf.float32, [1, None], "x"), [77]))
+    (path := tmp_path / "model.pb").write_bytes(model.SerializeToString())
+    assert "--data" in command("convert", path, "-o", tmp_path / "out.pb", code=4).stdout
+    np.save(tmp_path / "x.npy", values(1, 77))
+    assert "passed on 1 sample" in command("verify", path, tmp_path / "out.pb", "--data", tmp_path / "x.npy").stdout
+
+
+def test_huge_inputs_are_not_made():
+    model = graph_of(lambda: tf.abs(v1.placeholder(tf.float32, [1 << 18, 1 << 18])))
+    assert "would take" in tensorferry.convert(model, to="graphdef").check.reason
+
+
+@pytest.mark.parametrize(("shape", "count"), [((1, 3), 1), ((3,), 1), ((5, 3), 5), ((5, 1, 3), 5)])
+def test_an_array_may_hold_several_samples(shape, count):
+    samples = read_samples(np.ones(shape), [X])
+    assert [(x.shape, x.dtype) for (x,) in samples] == [((1, 3), np.float32)] * count
+
+
+def test_a_folder_is_read_in_the_order_of_its_names(tmp_path):
+    np.savez(tmp_path / "b.npz", ids=[2.0], x=np.ones((1, 3)))
+    np.savez(tmp_path / "a.npz", np.ones((1, 3)), [1])
+    (tmp_path / "labels.txt").write_text("cat")
+    assert [ids.tolist() for _, ids in read_samples(tmp_path, [X, IDS])] == [[1], [2]]
+
+
+BAD_DATA = {
+    "no array for the input 'ids'": {"x": np.ones((1, 3))},
+    "no input named 'idz'": {"x": np.ones((1, 3)), "idz": [1]},
+    r"gives it the shape \[4\]": {"x": np.ones(4), "ids": [1]},
+    "cannot hold the float64 values": {"x": np.ones((1, 3)), "ids": [0.5]},
+    "cannot hold the int64 values": {"x": np.ones((1, 3)), "ids": [1 << 40]},
+    "different numbers of samples": {"x": np.ones((2, 3)), "ids": np.ones((3, 1))},
+    "has 2 inputs": np.ones(3),
+    "no samples": [],
+}
+
+
+@pytest.mark.parametrize(("words", "data"), BAD_DATA.items(), ids=BAD_DATA)
+def test_data_that_does_not_fit_is_refused(words, data):
+    with pytest.raises(BadInput, match=words):
+        read_samples(data, [X, IDS])
+
+
+def test_files_that_are_no_plain_arrays_are_refused(tmp_path):
+    np.save(tmp_path / "objects.npy", np.array([{}]))
+    (tmp_path / "pickle.npy").write_bytes(pickle.dumps(np.ones(3)))
+    (tmp_path / "empty.npz").touch()
+    np.savez(short := tmp_path / "short.npz", x=np.ones(3))
+    short.write_bytes(short.read_bytes()[:99])
+    for path in (*tmp_path.iterdir(), tmp_path / "missing.npy"):
+        with pytest.raises(BadInput, match=path.name):
+            read_samples(path, [X])
+
+
+def test_saved_arrays_are_read_back_under_any_name(tmp_path):
+    save_arrays(tmp_path / "a.npz", {"file": np.array([b"ab", b""], object), "a/b;c:1": np.int32([1])})
+    ((words, ids),) = read_samples(tmp_path / "a.npz", [TensorSpec("file", string, None), IDS._replace(name="a/b;c:1")])
+    assert (words.tolist(), ids.tolist()) == ([b"ab", b""], [1])
+
+
+@pytest.mark.parametrize("suffix", [".mlir", ".onnx", ".pb"])
+def test_run_gives_the_same_for_every_format(suffix, tmp_path):
+    images = np.random.default_rng(0).random((4, *next(iter(np.load(MODELS / "digits.npz").values())).shape), "f4")
+    np.save(tmp_path / "in.npy", images)
+    ((name, expected),) = tensorferry.run(MODELS / "digits", list(images)).outputs.items()
+    tensorferry.convert(MODELS / "digits", model := tmp_path / f"model{suffix}", verify=False)
+    assert "4 samples" in command("run", model, "--data", tmp_path / "in.npy", "-o", tmp_path / "out.npz").stdout
+    np.testing.assert_allclose(np.load(tmp_path / "out.npz")[name], expected, atol=1e-5)
+    assert expected.shape == (4, 1, 10)
+
+
+def test_run_does_not_overwrite_its_data(tmp_path):
+    np.savez(data := tmp_path / "in.npz", x=np.ones(3))
+    assert "overwrite" in command("run", MODELS / "digits.pb", "--data", data, "-o", data, code=2).stderr
