@@ -7,9 +7,15 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from tests.quantized import test_elementwise, test_hostile, test_layers, test_recurrent, test_whole_axes
 
 from tensorferry_exporters.onnx.writer import write_onnx
+from tests.importers.tflite.quantized import (
+    test_elementwise,
+    test_hostile,
+    test_layers,
+    test_recurrent,
+    test_whole_axes,
+)
 from tests.support.cases import assert_same_results, case, const, each, int32
 from tests.support.draws import Draw, one_op
 from tests.support.targets import converted, run_module
