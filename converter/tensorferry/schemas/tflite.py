@@ -33,6 +33,12 @@ ELEMENTS = {
     "COMPLEX64": types.c64, "COMPLEX128": types.c128,
 }  # fmt: skip
 
+# These ops change their variable tensors. In the IR the new values are further results.
+UPDATE_IN_PLACE = (
+    "LSTM", "RNN", "SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_LSTM",
+    "BIDIRECTIONAL_SEQUENCE_RNN",
+)  # fmt: skip
+
 # The generated code holds enums as bare numbers, so it does not say which option has which.
 _TYPE_OPTIONS = (
     "idx_out_type", "in_data_type", "key_dtype", "out_data_type", "out_type", "output_type", "quantized_bias_type",

@@ -16,15 +16,11 @@ from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Array, Block, Builder, Op, Origin, Source, TensorType, Value, Variable
 from tensorferry.ir.types import f32, i8, none
 from tensorferry.rewrite.blockers import mark_blocked
-from tensorferry.schemas.tflite import IN_BLOCKS
+from tensorferry.schemas.tflite import IN_BLOCKS, UPDATE_IN_PLACE
 from tensorferry_importers.tflite.flatbuffer import Table, damaged, entry
 from tensorferry_importers.tflite.options import builtin_options
 from tensorferry_importers.tflite.tensors import declared_shape, stored_array, stored_type
 
-_UPDATE_IN_PLACE = (
-    "LSTM", "RNN", "SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_LSTM",
-    "BIDIRECTIONAL_SEQUENCE_RNN",
-)  # fmt: skip
 _LEFT_OUT = -1
 _FLEX = "Flex"  # and then the name of a TensorFlow op
 
@@ -99,7 +95,7 @@ class SubgraphReader:
             raise damaged(f"{user} is not valid: {error.reason}") from None
         if intermediates := self._indices(operator["intermediates"], user):
             attrs["intermediates"] = tuple(self._type(index) for index in intermediates)
-        if kind in _UPDATE_IN_PLACE:
+        if kind in UPDATE_IN_PLACE:
             outputs += tuple(index for index in inputs if index in self.variable_tensors)
         operands = [self._value(index, user) for index in inputs]
         op = self._add(name, operands, map(self._type, outputs), attrs, origin)
