@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -93,24 +92,12 @@ class OnnxProgram(Program):
         options.log_severity_level = 4
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if watched or given:
-            if self.facts.rounds_freely and _integer_sums_saturate():
-                options.add_session_config_entry("session.disable_quant_qdq", "1")
             if isinstance(model, str):
                 options.add_session_config_entry(
                     "session.model_external_initializers_file_folder_path", os.path.dirname(model)
                 )
             model = _opened_up(self._parsed(), watched, given).SerializeToString()
         return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-
-
-@cache
-def _integer_sums_saturate() -> bool:
-    """On x86 without VNNI, the fused kernels add pairs of products in 16 bits. That is no fault of the model."""
-    text = """<ir_version: 8, opset_import: ["": 17]>
-        probe (uint8[8, 8] a, int8[8, 8] b) => (int32[8, 8] c) { c = MatMulInteger(a, b) }"""
-    session = onnxruntime.InferenceSession(onnx.parser.parse_model(text).SerializeToString())
-    (sums,) = session.run(None, {"a": np.full((8, 8), 255, np.uint8), "b": np.full((8, 8), 127, np.int8)})
-    return bool(sums[0, 0] != 8 * 255 * 127)
 
 
 def _port(info: Any) -> TensorSpec:
