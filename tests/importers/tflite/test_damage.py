@@ -6,13 +6,13 @@ import tracemalloc
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from tests.layers import test_convolution, test_detection, test_lite_recurrent, test_pooling
-from tests.tflite import test_reading
 
 from tensorferry.errors import BadInput, TensorferryError
 from tensorferry_exporters.onnx.writer import write_onnx
 from tensorferry_exporters.tosa.text import write_tosa
 from tensorferry_importers.tflite import read_tflite
+from tests.importers.shared import test_convolution, test_detection, test_pooling
+from tests.importers.tflite import test_reading, test_recurrent
 from tests.support.cases import const, noise
 from tests.support.command import MODELS
 from tests.support.targets import converted
@@ -106,7 +106,7 @@ def test_a_file_that_is_cut_short_anywhere(source):
 
 
 def originals():
-    tables = test_convolution.LITE, test_lite_recurrent.RECURRENT, {"AVERAGE_POOL_2D": test_pooling.LITE}
+    tables = test_convolution.LITE, test_recurrent.RECURRENT, {"AVERAGE_POOL_2D": test_pooling.LITE}
     models = [lite_model(op, row) for table in tables for op in table for row in table[op].values()]
     models.append(lite_model("TFLite_Detection_PostProcess", test_detection.detection(test_detection.CLASSES)))
     models += [lite_graph(test_reading.densified, row) for row in test_reading.SPARSE.values()]
