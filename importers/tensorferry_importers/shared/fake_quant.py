@@ -8,6 +8,7 @@ from tensorferry import ops as core
 from tensorferry.errors import Invalid
 from tensorferry.ir import Value
 from tensorferry.lowering.table import lowers
+from tensorferry.ops.fake_quant import Rounding, fake_quant, rounded_to_steps
 
 
 def on_axis(end: Value, axis: int, x: Value) -> Value:
@@ -25,35 +26,27 @@ def _nudged(low: Value, high: Value, num_bits: int, narrow_range: bool) -> tuple
     return core.mul(core.sub(first, zero), step), core.mul(core.sub(last, zero), step), step
 
 
-def _within(x: Value, low: Value, high: Value) -> Value:
-    if low.constant is not None and high.constant is not None and not low.rank:
-        return core.clamp(x, low=float(low.constant), high=float(high.constant))
-    return core.maximum(core.minimum(x, high), low)
-
-
 @lowers("tf.FakeQuantWithMinMaxVars", "tf.FakeQuantWithMinMaxVarsPerChannel")
-def fake_quant(x: Value, low: Value, high: Value, *, num_bits: int, narrow_range: bool) -> Value:
+def fake_quant_with_variables(x: Value, low: Value, high: Value, *, num_bits: int, narrow_range: bool) -> Value:
     """A range from zero to zero gives zeros."""
     is_empty = core.logical_and(core.equal(low, 0), core.equal(high, 0))
     high = core.select(is_empty, core.scalar(1, like=x), high)
     first, last, step = _nudged(low, high, num_bits, narrow_range)
     scale = core.div((1 << num_bits) - 1 - narrow_range, core.sub(high, low))
-    zero = core.floor(core.add(core.mul(core.neg(first), scale), 0.5))
-    steps = core.floor(core.add(core.sub(core.mul(core.sub(_within(x, first, last), first), scale), zero), 0.5))
-    return core.mul(steps, core.select(is_empty, core.scalar(0, like=x), step))
+    step = core.select(is_empty, core.scalar(0, like=x), step)
+    return fake_quant(x, first, last, step, scale, rounding="from_low")
 
 
 @lowers("tf.FakeQuantWithMinMaxArgs")
 def fake_quant_with_arguments(x: Value, *, min: float, max: float, num_bits: int, narrow_range: bool) -> Value:
     low, high = core.scalar(min, like=x), core.scalar(max, like=x)
-    return fake_quant(x, low, high, num_bits=num_bits, narrow_range=narrow_range)
+    return fake_quant_with_variables(x, low, high, num_bits=num_bits, narrow_range=narrow_range)
 
 
 @lowers("tfl.FAKE_QUANT")
 def lite_fake_quant(x: Value, *, min: float, max: float, num_bits: int) -> Value:
     first, last, step = _nudged(core.scalar(min, like=x), core.scalar(max, like=x), num_bits, False)
-    steps = core.round_half_away(core.mul(core.sub(_within(x, first, last), first), core.reciprocal(step)))
-    return core.add(core.mul(steps, step), first)
+    return fake_quant(x, first, last, step, core.reciprocal(step), rounding="from_low")
 
 
 def scale_for_both_ends(low: Value, high: Value, least: float, greatest: float) -> tuple[Value, Value]:
@@ -88,12 +81,11 @@ def quantize_and_dequantize(
     least, greatest = (narrow_range - (1 << num_bits - 1)) * signed_input, (1 << num_bits - signed_input) - 1
     scale, by_low = scale_for_both_ends(low, high, least, greatest)
     step = core.select(by_low, core.div(low, least or 1), core.div(high, greatest))
-    if range_given:
-        x = _within(
-            x, core.select(by_low, low, core.mul(step, least)), core.select(by_low, core.mul(step, greatest), high)
-        )
-    fine = core.mul(x, scale)
-    return core.mul(core.floor(core.add(fine, 0.5)) if round_mode == "HALF_UP" else core.round_half_even(fine), step)
+    rounding: Rounding = "half_up" if round_mode == "HALF_UP" else "half_even"
+    if not range_given:
+        return rounded_to_steps(x, step, scale, rounding)
+    low, high = core.select(by_low, low, core.mul(step, least)), core.select(by_low, core.mul(step, greatest), high)
+    return fake_quant(x, low, high, step, scale, rounding=rounding)
 
 
 @lowers("tf.QuantizeAndDequantize")
