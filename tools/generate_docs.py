@@ -11,6 +11,7 @@ from tensorferry.api.catalog import catalog
 from tensorferry.lowering.table import lowers
 from tensorferry.rewrite import builders, constraints
 from tensorferry.rewrite.rules import Rule
+from tensorferry.toolkit import Toolkit
 from tensorferry_importers.tflite.quantized.table import kernels
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -75,7 +76,7 @@ def ops_page() -> str:
 
 
 def passes_page() -> str:
-    known = catalog()
+    known = catalog(Toolkit())
     index = table(["Pass", "What it does"], ([f"[{each.name}](#{each.name})", each.summary] for each in known.passes))
     patterns = (
         [f"`{each.name}`", ", ".join(f"`{root}`" for root in each.roots), each.summary] for each in known.patterns
@@ -104,7 +105,7 @@ def library_page() -> str:
 
 
 def pages() -> dict[Path, str]:
-    catalog()  # which loads every declaration
+    catalog(Toolkit())  # which loads every declaration
     texts = {"ops.md": ops_page(), "passes.md": passes_page(), "pattern-library.md": library_page()}
     return {DOCS / name: f"{NOTICE}\n\n{text}" for name, text in texts.items()}
 

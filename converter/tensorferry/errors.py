@@ -37,6 +37,14 @@ class Invalid(BadInput):
     """Raised by a type rule: the operands of one op do not fit together. The driver adds the node's name."""
 
 
+class Malformed(ValueError):
+    """Raised by a reader: the bytes are not what their format says. Whoever opened the file adds its name."""
+
+
+class CutShort(Malformed):
+    """The bytes end in the middle of something."""
+
+
 class Unsupported(TensorferryError):
     """Raised by a rule: one valid op cannot be expressed. The driver adds the node's name and goes on."""
 

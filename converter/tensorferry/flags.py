@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from tensorferry.errors import BadInput
 
 T = TypeVar("T")
+PathLike = str | os.PathLike[str]
 
 
 def names(texts: Iterable[str]) -> list[str]:
@@ -59,7 +60,7 @@ def input_shapes(texts: Iterable[str]) -> dict[str, tuple[int | None, ...] | Non
 
 def fixed_values(texts: Iterable[str]) -> dict[str, Any]:
     def parse(text: str) -> tuple[str, Any]:
-        import json
+        import json  # slow to import
 
         name, _, value = (part.strip() for part in text.partition("="))
         return name, json.loads(value if '"' in value else re.sub("True|False", lambda word: word[0].lower(), value))

@@ -1,36 +1,28 @@
-"""The order of the passes, from a source to each target. A step imports what it needs, so nothing else is loaded."""
+"""The order of the steps, from a file to the core ops and on to a target. Each target's record has its own steps."""
 
 from __future__ import annotations
 
 import gc
-import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Unpack
 
-import tensorferry_importers as importers
 from tensorferry.errors import BadInput, Blocker, TensorferryError, no_such
-from tensorferry.flags import listed
-from tensorferry.interface import choose_interface
+from tensorferry.flags import listed, names
+from tensorferry.formats import Opened, Target
+from tensorferry.interface import Choices, set_interface
 from tensorferry.ir import Module
+from tensorferry.lowering.training import training_hints
+from tensorferry.lowering.walk import lower
+from tensorferry.opening import Model, opened
+from tensorferry.passes.common_subexpressions import common_subexpressions
+from tensorferry.passes.dead_code import dead_code
+from tensorferry.passes.simplify import simplify
+from tensorferry.passes.state import thread_state
 from tensorferry.rewrite.blockers import find_blockers
-from tensorferry.rewrite.passes import PASSES
+from tensorferry.toolkit import Toolkit
 
-Target: TypeAlias = Literal["tosa", "onnx", "graphdef", "savedmodel"]
-TITLES: dict[Target, str] = {"tosa": "TOSA", "onnx": "ONNX", "graphdef": "a GraphDef", "savedmodel": "a SavedModel"}
-
-
-class TargetOptions(NamedTuple):
-    opset: int = 21
-    channels_first: Sequence[str] = ()
-    quantized: str = "simulated"  # TOSA is always exact
-    device: str | None = None
-
-    def check(self, target: Target) -> None:
-        if self.quantized not in ("simulated", "exact"):
-            raise no_such("--quantized mode", self.quantized, ("simulated", "exact"))
-        if self.channels_first and target != "onnx":
-            raise BadInput("--channels-first is only for ONNX")
+_OUR_OWN = Toolkit()
 
 
 @contextmanager
@@ -45,137 +37,78 @@ def without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def read(model: Any, *, signature: str | None = None, tags: Sequence[str] | None = None, **interface: Any) -> Module:
-    """The model as source ops, with its interface set."""
-    module = importers.load(model, signature=signature, tags=tags)
-    set_interface(module, **interface)
+def load(model: Model, toolkit: Toolkit = _OUR_OWN, **choices: Unpack[Choices]) -> Module:
+    """The model as source ops, with no interface chosen yet. Of the choices, only the signature and the tags count."""
+    with opened(model, toolkit.formats) as file:
+        return load_file(file, toolkit, **choices)
+
+
+def load_file(file: Opened, toolkit: Toolkit, **choices: Unpack[Choices]) -> Module:
+    if unknown := choices.keys() - Choices.__optional_keys__:
+        raise no_such("option", min(unknown), Choices.__optional_keys__)
+    source, signature, tags = file.source, choices.get("signature"), names(listed(choices.get("tags") or ()))
+    if tags and not source.has_tags:
+        raise BadInput(f"{source.title} has no tags", "leave out --tags")
+    if signature is not None and not source.signatures:
+        raise BadInput(f"{source.title} has no signatures", "leave out --signature")
+    module = source.read(file, signature, tags)
+    module.format, module.dialect = source.name, source.dialect
+    module.attach(toolkit)
     return module
 
 
-def set_interface(
-    module: Module,
-    *,
-    inputs: Mapping[str, Sequence[int | None] | None] | None = None,
-    outputs: Sequence[str] = (),
-    fix: Mapping[str, Any] | None = None,
-) -> None:
-    """Make these, or else the model's own inputs and outputs, the arguments and results of `@main`."""
-    given = inputs if isinstance(inputs, Mapping) else dict.fromkeys(listed(inputs or ()))
-    shapes = {name: None if shape is None else _sizes(name, shape) for name, shape in given.items()}
-    choose_interface(module, inputs=shapes, outputs=listed(outputs or ()), fixed=dict(fix or {}))
-
-
-def _sizes(name: str, shape: Sequence[int | None]) -> tuple[int | None, ...]:
-    try:
-        return tuple(None if size in (None, -1, "?") else operator.index(size) for size in shape)
-    except TypeError:
-        raise BadInput(f"the shape of input {name!r} is not a list of integers and None: {shape!r}") from None
-
-
-def read_all_signatures(model: Any, tags: Sequence[str] | None) -> Module:
-    """A SavedModel that is to stay one: `@main` gives what any of its signatures does."""
-    from tensorferry.graph.signatures import choose_all_signatures
-
-    module = importers.load(model, tags=tags)
-    choose_all_signatures(module)
+def read(model: Model, toolkit: Toolkit = _OUR_OWN, **choices: Unpack[Choices]) -> Module:
+    """The model as source ops, with its interface set."""
+    module = load(model, toolkit, **choices)
+    set_interface(module, **choices)
     return module
 
 
 def is_tensorflow(module: Module) -> bool:
-    if module.format == "mlir":
-        return any(op.dialect == "tf" for op in module.walk())
-    return module.format in ("graphdef", "savedmodel")
+    """Whether it is a graph of `tf.*` ops. A .tflite file is not, even if it has some as Flex ops."""
+    return any(op.dialect == "tf" for op in module.walk()) if module.dialect is None else module.dialect == "tf"
 
 
 def prune(module: Module) -> None:
     if is_tensorflow(module):
-        from tensorferry.graph.prune import tf_prune
+        from tensorferry.graph.prune import tf_prune  # which needs protobuf
 
         tf_prune(module)
 
 
-def to_core(module: Module, quantized: str = "exact", *, whole_functions: bool = False) -> None:
-    """`whole_functions` is for a target that has one op for a GELU or an LSTM."""
-    from tensorferry.lowering.walk import lower
-    from tensorferry.passes.common_subexpressions import common_subexpressions
-    from tensorferry.passes.dead_code import dead_code
-    from tensorferry.passes.simplify import simplify
-    from tensorferry.passes.state import thread_state
+def to_core(module: Module, quantized: str = "exact", *, recognise: Sequence[Callable[[Module], None]] = ()) -> None:
+    """Rewrite source ops as simplified core ops.
 
-    prune(module)
+    `recognise` are passes for a target that has one op for a whole function, such as GELU. They run before parts of
+    such a function are folded into layers.
+    """
     if is_tensorflow(module):
-        from tensorferry.graph.freeze import tf_freeze_variables
-        from tensorferry.graph.raise_control_flow import tf_raise_control_flow
+        from tensorferry.graph.preparing import prepare_for_lowering  # which needs protobuf
 
-        tf_freeze_variables(module)
-        tf_raise_control_flow(module)
-    module.carried["quantized"] = quantized
+        prepare_for_lowering(module)
     lower(module, quantized=quantized)
     thread_state(module)
     dead_code(module)  # first, since most patterns ask whether a value has other users
     common_subexpressions(module)
-    if whole_functions:
-        from tensorferry.passes.recognise import recognise_functions
-
-        recognise_functions(module)  # before parts of them are folded into layers
+    for step in recognise:
+        step(module)
     simplify(module)
-    if whole_functions:
-        from tensorferry.passes.recognise_recurrent import recognise_recurrent
-
-        recognise_recurrent(module)
 
 
-def to_target(module: Module, target: Target, options: TargetOptions) -> list[Blocker]:
+def to_target(module: Module, target: Target, options: Mapping[str, object] = {}) -> list[Blocker]:
     """Rewrite the module in the target's own ops. It can be written if nothing blocks that."""
-    from tensorferry.passes.dead_code import dead_code
-
-    for declared in list(PASSES.values()):
-        if not declared.run.__module__.startswith(
-            ("tensorferry.", "tensorferry_exporters.")
-        ):  # a plugin's, which sees the source's own ops
-            declared(module)
-    if target in ("graphdef", "savedmodel"):
-        return _to_graph(module, target, options)
-    if target == "tosa":
-        from tensorferry_exporters.tosa.interface import fix_open_inputs
-        from tensorferry_exporters.tosa.legalize import legalize_tosa
-
-        fix_open_inputs(module)
-        to_core(module)
-        legalize_tosa(module)
-    else:
-        from tensorferry_exporters.onnx.legalize import legalize_onnx
-
-        to_core(module, options.quantized, whole_functions=True)
-        legalize_onnx(module, opset=options.opset, channels_first=tuple(options.channels_first))
-    dead_code(module)
+    toolkit = module.attached(Toolkit)
+    for added in toolkit.passes:  # a plugin's pass sees the source's own ops
+        added(module)
+    target.legalize(module, **toolkit.formats.settings(target, options))
     return find_blockers(module)
 
 
-def _note_training_mode(module: Module) -> None:
+def note_training_mode(module: Module) -> None:
     """In a graph a PlaceholderWithDefault can still be fed, so a default that means training is no reason to refuse."""
-    if not any(not op.result.type.shape for op in module.main.body.walk("tf.PlaceholderWithDefault")):
-        return
-    trial = module.clone()
-    with suppress(TensorferryError):
-        to_core(trial)
-        for hint in {each.hint for each in find_blockers(trial) if "training mode" in each.reason and each.hint}:
-            module.note(f"unless its flags are fed, the model is in training mode: {hint}")
-
-
-def _to_graph(module: Module, target: Target, options: TargetOptions) -> list[Blocker]:
-    from tensorferry.graph.optimize import finish_graph, optimize_graph
-    from tensorferry.graph.prune import tf_prune
-
-    if is_tensorflow(module):
-        optimize_graph(module)
-        _note_training_mode(module)
-    else:
-        from tensorferry_exporters.tensorflow.legalize import legalize_tensorflow
-
-        to_core(module, options.quantized)
-        legalize_tensorflow(module)
-        tf_prune(module, keep_control_edges=True)
-    blockers = find_blockers(module)
-    finish_graph(module, device=options.device, has_checkpoint=target == "savedmodel")
-    return blockers
+    if any(not op.result.type.shape for op in module.main.body.walk("tf.PlaceholderWithDefault")):
+        trial = module.clone()
+        with suppress(TensorferryError):
+            to_core(trial)
+            for hint in training_hints(trial):
+                module.note(f"unless its flags are fed, the model is in training mode: {hint}")

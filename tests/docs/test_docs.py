@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tensorferry.formats import Formats
 from tensorferry.zoo.settings import read_settings
 from tests.support.command import MODELS, PROGRAM, ROOT, command
 from tools.generate_docs import pages
@@ -36,7 +37,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             exec(text, {})
         elif language == "toml":
             (tmp_path / "zoo.toml").write_text(text)
-            assert any(read_settings(tmp_path / "zoo.toml", [each.name for each in MODELS.iterdir()]).values())
+            assert any(
+                read_settings(tmp_path / "zoo.toml", [each.name for each in MODELS.iterdir()], Formats()).values()
+            )
         for arguments in shell_lines(language, text):
             if "--plugin" in arguments:  # what it declares would stay in this process
                 subprocess.run([*PROGRAM, *arguments], check=True)

@@ -8,9 +8,8 @@ import zipfile
 import pytest
 from onnx import helper
 
-import tensorferry_importers as importers
+from tensorferry import pipeline
 from tensorferry.errors import BadInput
-from tensorferry_importers.formats import detect
 from tests.support.reading import graph_def, node, nodes_of, placeholder
 
 GRAPH = graph_def(placeholder("x"), node("y", "Tanh", "x"))
@@ -55,41 +54,41 @@ FOREIGN = {
 @pytest.mark.parametrize("data", SAME.values(), ids=SAME)
 def test_content_decides_and_the_name_does_not(data, tmp_path):
     (path := tmp_path / "modèle (1).TFLITE").write_bytes(data)
-    assert detect(path) == "graphdef"
-    assert list(nodes_of(importers.load(path))) == ["x", "y"]
+    assert pipeline.load(path).format == "graphdef"
+    assert list(nodes_of(pipeline.load(path))) == ["x", "y"]
 
 
 @pytest.mark.parametrize("length", range(1, 128))
 def test_a_length_that_looks_like_text(length):
     name = "node".ljust(length, "s")[:length]
-    assert list(nodes_of(importers.load(graph_def({"name": name, "op": "NoOp"})))) == [name]
+    assert list(nodes_of(pipeline.load(graph_def({"name": name, "op": "NoOp"})))) == [name]
 
 
 @pytest.mark.parametrize("words", FOREIGN)
 def test_other_files_are_named_for_what_they_are(words):
     with pytest.raises(BadInput, match=words):
-        importers.load(FOREIGN[words])
+        pipeline.load(FOREIGN[words])
 
 
 @pytest.mark.parametrize("share", [10, 30, 50, 95])
 @pytest.mark.parametrize("form", ["binary", "text"])
 def test_cut_short(form, share):
     with pytest.raises(BadInput, match="cut short"):
-        importers.load(SAME[form][: len(SAME[form]) * share // 100])
+        pipeline.load(SAME[form][: len(SAME[form]) * share // 100])
 
 
 def test_paths_that_hold_no_model(tmp_path):
     with pytest.raises(BadInput, match="does not exist"):
-        importers.load(tmp_path / "missing.pb")
+        pipeline.load(tmp_path / "missing.pb")
     with pytest.raises(BadInput, match="empty folder"):
-        importers.load(tmp_path)
+        pipeline.load(tmp_path)
     (tmp_path / "frozen.pb").write_bytes(SAME["binary"])
     with pytest.raises(BadInput, match=r"name one of its files: .*frozen\.pb"):
-        importers.load(tmp_path)
+        pipeline.load(tmp_path)
 
 
 def test_flags_that_do_not_apply():
     with pytest.raises(BadInput, match="leave out --signature"):
-        importers.load(GRAPH, signature="serving_default")
+        pipeline.load(GRAPH, signature="serving_default")
     with pytest.raises(BadInput, match="leave out --tags"):
-        importers.load(GRAPH, tags=["serve"])
+        pipeline.load(GRAPH, tags=["serve"])

@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from tensorferry.lowering.walk import Inexact
 from tests.support.cases import assert_same_results, case, const
 from tests.support.targets import converted, run_module
 from tests.support.tflite import lite_model, quantized, typed
@@ -93,6 +94,6 @@ def assert_within_a_step(model, kind, target):
     """For an op that cannot be exact. The summary and the check must know of it."""
     module = converted(model.data, target)
     assert any(note.startswith(f"{kind} may be one step") for note in module.notes)
-    assert module.carried["inexact"] == [name for name, _ in module.main.outputs]
+    assert module.attached(Inexact).tensors == {name for name, _ in module.main.outputs}
     ((got,),), ((wanted,),) = run_module(module, target, model.calls), model.expected
     assert np.abs(got - wanted.astype(int)).max() <= 1

@@ -6,19 +6,25 @@ from pathlib import Path
 import numpy as np
 
 from tensorferry import pipeline
+from tensorferry.formats import Formats
 from tensorferry.ir.verifier import verify_module
 from tensorferry.rewrite.blockers import find_blockers, refuse
 from tests.support.core_runtime import CoreProgram
 
 
-def converted(data, target, *, quantized="exact", opset=21, channels_first=(), **interface):
+def converted(data, target, *, quantized="exact", **given):
     """The module in the target's ops. It raises what `convert` would."""
-    module = pipeline.read(data, **interface)
+    formats = Formats()
+    options = {name: given.pop(name) for name in formats.options if name in given}
+    module = pipeline.read(data, **given)
     if target == "core":
         pipeline.to_core(module, quantized)
         blockers = find_blockers(module)
     else:
-        blockers = pipeline.to_target(module, target, pipeline.TargetOptions(opset, channels_first, quantized))
+        record = formats.target(target)
+        if record.takes("quantized", quantized):
+            options["quantized"] = quantized
+        blockers = pipeline.to_target(module, record, options)
     refuse(f"the model cannot be written as {target}", blockers)
     verify_module(module)
     return module

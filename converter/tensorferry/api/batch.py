@@ -9,17 +9,20 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from tensorferry.errors import BadInput, no_such
+from tensorferry.api.catalog import checked_toolkit
+from tensorferry.api.convert import convert
+from tensorferry.errors import BadInput
 from tensorferry.files import remove_stages
-from tensorferry.flags import listed, names
-from tensorferry.zoo.discovery import files_of, find_models
+from tensorferry.flags import PathLike, listed, names
+from tensorferry.formats import Formats, Target
+from tensorferry.zoo.discovery import find_models
 from tensorferry.zoo.jobs import Job, Outcome
 from tensorferry.zoo.journal import Journal
 from tensorferry.zoo.reports import Zoo, rank_blocking_ops, write_reports
+from tensorferry.zoo.settings import read_settings
 from tensorferry.zoo.workers import run_here
 
-PathLike = str | os.PathLike[str]
-SUFFIXES = {"tosa": ".mlir", "onnx": ".onnx", "graphdef": ".pb", "savedmodel": ".savedmodel"}
+_OF_ALL_TARGETS = frozenset(convert.__kwdefaults__ or ())
 
 
 def batch(
@@ -40,17 +43,15 @@ def batch(
     called with each outcome and the number that there will be.
     """
     start, folder = time.perf_counter(), Path(output).absolute()
-    targets = list(dict.fromkeys(names(listed(to))))
-    for target in targets or [""]:
-        if target not in SUFFIXES:
-            raise no_such("target", target, SUFFIXES)
-    models = find_models(list(map(Path, listed(folders))), folder)
-    own: dict[str, dict[str, Any]] = {}
-    if settings is not None:
-        from tensorferry.zoo.settings import read_settings
-
-        own = read_settings(Path(settings), models)
-    options = _checked(options)
+    # Paths are made absolute, since a worker may stand elsewhere.
+    given = map(os.fspath, listed(options.get("plugins", ())))
+    options["plugins"] = [os.path.abspath(each) if each.endswith(".py") else each for each in given]
+    # What every job would refuse is refused once.
+    formats = checked_toolkit(options["plugins"], options.get("disable", ()), options.get("enable", ())).formats
+    targets = [formats.target(name) for name in dict.fromkeys(names(listed(to)) or [""])]
+    formats.checked(targets, {name: value for name, value in options.items() if name not in _OF_ALL_TARGETS})
+    models = find_models(list(map(Path, listed(folders))), folder, formats)
+    own = {} if settings is None else read_settings(Path(settings), models, formats)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -59,14 +60,15 @@ def batch(
     work = [
         Job(
             name,
-            path,
-            target,
+            model.path,
+            model.files,
+            target.name,
             folder,
-            name + SUFFIXES[target],
-            options | own.get(name, {}),
-            journal.earlier.get((name, target)),
+            name + target.suffixes[0],
+            _taken_by(target, formats, options | own.get(name, {})),
+            journal.earlier.get((name, target.name)),
         )
-        for name, path in sorted(models.items(), key=lambda model: -_size(model[1]))  # so that no large one ends alone
+        for name, model in sorted(models.items(), key=lambda each: -each[1].size)  # so that no large one ends alone
         if not own.get(name, {}).pop("skip", False)
         for target in targets
     ]
@@ -86,27 +88,16 @@ def batch(
                     progress(outcome, len(work))
     finally:
         remove_stages({(folder / job.output).parent for job in work})
-    outcomes.sort(key=lambda outcome: (outcome.model, targets.index(outcome.target)))
+    outcomes.sort(key=lambda outcome: (outcome.model, targets.index(formats.target(outcome.target))))
     zoo = Zoo(os.fspath(output), outcomes, rank_blocking_ops(outcomes), round(time.perf_counter() - start, 3))
     write_reports(zoo)
     return zoo
 
 
-def _checked(options: dict[str, Any]) -> dict[str, Any]:
-    """Refuse once what every job would refuse. Paths are made absolute, since a worker may stand elsewhere."""
-    given = map(os.fspath, listed(options.get("plugins", ())))
-    plugins = [os.path.abspath(each) if each.endswith(".py") else each for each in given]
-    if plugins or options.get("disable") or options.get("enable"):
-        from tensorferry.api.catalog import check_names
-        from tensorferry.api.plugins import load_plugins
-
-        load_plugins(plugins)
-        check_names(*(names(listed(options.get(each, ()))) for each in ("disable", "enable")))
-    return options | {"plugins": plugins}
-
-
-def _size(model: Path) -> int:
-    return sum(path.stat().st_size for path in files_of(model))
+def _taken_by(target: Target, formats: Formats, options: dict[str, Any]) -> dict[str, Any]:
+    """One run may have several targets, and one settings file may serve several runs."""
+    of_some = formats.options
+    return {name: value for name, value in options.items() if name not in of_some or target.takes(name, value)}
 
 
 def _cores() -> int:

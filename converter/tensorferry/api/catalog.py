@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from inspect import cleandoc
-from textwrap import dedent
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from tensorferry.errors import BadInput, no_such
+from tensorferry.flags import PathLike
+from tensorferry.formats import PACKAGES
+from tensorferry.loading import load_toolkit
 from tensorferry.lowering.table import lowers
-from tensorferry.rewrite.passes import PASSES, import_all
-from tensorferry.rewrite.patterns import PATTERNS
+from tensorferry.rewrite.passes import Pass, declared_in, import_all
+from tensorferry.rewrite.patterns import Pattern
+from tensorferry.toolkit import Toolkit
 
 
 class PassEntry(NamedTuple):
@@ -71,49 +74,47 @@ class Catalog(NamedTuple):
         return entries[name]
 
 
-def _doc(function: Any) -> tuple[str, str]:
-    summary, _, description = cleandoc(function.__doc__ or "").partition("\n\n")
+def _unindented(text: str) -> str:
+    from inspect import cleandoc  # slow to import
+
+    return cleandoc(text)
+
+
+def _doc(function: object) -> tuple[str, str]:
+    summary, _, description = _unindented(function.__doc__ or "").partition("\n\n")
     return " ".join(summary.split()), description
 
 
-def load_all() -> None:
-    import_all("tensorferry.ops")
-    for package in (
-        "tensorferry.passes",
-        "tensorferry.lowering",
-        "tensorferry.graph",
-        "tensorferry_importers",
-        "tensorferry_exporters",
-    ):
-        import_all(package, deep=True)
+def _all_modules() -> list[ModuleType]:
+    packages = ("tensorferry.ops", "tensorferry.passes", "tensorferry.lowering", "tensorferry.graph", *PACKAGES)
+    return [module for package in packages for module in import_all(package, deep=True)]
 
 
-def catalog() -> Catalog:
-    load_all()
+def passes_of(toolkit: Toolkit) -> dict[str, Pass[...]]:
+    return {each.name: each for each in (*declared_in(_all_modules(), Pass), *toolkit.passes)}
+
+
+def catalog(toolkit: Toolkit) -> Catalog:
     passes = [
-        PassEntry(
-            name, *_doc(each.run), each.options, each.by_default, *(dedent(text).strip() for text in each.example)
-        )
-        for name, each in sorted(PASSES.items())
+        PassEntry(name, *_doc(each.run), each.options, each.by_default, *map(_unindented, each.example))
+        for name, each in sorted(passes_of(toolkit).items())
     ]
-    patterns = [
-        PatternEntry(
-            name, tuple(dict.fromkeys(kind for root in each.roots for kind in root.kinds)), _doc(each.rewrite)[0]
-        )
-        for name, each in sorted(PATTERNS.items())
-    ]
-    lowerings = [
-        PatternEntry(rules[0].name, (root,), rules[-1].limits) for root, rules in sorted(lowers.by_root.items())
-    ]
-    return Catalog(passes, patterns, lowerings)
+    declared = {each.name: each for each in (*declared_in(_all_modules(), Pattern), *toolkit.patterns)}
+    patterns = [PatternEntry(name, each.root_kinds, _doc(each.rewrite)[0]) for name, each in sorted(declared.items())]
+    roots = lowers.by_root.keys() | {rule.root for table, rule in toolkit.rules if table is lowers}
+    rules = (lowers.for_op(root, toolkit) for root in sorted(roots))
+    return Catalog(passes, patterns, [PatternEntry(each[0].name, (each[0].root,), each[-1].limits) for each in rules])
 
 
-def check_names(disable: Iterable[str], enable: Iterable[str]) -> None:
-    known = catalog()
-    for name in disable:
-        known.entry(name)
-        if name in PASSES and PASSES[name].needed:
-            raise BadInput(f"the pass {name} cannot be turned off: the passes after it depend on it")
-    for name in enable:
-        if name not in PASSES:
-            raise no_such("pass", name, PASSES)
+def checked_toolkit(plugins: Iterable[PathLike], disable: Iterable[str] = (), enable: Iterable[str] = ()) -> Toolkit:
+    """The toolkit of one call. A name that would turn nothing on or off is refused."""
+    toolkit = load_toolkit(plugins, disable or (), enable or ())
+    if toolkit.disabled or toolkit.enabled:
+        known, passes = catalog(toolkit), passes_of(toolkit)
+        for name in sorted(toolkit.disabled):
+            known.entry(name)
+            if name in passes and passes[name].needed:
+                raise BadInput(f"the pass {name} cannot be turned off: the passes after it depend on it")
+        if unknown := toolkit.enabled - passes.keys():
+            raise no_such("pass", min(unknown), passes)
+    return toolkit

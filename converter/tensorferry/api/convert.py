@@ -9,26 +9,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import tensorferry_exporters as exporters
-import tensorferry_importers as importers
 from tensorferry import pipeline
-from tensorferry.api.plugins import load_plugins
+from tensorferry.api.catalog import checked_toolkit
 from tensorferry.api.summary import Port, count_ops, interface_lines, model_name, port
-from tensorferry.errors import BadInput, Mismatch, no_such
+from tensorferry.errors import BadInput, Mismatch
 from tensorferry.files import check_destination, staged
-from tensorferry.flags import listed, names
-from tensorferry.ir import Value
+from tensorferry.flags import PathLike
+from tensorferry.formats import Target
+from tensorferry.interface import Choices, set_interface
+from tensorferry.interface.records import Signatures
+from tensorferry.ir import Module, Value
 from tensorferry.ir.types import unknown
-from tensorferry.pipeline import TITLES, Target
+from tensorferry.lowering.walk import Inexact
+from tensorferry.opening import Model
 from tensorferry.rewrite.blockers import refuse
-from tensorferry.rewrite.selection import selected
 from tensorferry.text import most_common
 
 if TYPE_CHECKING:
     from tensorferry.check import CheckResult
-
-PathLike = str | os.PathLike[str]
-TARGETS: dict[str, Target] = {".mlir": "tosa", ".onnx": "onnx", ".pb": "graphdef", ".pbtxt": "graphdef"}
 
 
 class Conversion(NamedTuple):
@@ -61,10 +59,10 @@ class Conversion(NamedTuple):
 
 
 def convert(
-    model: Any,
+    model: Model,
     output: PathLike | None = None,
     *,
-    to: Target | None = None,
+    to: str | None = None,
     inputs: Mapping[str, Sequence[int | None] | None] | None = None,
     outputs: Sequence[str] = (),
     fix: Mapping[str, Any] | None = None,
@@ -73,10 +71,6 @@ def convert(
     disable: Sequence[str] = (),
     enable: Sequence[str] = (),
     plugins: Sequence[PathLike] = (),
-    device: str | None = None,
-    opset: int = 21,
-    channels_first: Sequence[str] = (),
-    quantized: str = "simulated",
     verify: bool = True,
     data: Any = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
@@ -86,64 +80,53 @@ def convert(
     seed: int = 0,
     trust: bool = False,
     report: PathLike | None = None,
+    **target_options: object,
 ) -> Conversion:
     """Convert `model`, which is a path, the bytes of a file or a GraphDef. The parameters are the command's options.
+
+    `target_options` are those that only some targets take, such as `opset`.
 
     Raises `BadInput`, `CannotConvert` or `Mismatch`, and then leaves `output` as it was. If the check could not run,
     the model is written and `check.status` of the result is "not run".
     """
     start = time.perf_counter()
-    path = None if output is None else Path(output)
-    target = _target(path, to)
-    disable, enable, tags = (names(listed(each or ())) for each in (disable, enable, tags))
-    options = pipeline.TargetOptions(opset, listed(channels_first), quantized, device)
-    options.check(target)
-    if report is not None and not verify:
-        raise BadInput("--report shows what the check finds", "leave out --no-verify")
-    if path is not None:
-        check_destination(path, model, data, folder=target == "savedmodel")
-        if report is not None and Path(report).resolve().is_relative_to(path.resolve()):
-            raise BadInput("the report would take the place of the converted model", "give --report another path")
-    load_plugins(plugins)
-    if disable or enable:
-        from tensorferry.api.catalog import check_names
+    path, toolkit = None if output is None else Path(output), checked_toolkit(plugins, disable, enable)
+    target = toolkit.formats.target_for(path) if to is None else toolkit.formats.target(to)
+    settings = toolkit.formats.settings(target, target_options)
+    _check_paths(target, path, report, verify, model, data)
+    choices = Choices(inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
 
-        check_names(disable, enable)
-
-    with pipeline.without_collection(), selected(disable=disable, enable=enable):
+    with pipeline.without_collection():
+        source = pipeline.load(model, toolkit, **choices)
+        whole = None if inputs or outputs or fix or signature else _with_all_signatures(source, target)
+        set_interface(source, **choices)
         if verify:
             from tensorferry import check
 
-            check_options = check.CheckOptions(data, ranges or {}, runtime, rtol, atol, seed, trust, report)
-        whole = target == "savedmodel" and not (inputs or outputs or fix or signature) and _signature_names(model, tags)
-        if whole:
-            signature = "serving_default" if "serving_default" in whole else whole[0]
-        source = pipeline.read(model, inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
-        if verify:
-            check.warm_up(source.format, target, check_options)
+            options = check.CheckOptions(
+                data, ranges or {}, runtime, rtol, atol, seed, trust, report, toolkit, settings
+            )
+            check.warm_up(source.format, target.name, options)
         source_inputs, source_outputs, source_ops = source.main.inputs, source.main.outputs, count_ops(source)
-        module = pipeline.read_all_signatures(model, tags) if whole else source.clone() if verify else source
-        if whole and len(whole) > 1:
-            module.note(f"all {len(whole)} signatures are kept; the summary and the check are of {signature!r}")
-        refuse(
-            f"{model_name(model)} cannot be written as {TITLES[target]}", pipeline.to_target(module, target, options)
-        )
+        module = whole or (source.clone() if verify else source)
+        blockers = pipeline.to_target(module, target, target_options)
+        refuse(f"{model_name(model)} cannot be written as {target.title}", blockers)
 
         with _staging(path, target) as written:
-            exporters.write(module, target, written)
-            source.carried = module.carried | source.carried
+            target.write(module, written)
+            source.attach(module.attached(Inexact))
             ends = (source if whole else module).main
             result = Conversion(
                 model_name(model),
                 source.format,
-                target,
+                target.name,
                 None if path is None else str(path),
                 _ports(source_inputs, ends.inputs),
                 _ports(source_outputs, ends.outputs),
                 source_ops,
                 count_ops(module),
                 module.notes,
-                check.check_conversion(model, source, written, target, check_options) if verify else None,
+                check.check_conversion(model, source, written, target.name, options) if verify else None,
                 time.perf_counter() - start,
                 written.read_bytes() if path is None else None,
             )
@@ -154,22 +137,29 @@ def convert(
     return result
 
 
-def _signature_names(model: Any, tags: Sequence[str] | None) -> list[str]:
-    """Those of the chosen graph of a SavedModel."""
-    found = [each for each in importers.signatures(model) if each.tags]
-    wanted = set(tags or (found[0].tags if len({each.tags for each in found}) == 1 else ["serve"]))
-    return [each.name for each in found if set(each.tags) == wanted]
+def _check_paths(target: Target, output: Path | None, report: PathLike | None, verify: bool, *read: object) -> None:
+    """Refuse, before any work is done, a place that cannot be written or whose file is still needed."""
+    if report is not None and not verify:
+        raise BadInput("--report shows what the check finds", "leave out --no-verify")
+    if output is None:
+        if target.is_folder:
+            raise BadInput(f"{target.title} is a folder, so it needs an output path")
+        return
+    check_destination(output, *read, folder=target.is_folder)
+    if report is not None and Path(report).resolve().is_relative_to(output.resolve()):
+        raise BadInput("the report would take the place of the converted model", "give --report another path")
 
 
-def _target(output: Path | None, to: Target | None) -> Target:
-    if to is not None and to not in TITLES:
-        raise no_such("target", to, TITLES)
-    target = to or TARGETS.get(output.suffix.lower() if output else "")
-    if target is None:
-        raise BadInput("the output's name does not tell the target", f"end it in {', '.join(TARGETS)}, or add --to")
-    if target == "savedmodel" and output is None:
-        raise BadInput("a SavedModel is a folder, so it needs an output path")
-    return target
+def _with_all_signatures(source: Module, target: Target) -> Module | None:
+    """A copy that keeps every signature, if the target can. The source is left with one, for the summary."""
+    if target.keep_signatures is None or not target.keep_signatures(whole := source.clone()):
+        return None
+    offered, chosen, *_ = source.attached(Signatures)
+    chosen = chosen or next(iter(offered.values()))
+    source.attach(Signatures(offered, chosen))
+    if len(offered) > 1:
+        whole.note(f"all {len(offered)} signatures are kept; the summary and the check are of {chosen.name!r}")
+    return whole
 
 
 @contextmanager
@@ -181,7 +171,7 @@ def _staging(output: Path | None, target: Target) -> Iterator[Path]:
     from tempfile import TemporaryDirectory
 
     with TemporaryDirectory() as folder:
-        yield Path(folder, "model" + next(suffix for suffix, each in TARGETS.items() if each == target))
+        yield Path(folder, "model" + target.suffixes[0])
         if len(os.listdir(folder)) > 1:
             raise BadInput("this model's weights need a file of their own, so it needs an output path")
 

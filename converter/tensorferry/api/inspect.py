@@ -4,29 +4,29 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from os import PathLike
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
-import tensorferry_importers as importers
 from tensorferry import pipeline
-from tensorferry.api.plugins import load_plugins
 from tensorferry.api.summary import Port, count_ops, interface_lines, model_name, port
 from tensorferry.errors import BadInput, Blocker, CannotConvert, Unsupported
-from tensorferry.ir import Array, Element, Module, Op
+from tensorferry.flags import PathLike
+from tensorferry.formats import Needs, Opened, Target
+from tensorferry.interface import Choices, set_interface
+from tensorferry.ir import Array, Element, Module, Op, TensorType
 from tensorferry.ir.attributes import stored
 from tensorferry.ir.graph import CONSTANT_OPS
-from tensorferry.pipeline import Target
-from tensorferry.rewrite.selection import selected
+from tensorferry.ir.types import unknown
+from tensorferry.loading import load_toolkit
+from tensorferry.opening import Model, opened
 from tensorferry.schemas.tf_ops import VARIABLE_OPS
-from tensorferry.schemas.tosa import Requirements, requirements
+from tensorferry.schemas.tf_records import SavedValues
 from tensorferry.text import byte_size, counted, most_common
-from tensorferry_importers.opening import opened
 
-_TARGETS: tuple[Target, ...] = ("tosa", "onnx", "graphdef")
+_COPY_WEIGHTS = ("fold_scale", "tf-fold-batch-norms")  # and change nothing about what blocks a target
 _SMALL = 4096  # bytes of a constant that may be a shape or a table of indices, and not a weight
 
 
@@ -42,7 +42,7 @@ class Prospect(NamedTuple):
 
     blockers: list[Blocker]
     notes: list[str]
-    needs: Requirements | None = None
+    needs: Needs | None = None
 
 
 class Inspection(NamedTuple):
@@ -69,64 +69,55 @@ class Inspection(NamedTuple):
         lines.append(f"weights {sizes or 'none'}")
         for target, (blockers, notes, needs) in self.targets.items():
             verdict = f"blocked, for {counted(len(blockers), 'reason')}" if blockers else "converts"
-            lines.append(f"{target:7} {verdict}" + (_needs_text(needs) if needs else ""))
+            lines.append(f"{target:7} {verdict}" + (f"; needs {needs}" if needs else ""))
             lines += [f"  {line}" for remark in blockers or notes for line in str(remark).splitlines()]
         return lines + (f"note    {self.problem}".splitlines() if self.problem else [])
 
 
-def _needs_text(needs: Requirements) -> str:
-    extensions = f", extensions {', '.join(needs.extensions)}" if needs.extensions else ""
-    return f"; needs profile {' and '.join(needs.profiles)}{extensions}, level {needs.level}"
-
-
-def inspect(
-    model: Any,
-    *,
-    inputs: Mapping[str, Sequence[int | None] | None] | None = None,
-    outputs: Sequence[str] = (),
-    fix: Mapping[str, Any] | None = None,
-    signature: str | None = None,
-    tags: Sequence[str] | None = None,
-    plugins: Sequence[str | PathLike[str]] = (),
-) -> Inspection:
+def inspect(model: Model, *, plugins: Sequence[PathLike] = (), **choices: Unpack[Choices]) -> Inspection:
     """Describe `model`, which is a path, the bytes of a file or a GraphDef. The parameters are those of `convert`."""
-    load_plugins(plugins)
-    signatures = _signatures(model)
-    if not tags and len({each.tags for each in signatures}) > 1 and all(each.tags != ("serve",) for each in signatures):
-        tags = signatures[0].tags
+    toolkit = load_toolkit(plugins, disable=_COPY_WEIGHTS)
+    targets = toolkit.formats.one_of_each_dialect()
     with pipeline.without_collection():
+        with opened(model, toolkit.formats) as file:
+            signatures = _signatures(file)
+            tag_sets = {each.tags for each in signatures}
+            if not choices.get("tags") and len(tag_sets) > 1 and ("serve",) not in tag_sets:
+                choices["tags"] = signatures[0].tags
+            found = partial(Inspection, model_name(model), file.source.name, signatures)
+            try:
+                module = pipeline.load_file(file, toolkit, **choices)
+            except Unsupported as error:
+                blocked = Prospect([Blocker("model", ("main",), error.reason, error.hint)], [])
+                return found([], [], {}, {}, {target.name: blocked for target in targets})
         try:
-            module = importers.load(model, signature=signature, tags=tags)
-        except Unsupported as error:
-            blocked = Prospect([Blocker("model", ("main",), error.reason, error.hint)], [])
-            with opened(model) as file:
-                return Inspection(
-                    model_name(model), file.format, signatures, [], [], {}, {}, dict.fromkeys(_TARGETS, blocked)
-                )
-        found = partial(Inspection, model_name(model), module.format, signatures)
-        try:
-            pipeline.set_interface(module, inputs=inputs, outputs=outputs, fix=fix)
+            set_interface(module, **choices)
         except BadInput as error:
-            if inputs or outputs or fix:
+            if choices.get("inputs") or choices.get("outputs") or choices.get("fix"):
                 raise
             return found([], [], count_ops(module), _weights(module), {}, str(error))
         pipeline.prune(module)
         ops, weights, main = count_ops(module), _weights(module), module.main
         _blank_weights(module)
-        trials = {target: module.clone() for target in _TARGETS}
-        targets: dict[str, Prospect] = {target: _prospect(trial, target) for target, trial in trials.items()}
-        inferred = trials["onnx"].main.body.results  # ONNX keeps open sizes open
-        results = [
-            port(name, (new if old.type.shape is None else old).type)
-            for (name, old), new in zip(main.outputs, inferred)
-        ]
-        return found([port(name, value.type) for name, value in main.inputs], results, ops, weights, targets)
+        trials = [module.clone() for _ in targets]
+        prospects = {target.name: _prospect(trial, target) for target, trial in zip(targets, trials)}
+        results = [port(name, _output_type(at, module, trials)) for at, (name, _) in enumerate(main.outputs)]
+        return found([port(name, value.type) for name, value in main.inputs], results, ops, weights, prospects)
 
 
-def _signatures(model: Any) -> list[Signature]:
+def _output_type(position: int, module: Module, trials: Sequence[Module]) -> TensorType:
+    """Where the file gives no shape, a conversion has inferred one. It counts if the inputs are unchanged."""
+    shapes = [argument.type.known_sizes for argument in module.main.body.arguments]
+    alike = [each for each in trials if [x.type.known_sizes for x in each.main.body.arguments[: len(shapes)]] == shapes]
+    types = [each.main.body.results[position].type for each in (module, *alike)]
+    found = next((type for type in types if type.shape is not None), types[0])
+    return found if types[0].element is unknown else found.with_element(types[0].element)
+
+
+def _signatures(file: Opened) -> list[Signature]:
     return [
         Signature(name, tags, *([port(key, type) for key, type in side.items()] for side in sides))
-        for name, tags, *sides in importers.signatures(model)
+        for name, tags, *sides in (file.source.signatures(file) if file.source.signatures else ())
     ]
 
 
@@ -153,7 +144,8 @@ def _blank_weights(module: Module) -> None:
     def blank(element: Element, shape: tuple[int, ...]) -> Array:
         return np.zeros(shape, element.dtype) if shape else np.ones((), element.dtype)  # a scalar may be a keep_prob
 
-    values = module.carried["variables"] = dict(module.carried.get("variables", {}))
+    saved = module.attached(SavedValues)
+    module.attach(saved._replace(variables=(values := dict(saved.variables))))
     for op in module.walk(*CONSTANT_OPS, *VARIABLE_OPS):
         array, element = op.result.constant, op.result.element
         if array is not None:
@@ -170,8 +162,7 @@ def _blank_weights(module: Module) -> None:
 
 def _prospect(module: Module, target: Target) -> Prospect:
     try:
-        with selected(disable=("fold_scale", "tf-fold-batch-norms")):  # they would copy every weight
-            blockers = pipeline.to_target(module, target, pipeline.TargetOptions())
+        blockers = pipeline.to_target(module, target)
     except CannotConvert as error:
         blockers = list(error.blockers)
-    return Prospect(blockers, module.notes, requirements(module) if target == "tosa" and not blockers else None)
+    return Prospect(blockers, module.notes, target.needs(module) if target.needs and not blockers else None)

@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-import os
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
-import tensorferry_exporters as exporters
-import tensorferry_importers as importers
 from tensorferry import pipeline
-from tensorferry.api.catalog import check_names, load_all
-from tensorferry.api.plugins import load_plugins
+from tensorferry.api.catalog import checked_toolkit, passes_of
 from tensorferry.errors import BadInput, no_such
 from tensorferry.files import check_destination, staged
-from tensorferry.flags import listed, names
-from tensorferry.graph.boundary import initialize_on_first_use, name_outputs, spell_out_types
+from tensorferry.flags import PathLike
+from tensorferry.interface import Choices, set_interface
 from tensorferry.ir import Module
 from tensorferry.ir.printer import module_text, write_module
 from tensorferry.ir.verifier import verify_module
-from tensorferry.rewrite.passes import PASSES, Pass
-from tensorferry.rewrite.selection import selected
+from tensorferry.opening import Model
+from tensorferry.rewrite.passes import Pass
+from tensorferry.toolkit import Toolkit
 
-PathLike = str | os.PathLike[str]
 _STEP = re.compile(r"\s*([^\s,{}]+)\s*(?:\{([^{}]*)\}\s*)?(?:,|$)")
 
 
@@ -45,19 +41,15 @@ class Optimized(NamedTuple):
 
 
 def opt(
-    model: Any,
+    model: Model,
     passes: str | Sequence[str] = (),
     output: PathLike | None = None,
     *,
-    inputs: Mapping[str, Sequence[int | None] | None] | None = None,
-    outputs: Sequence[str] = (),
-    fix: Mapping[str, Any] | None = None,
-    signature: str | None = None,
-    tags: Sequence[str] | None = None,
     disable: Sequence[str] = (),
     plugins: Sequence[PathLike] = (),
     elide_above: int | None = None,
     after_each: Callable[[str, str], object] | None = None,
+    **choices: Unpack[Choices],
 ) -> Optimized:
     """Run `passes`, written as in "a,b{option=1}", on a model or on IR text (a path, the bytes of a file, or lines).
 
@@ -66,19 +58,16 @@ def opt(
     """
     if isinstance(model, str) and "\n" in model:
         model = model.encode()
-    disable = names(listed(disable))
     if output is not None:
         check_destination(Path(output), model)
-    load_plugins(plugins)
-    load_all()
-    check_names(disable, ())
-    chosen = parse_passes(passes if isinstance(passes, str) else ",".join(passes))
+    toolkit = checked_toolkit(plugins, disable)
+    chosen = parse_passes(passes if isinstance(passes, str) else ",".join(passes), passes_of(toolkit))
     steps = []
-    with pipeline.without_collection(), selected(disable=disable):
-        module = importers.load(model, signature=signature, tags=tags)
+    with pipeline.without_collection():
+        module = pipeline.load(model, toolkit, **choices)
         # IR text has its interface, and a graph that no pass sees needs none.
-        if inputs or outputs or fix or (chosen and module.format != "mlir"):
-            pipeline.set_interface(module, inputs=inputs, outputs=outputs, fix=fix)
+        if choices.get("inputs") or choices.get("outputs") or choices.get("fix") or (chosen and module.dialect):
+            set_interface(module, **choices)
         verify_module(module)
         for declared, options in chosen:
             start = time.perf_counter()
@@ -93,28 +82,28 @@ def opt(
 def _text(module: Module, output: PathLike | None, elide_above: int | None) -> str | None:
     if output is None:
         return module_text(module, elide_above=elide_above)
+    targets = module.attached(Toolkit).formats.targets
+    target = next(
+        (each for each in targets if each.write_as_it_is and Path(output).suffix.lower() in each.suffixes), None
+    )
     with staged(Path(output)) as path:
-        if Path(output).suffix.lower() in (".pb", ".pbtxt"):
-            spell_out_types(module)
-            initialize_on_first_use(module, has_checkpoint=False)
-            if module.main.body.results:
-                name_outputs(module)
-            exporters.write(module, "graphdef", path)
+        if target and target.write_as_it_is:
+            target.write_as_it_is(module, path)
         else:
             with path.open("wb") as file:
                 write_module(module, file.write, elide_above=elide_above)
     return None
 
 
-def parse_passes(text: str) -> list[tuple[Pass[...], dict[str, Any]]]:
+def parse_passes(text: str, passes: Mapping[str, Pass[...]]) -> list[tuple[Pass[...], dict[str, Any]]]:
     chosen, position = [], 0
     while text[position:].strip():
         step = _STEP.match(text, position)
         if step is None:
             raise BadInput(f"cannot read the passes at {text[position:]!r}", "write them like -p 'a,b{option=1}'")
-        if step[1] not in PASSES:
-            raise no_such("pass", step[1], PASSES)
-        declared, position = PASSES[step[1]], step.end()
+        if step[1] not in passes:
+            raise no_such("pass", step[1], passes)
+        declared, position = passes[step[1]], step.end()
         settings = re.split(r"[\s,]+(?=[\w-]+=)", re.sub(r"\s*=\s*", "=", (step[2] or "").strip()))
         chosen.append((declared, dict(_option(declared, setting) for setting in settings if setting)))
     return chosen

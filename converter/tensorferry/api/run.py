@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
@@ -18,8 +17,11 @@ from tensorferry.check.reading import format_of, read_runnable
 from tensorferry.check.samples import Sampler
 from tensorferry.errors import BadInput
 from tensorferry.files import check_destination, staged
+from tensorferry.flags import PathLike
+from tensorferry.interface import Choices
 from tensorferry.ir import Array
 from tensorferry.ir.types import type_of
+from tensorferry.loading import load_toolkit
 from tensorferry.text import counted
 
 
@@ -43,27 +45,25 @@ class Run(NamedTuple):
 def run(
     model: Any,
     data: Any = None,
-    output: str | os.PathLike[str] | None = None,
+    output: PathLike | None = None,
     *,
-    inputs: Mapping[str, Sequence[int | None] | None] | None = None,
-    outputs: Sequence[str] = (),
-    fix: Mapping[str, Any] | None = None,
-    signature: str | None = None,
-    tags: Sequence[str] | None = None,
+    plugins: Sequence[PathLike] = (),
     runtime: str | None = None,
     seed: int = 0,
     trust: bool = False,
+    **choices: Unpack[Choices],
 ) -> Run:
     """Run `model`, which is a path, the bytes of a file or a GraphDef, on each sample in turn. State is carried.
 
     `data` is a path, an array or a mapping of arrays; without it one sample is made up.
     Raises `BadInput` or `CannotRun`.
     """
-    options, format = CheckOptions(runtime=runtime, trust=trust), format_of(model)
+    options = CheckOptions(runtime=runtime, trust=trust, toolkit=load_toolkit(plugins))
+    format = format_of(model, options)
     if output is not None:
         check_destination(Path(output), model, data)
     warm_up(format, format, options)
-    module = read_runnable(model, options, inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
+    module = read_runnable(model, options, **choices)
     with ExitStack() as closing:
         loaded = Model(model, module, options, closing)
         if data is None:

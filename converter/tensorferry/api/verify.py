@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from tensorferry import pipeline
 from tensorferry.api.summary import Port, interface_lines, model_name, port
 from tensorferry.check import CheckOptions, CheckResult, check_conversion, warm_up
+from tensorferry.check.options import TOSA_RUNTIMES
 from tensorferry.check.reading import format_of, read_runnable
 from tensorferry.errors import TensorferryError
-from tensorferry.flags import listed
+from tensorferry.flags import PathLike, listed
+from tensorferry.formats import QUANTIZED
+from tensorferry.interface import Choices
 from tensorferry.ir import Module
+from tensorferry.loading import load_toolkit
+from tensorferry.lowering.walk import Inexact
 
 
 class Verification(NamedTuple):
@@ -37,11 +41,7 @@ def verify(
     source: Any,
     converted: Any,
     *,
-    inputs: Mapping[str, Sequence[int | None] | None] | None = None,
-    outputs: Sequence[str] = (),
-    fix: Mapping[str, Any] | None = None,
-    signature: str | None = None,
-    tags: Sequence[str] | None = None,
+    plugins: Sequence[PathLike] = (),
     channels_first: Sequence[str] = (),
     quantized: str = "simulated",
     data: Any = None,
@@ -51,34 +51,31 @@ def verify(
     atol: float | None = None,
     seed: int = 0,
     trust: bool = False,
-    report: str | os.PathLike[str] | None = None,
+    report: PathLike | None = None,
+    **choices: Unpack[Choices],
 ) -> Verification:
     """Run both models on the same inputs. Each is a path, the bytes of a file or a GraphDef, in any format.
 
     The parameters are the command's options. A disagreement is not raised, but is in the result. Raises `BadInput`.
     """
-    options = CheckOptions(data, ranges or {}, runtime, rtol, atol, seed, trust, report)
-    pipeline.TargetOptions(quantized=quantized).check("onnx")
-    target = format_of(converted)
-    warm_up(format_of(source), target, options)
+    options = CheckOptions(data, ranges or {}, runtime, rtol, atol, seed, trust, report, load_toolkit(plugins))
+    target = format_of(converted, options)
+    mode = "exact" if options.runtime_of(target) in TOSA_RUNTIMES else str(QUANTIZED.checked(quantized))
+    options = options._replace(settings={"quantized": mode, "channels_first": listed(channels_first)})
+    warm_up(format_of(source, options), target, options)
     with pipeline.without_collection():
-        module = read_runnable(source, options, inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
-        mode = "exact" if target == "mlir" else quantized
-        module.carried |= {
-            "quantized": mode,
-            "channels_first": listed(channels_first),
-            "inexact": _inexact(module, mode),
-        }
+        module = read_runnable(source, options, **choices)
+        module.attach(_inexact(module, mode))
         result = check_conversion(source, module, converted, target, options)
     ports = ([port(name, value.type) for name, value in side] for side in (module.main.inputs, module.main.outputs))
     return Verification(model_name(source), model_name(converted), next(ports), next(ports), result)
 
 
-def _inexact(source: Module, mode: str) -> Any:
+def _inexact(source: Module, mode: str) -> Inexact:
     """The quantized tensors that a conversion cannot get right in every bit. Lowering them is what tells."""
-    if source.format != "tflite":
-        return ()
+    if source.dialect != "tfl":
+        return Inexact()
     lowered = source.clone()
     with suppress(TensorferryError):
         pipeline.to_core(lowered, mode)
-    return lowered.carried.get("inexact", ())
+    return lowered.attached(Inexact)

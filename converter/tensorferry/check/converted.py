@@ -12,11 +12,12 @@ from tensorferry import pipeline
 from tensorferry.check.data import Sample, fits, simplified
 from tensorferry.check.models import Model, asset_paths, portable, runtime_for, signature_name, tensor_name
 from tensorferry.check.options import CheckOptions
+from tensorferry.interface.records import FedTensors
 from tensorferry.ir import NAME, Array, Module, Value
 from tensorferry.ir.types import element_of, unknown
 from tensorferry.runtimes.child import Remote
 from tensorferry.runtimes.program import Answer, Call, Rejected, TensorSpec
-from tensorferry.schemas.tflite import ALIAS, TENSORS
+from tensorferry.schemas.tflite import ALIAS, LiteTensors
 
 Named = tuple[TensorSpec, list[str]]  # with all that it is called
 
@@ -28,7 +29,7 @@ def channels_first(rank: int) -> tuple[int, ...]:
 class Converted:
     def __init__(self, model: Any, format: str, source: Module, options: CheckOptions, closing: ExitStack) -> None:
         self.format, main = format, source.main
-        self._fixed: Mapping[str, Array] = source.carried.get("fixed", {})
+        self._fixed = source.attached(FedTensors).fixed
         offered = _named(main.body.arguments, main.argument_attrs)
         offered += [(TensorSpec(name, element_of(x.dtype), x.shape), [name]) for name, x in self._fixed.items()]
         wanted = _named(main.body.results, main.result_attrs)
@@ -36,7 +37,7 @@ class Converted:
 
         # For each of its inputs, which array it gets. For each of the source's outputs, which of its own that is.
         self._feeds, self._fetches = _pairs(inputs, offered, "input"), _pairs(wanted, outputs, "output")
-        turned = source.carried.get("channels_first", ())
+        turned = options.settings.get("channels_first", ())
         self._inputs = [(own, _is_turned(offered[at][0], own, turned)) for (own, _), at in zip(inputs, self._feeds)]
         self._turned = [_is_turned(each, outputs[at][0], turned) for (each, _), at in zip(wanted, self._fetches)]
         self._elements = [each.element for each, _ in wanted]
@@ -118,7 +119,7 @@ def _node_names(source: Module) -> dict[str, str]:
     """TensorFlow does not allow every name that a .tflite does."""
     from tensorferry_exporters.tensorflow.graphdef.names import Names
 
-    tensors, names = source.carried.get(TENSORS, ()), Names()
+    tensors, names = source.attached(LiteTensors).places, Names()
     return {name: names.claim(name) for name in sorted(tensors, key=lambda name: Names().claim(name) != name)}
 
 

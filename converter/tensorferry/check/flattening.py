@@ -12,6 +12,7 @@ from tensorferry.graph.frozen_reads import tf_resolve_frozen_reads
 from tensorferry.graph.inline import tf_inline
 from tensorferry.graph.prune import tf_prune
 from tensorferry.interface import choose_interface
+from tensorferry.interface.records import Signatures
 from tensorferry.ir import Module
 from tensorferry_exporters.tensorflow.graphdef import tensor_names, write_graphdef
 
@@ -35,7 +36,7 @@ def as_graphdef(flat: Module) -> tuple[bytes, list[str], list[str]]:
 def part_as_graphdef(flat: Module, inputs: Mapping[str, Sequence[int]], output: str) -> tuple[bytes, list[str]]:
     """The ops between these tensors as a file, and what its inputs are called."""
     part = flat.clone()
-    part.carried.pop("signature", None)
+    part.attach(Signatures())
     choose_interface(part, inputs={name: tuple(shape) for name, shape in inputs.items()}, outputs=[output], fixed={})
     part.main.body.terminator.set_awaits(())
     tf_prune.run(part)

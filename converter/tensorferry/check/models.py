@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from tensorferry.check.data import Sample
-from tensorferry.check.options import TOSA_RUNTIMES, CheckOptions
-from tensorferry.errors import BadInput, CannotRun, no_such
-from tensorferry.ir import Array, Module, Op, Value
+from tensorferry.check.options import CheckOptions
+from tensorferry.errors import BadInput, CannotRun
+from tensorferry.interface.records import FedTensors, Signatures
+from tensorferry.ir import Module, Op, Value
 from tensorferry.ir.ordering import upstream
+from tensorferry.opening import bytes_of
 from tensorferry.runtimes.child import Remote
 from tensorferry.runtimes.program import Answer, Call, TensorSpec
-from tensorferry.schemas.tflite import IN_BLOCKS, SUBGRAPH, TENSORS
-from tensorferry_importers.opening import bytes_of
-
-_RUNTIMES = {"graphdef": "tensorflow", "savedmodel": "tensorflow", "tflite": "litert", "onnx": "onnx"}
+from tensorferry.schemas.tf_records import SavedModelExtras
+from tensorferry.schemas.tflite import IN_BLOCKS, LiteTensors
 
 
 def runtime_for(format: str, options: CheckOptions) -> str:
-    if options.runtime is not None and options.runtime not in TOSA_RUNTIMES:
-        raise no_such("runtime", options.runtime, TOSA_RUNTIMES)
-    return _RUNTIMES.get(format) or options.runtime or "builtin"
+    if (runtime := options.runtime_of(format)) is None:
+        raise CannotRun(f"the format {format!r} has no runtime", "add --no-verify")
+    return runtime
 
 
 def portable(model: Any) -> str | bytes:
@@ -48,7 +48,7 @@ class Model:
     def __init__(self, model: Any, module: Module, options: CheckOptions, closing: ExitStack) -> None:
         self.model, self.module, self.format = portable(model), module, module.format
         self.inputs = [TensorSpec.of(name, value.type) for name, value in module.main.inputs]
-        self.fixed: Mapping[str, Array] = module.carried.get("fixed", {})
+        self.fixed = module.attached(FedTensors).fixed
         self.program = closing.enter_context(self._open(options))
 
     def _open(self, options: CheckOptions) -> Remote:
@@ -56,10 +56,8 @@ class Model:
         inputs = [*map(tensor_name, module.main.body.arguments), *self.fixed]
         outputs = [*map(tensor_name, module.main.body.results)]
         if runtime == "tensorflow":
-            meta = module.carried.get("meta_graph")
-            return Remote(
-                runtime, self.model, options.trust, signature_name(module), meta and meta.tags, inputs, outputs
-            )
+            tags = module.attached(SavedModelExtras).tags
+            return Remote(runtime, self.model, options.trust, signature_name(module), tags, inputs, outputs)
         if runtime == "litert":
             return self._open_lite(inputs, outputs)
         if self.format == "mlir" and not any(op.dialect == "tosa" for op in module.walk()):
@@ -77,8 +75,8 @@ class Model:
                     f"LiteRT cannot run Flex ops, such as {op.kind}",
                     "use `verify` to hold the result against the model that the .tflite was made from",
                 )
-        subgraph = self.module.carried[SUBGRAPH]
-        named = {name: index for name, (own, index) in self.module.carried[TENSORS].items() if own == subgraph}
+        subgraph, places = self.module.attached(LiteTensors)
+        named = {name: index for name, (own, index) in places.items() if own == subgraph}
         ends = ([named[name] for name in side] for side in (inputs, outputs))
         return Remote("litert", self.model, subgraph, *ends, named, any(map(reads_blocks, self.module.walk())))
 
@@ -93,9 +91,10 @@ class Model:
 
 def asset_paths(module: Module) -> list[str]:
     """A GraphDef that is made from this SavedModel reads its assets where they are."""
-    meta, folder = module.carried.get("meta_graph"), module.carried.get("folder")
-    return [os.path.join(folder, "assets", name) for name in meta.assets.values()] if meta and folder else []
+    saved = module.attached(SavedModelExtras)
+    return [os.path.join(saved.folder, "assets", name) for name in saved.assets.values()] if saved.folder else []
 
 
 def signature_name(module: Module) -> str | None:
-    return getattr(module.carried.get("signature"), "name", None)
+    chosen = module.attached(Signatures).chosen
+    return chosen.name if chosen else None

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+
+from tensorferry.errors import no_such
+from tensorferry.flags import PathLike
+from tensorferry.toolkit import Toolkit
 
 TOSA_RUNTIMES = ("builtin", "reference", "iree")
 
@@ -19,4 +22,12 @@ class CheckOptions(NamedTuple):
     atol: float | None = None
     seed: int = 0
     trust: bool = False
-    report: str | os.PathLike[str] | None = None
+    report: PathLike | None = None
+    toolkit: Toolkit = Toolkit()
+    settings: Mapping[str, Any] = {}  # the target's options that the model was converted with
+
+    def runtime_of(self, format: str) -> str | None:
+        if self.runtime is not None and self.runtime not in TOSA_RUNTIMES:
+            raise no_such("runtime", self.runtime, TOSA_RUNTIMES)
+        own = self.toolkit.formats.runtime_of(format)
+        return self.runtime or own if own in TOSA_RUNTIMES else own

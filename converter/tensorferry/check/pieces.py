@@ -14,6 +14,7 @@ from tensorferry.check.tolerance import ROUNDING, Tolerance, largest
 from tensorferry.ir import Array, Module, Op, Value
 from tensorferry.ir.calls import functions_in
 from tensorferry.ir.types import f32
+from tensorferry.lowering.walk import Inexact
 from tensorferry_importers.tflite.quantized.tensors import is_quantized
 
 _GATES = {"Enter": 1, "Switch": 1, "Exit": -2}  # a loop's value passes an Enter and a Switch on its way to the Exit
@@ -58,7 +59,7 @@ class Rounding(NamedTuple):
     def of(module: Module, rounds_freely: bool) -> Rounding:
         quantized = [op for op in module.walk() if _reads_quantized(op) or reads_blocks(op)]
         called = [op for op in quantized if op.block is not module.main.body and (rounds_freely or _is_hybrid(op))]
-        return Rounding(rounds_freely and bool(quantized), frozenset(module.carried.get("inexact", ())), bool(called))
+        return Rounding(rounds_freely and bool(quantized), module.attached(Inexact).tensors, bool(called))
 
     def hidden_share(self, op: Op) -> float:
         """Of the largest result: what rounding to 8 bits inside the op may do."""

@@ -9,28 +9,21 @@ from tensorferry import pipeline
 from tensorferry.check.models import portable, runtime_for
 from tensorferry.check.options import CheckOptions
 from tensorferry.errors import BadInput
-from tensorferry.ir import NAME, Block, Function, Module, Op, Origin, Source
+from tensorferry.ir import NAME, Block, Function, Module, Op, Origin, SourceTensor
+from tensorferry.opening import identify
 from tensorferry.runtimes.child import Remote
 from tensorferry.runtimes.program import TensorSpec
-from tensorferry_importers.formats import detect, sniff
-from tensorferry_importers.opening import opened
 
 
-def format_of(model: Any) -> str:
-    """As `detect`, for a model in memory too. TOSA is "mlir"."""
-    given = portable(model)
-    format = detect(given) if isinstance(given, str) else sniff(given).removesuffix(" text")
-    if format != "onnx":
-        with opened(model):  # says what is wrong with a file that is no model
-            pass
-    return "savedmodel" if format == "metagraph" else format
+def format_of(model: Any, options: CheckOptions) -> str:
+    return identify(model, options.toolkit.formats)[0].name
 
 
 def read_runnable(model: Any, options: CheckOptions, **interface: Any) -> Module:
     """The module of a source. Of a TOSA or ONNX model, one with its interface and a single op that stands for it."""
-    format = format_of(model)
+    format = format_of(model, options)
     if format not in ("onnx", "mlir"):
-        return pipeline.read(model, **interface)
+        return pipeline.read(model, options.toolkit, **interface)
     if any(interface.values()):
         raise BadInput("the inputs and outputs of a TOSA or ONNX model cannot be chosen", "leave out those options")
     with Remote(runtime_for(format, options._replace(runtime=None)), portable(model)) as program:
@@ -45,7 +38,7 @@ def _standing_for(format: str, inputs: Sequence[TensorSpec], outputs: Sequence[T
     )
     body.insert(Op("func.return", whole.results))
     for value, each in zip((*body.arguments, *whole.results), (*inputs, *outputs)):
-        value.source = Source(each.name)
+        value.source = SourceTensor(each.name)
     names = ([{NAME: each.name} for each in side] for side in (inputs, outputs))
     module = Module([Function("main", body, None, *names)])
     module.format = format

@@ -8,8 +8,8 @@ from tempfile import mkdtemp
 from tensorferry.check.data import save_arrays
 from tensorferry.check.models import Model, tensor_name
 from tensorferry.check.tracing import Finding, InnerView
-from tensorferry.schemas.tflite import SUBGRAPH, TENSORS
-from tensorferry_importers.opening import opened
+from tensorferry.opening import opened
+from tensorferry.schemas.tflite import LiteTensors
 
 
 def save_reproducer(source: Model, view: InnerView, fault: Finding) -> str | None:
@@ -20,10 +20,10 @@ def save_reproducer(source: Model, view: InnerView, fault: Finding) -> str | Non
     if source.format == "tflite":
         from tensorferry.runtimes.litert_cutting import cut
 
-        carried = source.module.carried
-        indices = [carried[TENSORS][name][1] for name in (*names, result)]
+        subgraph, places = source.module.attached(LiteTensors)
+        indices = [places[name][1] for name in (*names, result)]
         with opened(source.model) as file:
-            suffix, data = ".tflite", cut(bytes(file.data), carried[SUBGRAPH], indices[:-1], indices[-1:], bare=True)
+            suffix, data = ".tflite", cut(bytes(file.data), subgraph, indices[:-1], indices[-1:], bare=True)
     elif source.format in ("graphdef", "savedmodel"):
         from tensorferry.check.flattening import flattened, part_as_graphdef
 

@@ -37,7 +37,8 @@ def warm_up(source_format: str, target: str, options: CheckOptions) -> None:
     if options.report is not None:
         check_destination(Path(options.report))
     for format in source_format, target:
-        child.start(runtime_for(format, options))
+        if runtime := options.runtime_of(format):
+            child.start(runtime)
 
 
 def check_conversion(model: Any, source: Module, converted: Any, target: str, options: CheckOptions) -> CheckResult:
@@ -116,8 +117,8 @@ class _Check:
 
     @cached_property
     def rounding(self) -> Rounding:
-        carried, facts = self.source.module.carried, self.converted.program.facts
-        is_simulated = carried.get("quantized") == "simulated" and (self.converted.is_graph or facts.rounds_freely)
+        settings, facts = self.options.settings, self.converted.program.facts
+        is_simulated = settings.get("quantized") == "simulated" and (self.converted.is_graph or facts.rounds_freely)
         return Rounding.of(self.source.module, is_simulated or self.source.program.facts.rounds_freely)
 
     def _output_gaps(self, converted: Converted) -> list[list[Gap]]:

@@ -15,17 +15,17 @@ from tensorferry.cli.output import show
 from tensorferry.text import printable
 
 
-@click.command()
+@click.command(cls=shared.WithTargetOptions)
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True)
 @click.option("-o", "output", required=True, metavar="DIR", help="Where the converted models and the reports go.")
-@shared.names_option("--to", metavar="TARGET,...", help="Any of tosa, onnx, graphdef, savedmodel.  [default: tosa]")
+@shared.names_option("--to", metavar="TARGET,...", help=f"Any of {shared.TARGET_NAMES}.  [default: tosa]")
 @click.option("--settings", metavar="FILE.toml", help="Options for single models.")
 @click.option("-j", "--jobs", type=click.IntRange(1), help="Models at a time.  [default: all cores]")
 @click.option(
     "--timeout", type=click.FloatRange(0, min_open=True), default=600, show_default=True, help="Seconds for each."
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, whose workers share the folders.")
-@shared.target_options
+@shared.toolkit_options
 @shared.verify_option
 @shared.runtime_option
 @shared.tolerance_options

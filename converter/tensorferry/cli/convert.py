@@ -6,26 +6,23 @@ from typing import Any
 import click
 
 import tensorferry
-from tensorferry.cli.options import check_options, interface_options, json_option, target_options, verify_option
+from tensorferry.cli import options as shared
 from tensorferry.cli.output import show
 
+_SUFFIXES = ", ".join(suffix for each in shared.FORMATS.targets if not each.is_folder for suffix in each.suffixes)
 
-@click.command()
+
+@click.command(cls=shared.WithTargetOptions, epilog=shared.SOURCES)
 @click.argument("model")
-@click.option("-o", "output", required=True, metavar="OUT", help="Ends in .mlir (TOSA), .onnx, .pb or .pbtxt.")
-@click.option(
-    "--to", type=click.Choice(["tosa", "onnx", "graphdef", "savedmodel"]), help="The target, whatever OUT is called."
-)
-@interface_options
-@target_options
-@verify_option
-@check_options
-@json_option
+@click.option("-o", "output", required=True, metavar="OUT", help=f"Its suffix tells the target: {_SUFFIXES}.")
+@click.option("--to", metavar="TARGET", help=f"The target, whatever OUT is called: {shared.TARGET_NAMES}.")
+@shared.interface_options
+@shared.toolkit_options
+@shared.verify_option
+@shared.check_options
+@shared.json_option
 def convert(as_json: bool, **options: Any) -> None:
-    """Convert a model, then check it by running both versions.
-
-    MODEL is a .tflite, a GraphDef, a SavedModel or a TF1 checkpoint's .meta file.
-    """
+    """Convert a model, then check it by running both versions."""
     try:
         result = tensorferry.convert(**options)
     except tensorferry.Mismatch as error:

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, TypeVar
 
 import click
 
 from tensorferry import flags
+from tensorferry.formats import Formats, Option
+from tensorferry.loading import load_toolkit
 
+FORMATS = Formats()
+SOURCES = f"MODEL is {FORMATS.source_titles}."
+TARGET_NAMES = ", ".join(each.name for each in FORMATS.targets)
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -62,27 +68,56 @@ plugin_option = click.option(
     "plugins",
     multiple=True,
     metavar="FILE",
-    help="Load your own lowerings, patterns or passes. Repeatable.",
+    help="Load your own lowerings, patterns, passes or formats. Repeatable.",
 )
 disable_option = names_option("--disable", help="Turn off these passes or patterns; see `tensorferry passes`.")
 
-target_options = _group(
+toolkit_options = _group(
     disable_option,
     names_option("--enable", help="Add passes that are off by default, such as fuse-swish."),
     plugin_option,
-    click.option("--device", metavar="DEVICE", help="GraphDef: place the nodes that have no device, such as on CPU:0."),
-    click.option("--opset", type=int, default=21, show_default=True, help="ONNX: the opset, from 17 up."),
-    click.option(
-        "--channels-first", multiple=True, metavar="NAME", help="ONNX: make this input or output NCHW. Repeatable."
-    ),
-    click.option(
-        "--quantized",
-        type=click.Choice(["simulated", "exact"]),
-        default="simulated",
-        show_default=True,
-        help="ONNX and GraphDef: quantize/dequantize pairs, or LiteRT's integer arithmetic. TOSA is always exact.",
-    ),
 )
+
+
+def _flag_of(option: Option, formats: Formats) -> click.Option:
+    """It is None unless it is given, so that a target can refuse what does not apply to it."""
+    owners = ", ".join(each.name for each in formats.targets if option in each.options)
+    is_flag, is_list = isinstance(option.default, bool), option.default == ()
+    default = f"  [default: {option.default}]" if option.default and not is_flag else ""
+    return click.Option(
+        [option.flag, option.name],
+        type=click.Choice(option.choices) if option.choices else type(option.default or "") if not is_flag else None,
+        is_flag=is_flag or None,
+        multiple=is_list,
+        default=None,
+        metavar=option.metavar,
+        help=f"For {owners}: {option.help[0].lower()}{option.help[1:]}{' Repeatable.' * is_list}{default}",
+    )
+
+
+class WithTargetOptions(click.Command):
+    """A command that has a flag for each option that a target declares."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._add_flags(FORMATS)
+
+    def _add_flags(self, formats: Formats) -> None:
+        known = [each.name for each in self.params]
+        at = known.index("plugins") + 1
+        self.params[at:at] = [_flag_of(each, formats) for name, each in formats.options.items() if name not in known]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, list(args))
+        except click.NoSuchOption:  # it may be that of a plugin's target
+            with_plugins = copy(self)
+            with_plugins.params = list(self.params)
+            lenient = click.Context(self, ignore_unknown_options=True)
+            plugins = self.make_parser(lenient).parse_args(list(args))[0].get("plugins", ())
+            with_plugins._add_flags(load_toolkit(plugins).formats)
+            return click.Command.parse_args(with_plugins, ctx, args)
+
 
 runtime_option = click.option(
     "--runtime", type=click.Choice(["builtin", "reference", "iree"]), help="What runs TOSA.  [default: builtin]"

@@ -4,6 +4,7 @@ import click
 
 from tensorferry.cli.options import json_option, plugin_option
 from tensorferry.cli.output import show
+from tensorferry.loading import load_toolkit
 
 
 @click.command()
@@ -12,8 +13,7 @@ from tensorferry.cli.output import show
 @json_option
 def passes(name: str | None, plugins: tuple[str, ...], as_json: bool) -> None:
     """List the passes and patterns, or describe the one called NAME."""
-    from tensorferry.api.catalog import catalog
-    from tensorferry.api.plugins import load_plugins
+    from tensorferry.api.catalog import catalog  # which needs NumPy
 
-    load_plugins(plugins)
-    show(catalog().entry(name) if name else catalog(), as_json)
+    known = catalog(load_toolkit(plugins))
+    show(known.entry(name) if name else known, as_json)

@@ -5,7 +5,14 @@ from typing import Any
 import click
 
 import tensorferry
-from tensorferry.cli.options import interface_options, json_option, runtime_option, seed_option, trust_option
+from tensorferry.cli.options import (
+    interface_options,
+    json_option,
+    plugin_option,
+    runtime_option,
+    seed_option,
+    trust_option,
+)
 from tensorferry.cli.output import show
 
 
@@ -14,6 +21,7 @@ from tensorferry.cli.output import show
 @click.option("--data", metavar="PATH", help="A .npz, a .npy, or a folder of them.  [default: one random sample]")
 @click.option("-o", "output", metavar="OUT.npz", help="Save the outputs under their names.")
 @interface_options
+@plugin_option
 @runtime_option
 @seed_option
 @trust_option

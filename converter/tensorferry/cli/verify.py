@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import tensorferry
-from tensorferry.cli.options import check_options, interface_options, json_option
+from tensorferry.cli.options import check_options, interface_options, json_option, plugin_option
 from tensorferry.cli.output import show
 
 
@@ -14,6 +14,7 @@ from tensorferry.cli.output import show
 @click.argument("source")
 @click.argument("converted")
 @interface_options
+@plugin_option
 @click.option("--channels-first", multiple=True, metavar="NAME", help="CONVERTED has this input or output as NCHW.")
 @click.option(
     "--quantized",

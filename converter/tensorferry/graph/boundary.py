@@ -7,19 +7,21 @@ from typing import Any
 
 from tensorferry.graph.nodes import node_name
 from tensorferry.graph.prune import STATIC_TABLES, TABLE_INITIALIZERS
+from tensorferry.interface.records import Signatures
 from tensorferry.ir import Builder, Element, Module, Op, Origin, Value
 from tensorferry.rewrite.builders import tf_constant, tf_op
 from tensorferry.schemas.tf_ops import VARIABLE_OPS, Arg, op_schema
+from tensorferry.schemas.tf_records import GraphExtras
 
 
 def keeps_node_names(module: Module) -> bool:
     """Whether the outputs are named after tensors of the graph, and not after the keys of a signature."""
-    return module.format == "graphdef" or "all_signatures" in module.carried
+    return module.attached(GraphExtras).stands_alone or module.attached(Signatures).are_all_kept
 
 
 def spell_out_types(module: Module) -> None:
     """IR text from TensorFlow leaves out the attributes that types imply, such as T. A GraphDef needs them."""
-    for op in module.walk() if module.format == "mlir" else ():
+    for op in module.walk() if module.dialect is None else ():
         if op.dialect == "tf" and (schema := op_schema(op.kind)):
             for declared, values in (schema.inputs, op.operands), (schema.outputs, op.results):
                 op.attrs = _implied(declared, [value.element for value in values]) | op.attrs

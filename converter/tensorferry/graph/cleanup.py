@@ -11,7 +11,7 @@ from tensorferry.rewrite.builders import type_of
 from tensorferry.rewrite.constraints import has_static_shape, is_dense_constant
 from tensorferry.rewrite.driver import apply_patterns
 from tensorferry.rewrite.passes import graph_pass
-from tensorferry.rewrite.patterns import Capture, Match, pattern, patterns_in
+from tensorferry.rewrite.patterns import Capture, Match, added_patterns, pattern, patterns_in
 
 X = Capture("x")
 
@@ -84,7 +84,7 @@ def drop_reshape_of_input(root: Op, x: Value) -> Value:
 )
 def tf_cleanup(module: Module) -> None:
     """Remove Identity nodes and arithmetic that changes nothing. The patterns of plugins on `tf.*` ops run here too."""
-    apply_patterns(module, patterns_in(__name__, plugins="tf"), is_plain)
+    apply_patterns(module, [*added_patterns(module, "tf"), *patterns_in(__name__)], is_plain)
 
 
 @graph_pass(

@@ -9,6 +9,7 @@ from tensorferry.ir.types import element_of, type_of
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.schemas.tf_effects import written_values
 from tensorferry.schemas.tf_ops import VARIABLE_OPS
+from tensorferry.schemas.tf_records import GraphExtras, SavedValues
 
 _MUTABLE_TABLES = ("tf.MutableHashTableV2", "tf.MutableHashTableOfTensorsV2", "tf.MutableDenseHashTableV2")
 _TABLE_UPDATES = ("tf.LookupTableInsertV2", "tf.LookupTableRemoveV2")
@@ -34,21 +35,22 @@ def tf_freeze_variables(module: Module) -> None:
     The constant takes the place of the handle, so a ReadVariableOp may now read a plain tensor. Run `tf-prune` first,
     or initializers and optimizers count as writes.
     """
+    saved_values = module.attached(SavedValues)
     for table in module.main.body.walk(*_MUTABLE_TABLES):
-        if table.origin and (saved := module.carried.get("tables", {}).get(table.origin.name)):
+        if table.origin and (saved := saved_values.tables.get(table.origin.name)):
             _fill_table(module, table, table.origin.name, *(read() for read in saved))
-    module.carried.pop("tables", None)
+    module.attach(saved_values._replace(tables={}))
     variables = _distinct(module, list(module.main.body.walk(*VARIABLE_OPS)))
     if not variables:
         return
-    sources = module.carried.get("variables", {})
+    sources = saved_values.variables
     if missing := [name for name in variables if name not in sources and name not in module.variables]:
         more = f" and {len(missing) - 1} more have" if len(missing) > 1 else " has"
         raise BadInput(
             f"the variable {missing[0]!r}{more} no value in this file",
             "give the SavedModel or the .meta file with its checkpoint, or a frozen graph",
         )
-    if module.format == "graphdef":
+    if module.attached(GraphExtras).stands_alone:
         module.note("a GraphDef holds no trained values, so its variables have those of their initializers")
     written = written_values(module)
     for name, op in variables.items():
@@ -86,7 +88,7 @@ def _fill_table(module: Module, table: Op, name: str, keys: Array, values: Array
 def _distinct(module: Module, ops: list[Op]) -> dict[str, Op]:
     """The variables by name. A node that has no value of its own is another handle to the one whose name it shares."""
     named = {op.origin.name if op.origin else op.attrs.get("shared_name", ""): op for op in ops}
-    valued = module.carried.get("variables", {}).keys() | module.variables.keys()
+    valued = module.attached(SavedValues).variables.keys() | module.variables.keys()
     shared = {op.attrs.get("shared_name") or name: op for name, op in named.items() if name in valued}
     for name in named.keys() - valued:
         if first := shared.get(named[name].attrs.get("shared_name")):

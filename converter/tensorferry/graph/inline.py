@@ -7,7 +7,7 @@ from collections.abc import Container
 from tensorferry.errors import BadInput
 from tensorferry.graph.nodes import FLOW, node_name, placement, rename
 from tensorferry.graph.prune import STATIC_TABLES
-from tensorferry.ir import Builder, Function, Module, Op, Source, Value
+from tensorferry.ir import Builder, Function, Module, Op, SourceTensor, Value
 from tensorferry.ir.calls import check_inlined_size, functions_in
 from tensorferry.ir.ordering import predecessors
 from tensorferry.ir.types import resource, unknown
@@ -117,7 +117,7 @@ class _Inliner:
                 block.insert(rename(op.detach(), f"{prefix}/{node_name(op)}"), call)
                 op.attrs = place | op.attrs if place else op.attrs
                 for result in op.results:
-                    result.source = result.source and Source(f"{prefix}/{result.source.name}")
+                    result.source = result.source and SourceTensor(f"{prefix}/{result.source.name}")
             if ends or call.awaited_by:  # something must stand for "the call has ended"
                 done = tf_op("IdentityN", end.operands, **place) if end.operands else tf_op("NoOp", **place)
                 done.set_awaits(ends)

@@ -23,15 +23,17 @@ from tensorferry.graph.inline import tf_inline
 from tensorferry.graph.layers import tf_fold_batch_norms
 from tensorferry.graph.outlining import tf_device_cluster_outlining
 from tensorferry.graph.prune import tf_prune
+from tensorferry.graph.shape_inference import tf_shape_inference
 from tensorferry.graph.swish import fuse_swish
 from tensorferry.ir import Module
-from tensorferry.rewrite.selection import disabled_names, enabled_names
+from tensorferry.schemas.tf_records import GraphExtras
+from tensorferry.toolkit import Toolkit
 
 _DEVICE = re.compile(r"((?:/(?:job|replica|task):\w+)*)(?:/?device:|/)?([A-Za-z_]+)(?::(\d+|\*))?", re.ASCII)
 
 
 def optimize_graph(module: Module) -> None:
-    is_graphdef = module.format == "graphdef"
+    is_graphdef = module.attached(GraphExtras).stands_alone
     tf_prune(module, keep_control_edges=is_graphdef)
     tf_freeze_variables(module)
     tf_resolve_frozen_reads(module)
@@ -41,7 +43,8 @@ def optimize_graph(module: Module) -> None:
     tf_cleanup(module)
     tf_fold_batch_norms(module)
     tf_merge_equal_nodes(module)
-    if has_cluster_marks(module) and tf_device_cluster_outlining.name not in disabled_names():  # no file holds a region
+    can_outline = tf_device_cluster_outlining.name not in module.attached(Toolkit).disabled
+    if can_outline and has_cluster_marks(module):  # no file holds a region
         tf_device_cluster_formation(module, devices=False)
         tf_device_constant_sinking(module)
         tf_device_cluster_outlining(module)
@@ -76,9 +79,7 @@ def finish_graph(module: Module, *, device: str | None, has_checkpoint: bool) ->
                 op.attrs["device"] = name
         for attrs in module.main.argument_attrs:
             attrs["device"] = name
-    if not enabled_names().isdisjoint(("tf-shape-inference", fuse_bias_activation.name)):
-        from tensorferry.graph.shape_inference import tf_shape_inference
-
+    if not module.attached(Toolkit).enabled.isdisjoint((tf_shape_inference.name, fuse_bias_activation.name)):
         tf_shape_inference.run(module)
     fuse_swish(module)
     fuse_bias_activation(module)

@@ -10,6 +10,7 @@ from tensorferry.limits import MAX_NESTING
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.schemas.tf_effects import READS, has_effect, is_diagnostic, writes_variable
 from tensorferry.schemas.tf_ops import TABLE_IMPORTS, VARIABLE_OPS
+from tensorferry.schemas.tf_records import GraphExtras
 
 STATIC_TABLES = ("tf.HashTable", "tf.HashTableV2")
 TABLE_INITIALIZERS = (
@@ -40,8 +41,7 @@ def tf_prune(module: Module, *, keep_control_edges: bool = False) -> None:
     A variable update that an output awaits stays. So does the initializer of a static table, which every reader of the
     table then awaits. A control edge that orders no effect goes, unless `keep-control-edges` spares those of `@main`.
     """
-    module.carried.pop("unread_functions", None)
-    module.carried.pop("gradients", None)
+    module.attach(module.attached(GraphExtras)._replace(unread_functions={}, gradients=b""))
     _await_table_initializers(module)
     functions = _sweep(module)
     if any(op.awaits for function in functions for op in function.body.ops()):

@@ -169,8 +169,7 @@ def _raised_copy(function: Function, originals: dict[Value, Value]) -> Function:
 def _refine(module: Module) -> bool:
     """Run once, and tell whether a type has changed."""
     originals: dict[Value, Value] = {}
-    copy = Module([_raised_copy(function, originals) for function in module.functions.values()])
-    copy.variables = module.variables
+    copy = module.with_functions([_raised_copy(function, originals) for function in module.functions.values()])
     walk = Inference(copy)
     walk.walk_all()
     shared = {op.results[1]: op.results[1].type.with_shape(()) for op in module.walk("tf.Merge") if op.results[1:]}

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 from tensorferry.graph.nodes import node_name, rename
 from tensorferry.interface import choose_interface
+from tensorferry.interface.records import Signatures
 from tensorferry.ir import Builder, Module, ShapeAttr, Value
 from tensorferry.rewrite.builders import tf_op
+from tensorferry.schemas.tf_records import SavedModelExtras
 
 
-def choose_all_signatures(module: Module) -> None:
+def choose_all_signatures(module: Module) -> bool:
     """Every tensor that a signature names becomes an output under that name, so the signatures hold as they are."""
-    signatures = module.carried["meta_graph"].signatures.values()
+    offered = module.attached(Signatures).offered
+    if not offered or not module.attached(SavedModelExtras).tags:
+        return False
+    signatures = offered.values()
     fed = {name.removesuffix(":0"): None for each in signatures for name in each.inputs.values()}
     fetched = {name.removesuffix(":0"): None for each in signatures for name in each.outputs.values()}
     for op in module.main.body:
         if op.results and node_name(op) in fed and not op.kind.startswith("Placeholder"):
             _keep_feedable(op.result)
-    module.carried |= {"signature": None, "all_signatures": True}
+    module.attach(Signatures(offered, are_all_kept=True))
     choose_interface(module, inputs={}, outputs=list(fetched | fed), fixed={})
+    return True
 
 
 def _keep_feedable(value: Value) -> None:

@@ -2,29 +2,52 @@
 
 Afterwards the arguments and results of `@main` are the interface, each with the user's name for it, and their `source`
 is the model's own tensor. A PlaceholderWithDefault that is neither an input nor fixed stays in the graph.
-
-`module.carried["signature"]` may hold a SavedModel's signature, or the error to raise if no flag makes up for its lack.
-Two entries are left there:
-
-    "fixed"         {tensor name: array}
-    "placeholders"  {node name: the attributes of a Placeholder that has become an argument}
 """
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from tensorferry.errors import BadInput
+from tensorferry.flags import listed
+from tensorferry.interface.fixing import fix
 from tensorferry.interface.inputs import find_inputs
 from tensorferry.interface.names import Endpoint, Endpoints
-from tensorferry.interface.rewiring import feed, forget_shapes, set_arguments
+from tensorferry.interface.records import FedTensors
+from tensorferry.interface.rewiring import forget_shapes, set_arguments
 from tensorferry.ir import NAME, Element, Module, Symbol, TensorType
 from tensorferry.ir.sizes import shape_text
 from tensorferry.ir.types import resource, unknown, variant
 from tensorferry.limits import MAX_RANK
 
 Sizes = tuple[int | None, ...]
+
+
+class Choices(TypedDict, total=False):
+    """The keywords that choose which part of a model is meant. Every function that reads a model takes them."""
+
+    inputs: Mapping[str, Sequence[int | None] | None] | Sequence[str] | None
+    outputs: Sequence[str] | None
+    fix: Mapping[str, object] | None
+    signature: str | None
+    tags: Sequence[str] | None
+
+
+def set_interface(module: Module, **choices: Unpack[Choices]) -> None:
+    """Make what the user chose, or else the model's own inputs and outputs, the arguments and results of `@main`."""
+    inputs, outputs = choices.get("inputs") or (), listed(choices.get("outputs") or ())
+    given = inputs if isinstance(inputs, Mapping) else dict.fromkeys(listed(inputs))
+    shapes = {name: None if shape is None else _sizes(name, shape) for name, shape in given.items()}
+    choose_interface(module, inputs=shapes, outputs=outputs, fixed=dict(choices.get("fix") or {}))
+
+
+def _sizes(name: str, shape: Sequence[int | None]) -> Sizes:
+    try:
+        return tuple(None if size in (None, -1, "?") else operator.index(size) for size in shape)
+    except TypeError:
+        raise BadInput(f"the shape of input {name!r} is not a list of integers and None: {shape!r}") from None
 
 
 def choose_interface(
@@ -37,7 +60,7 @@ def choose_interface(
     declared = {port.value: port for port in ports.inputs}
     results = list(map(ports.output, outputs)) or ports.outputs
     if not results:
-        from tensorferry.interface.outputs import find_outputs
+        from tensorferry.interface.outputs import find_outputs  # which needs protobuf
 
         results = find_outputs(module, named)
 
@@ -50,12 +73,8 @@ def choose_interface(
 
     main.body.terminator.set_operands(port.value for port in results)
     main.result_attrs = [{**ports.attrs_of_result(port.value), NAME: port.name} for port in results]
-    module.carried["fixed"] = {}
-    for port, literal in literals.items():
-        from tensorferry.interface.fixing import fix
-
-        feed(port.value, fix(module, port, types[port], literal))
-    set_arguments(module, {port: types[port] for port in arguments})
+    values = dict(fix(module, port, types[port], literal) for port, literal in literals.items())
+    module.attach(FedTensors(values, set_arguments(module, {port: types[port] for port in arguments})))
 
     if overridden := [port for port, sizes in shapes.items() if _contradicts(port.value.type, sizes)]:
         for port in overridden:

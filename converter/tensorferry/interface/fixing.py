@@ -8,13 +8,14 @@ import numpy as np
 
 from tensorferry.errors import BadInput
 from tensorferry.interface.names import Endpoint
-from tensorferry.ir import Array, Element, Module, Op, Origin, TensorType, Value
+from tensorferry.interface.rewiring import feed
+from tensorferry.ir import Array, Element, Module, Op, Origin, TensorType
 from tensorferry.ir.sizes import shape_text
 from tensorferry.ir.types import string
 
 
-def fix(module: Module, port: Endpoint, type: TensorType, literal: Any) -> Value:
-    """A constant at the top of `@main`, in the module's own dialect."""
+def fix(module: Module, port: Endpoint, type: TensorType, literal: object) -> tuple[str, Array]:
+    """Put a constant of the module's own dialect in the tensor's place. Give that tensor's name, and its value."""
     array = _shaped(port.name, _typed(port.name, literal, type.element), type)
     body, source = module.main.body, port.value.source
     tensor = source.name if source else port.name
@@ -24,8 +25,8 @@ def fix(module: Module, port: Endpoint, type: TensorType, literal: Any) -> Value
     stays = port.value.op is not None and len(port.value.op.results) > 1
     origin = Origin("Const", f"{tensor.replace(':', '_')}/fixed" if stays else tensor)
     op = body.prepend(Op(name, (), [type.with_shape(array.shape)], {**attrs, "value": array}, (), origin))
-    module.carried["fixed"][tensor] = array
-    return op.result
+    feed(port.value, op.result)
+    return tensor, array
 
 
 def _typed(name: str, literal: Any, element: Element) -> Array:

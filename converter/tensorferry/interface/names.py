@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from tensorferry.errors import BadInput, no_such
+from tensorferry.interface.records import Signatures
 from tensorferry.ir import Module, Value
 from tensorferry.schemas.tflite import ALIAS
 
@@ -32,13 +33,16 @@ class Endpoints:
         self.inputs = [Endpoint(*named) for named in main.inputs]
         self.outputs = [Endpoint(*named) for named in main.outputs]
         self._result_attrs = dict(zip(main.body.results, main.result_attrs))
-        signature = module.carried.get("signature")
-        self._undecided = signature if isinstance(signature, BadInput) else None
-        if signature is not None and not self._undecided:
+        _, signature, self._undecided, _ = module.attached(Signatures)
+        if signature is not None:
             self.inputs, self.outputs = (
                 [Endpoint(key, self._in_signature(name)) for key, name in side.items()]
                 for side in (signature.inputs, signature.outputs)
             )
+            # An input need not be a Placeholder, and then the signature may be all that knows its shape.
+            for (_, value), name in zip(self.inputs, signature.inputs.values()):
+                if value.type.shape is None and (shape := signature.types[name].shape):
+                    value.type = value.type.with_shape(shape)
 
     @cached_property
     def tensors(self) -> dict[str, Value]:

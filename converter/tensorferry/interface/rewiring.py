@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from tensorferry.interface.inputs import PLACEHOLDERS, downstream
 from tensorferry.interface.names import Endpoint
+from tensorferry.interface.records import FedTensors
 from tensorferry.ir import NAME, Module, Op, TensorType, Value
 
 _CONTROL_FLOW = ("If", "StatelessIf", "While", "StatelessWhile", "Case", "StatelessCase")
 
 
-def set_arguments(module: Module, types: dict[Endpoint, TensorType]) -> None:
+def set_arguments(module: Module, types: dict[Endpoint, TensorType]) -> dict[str, dict[str, object]]:
+    """It gives the attributes of each Placeholder that has become an argument."""
     main = module.main
     former = dict(zip(main.body.arguments, main.argument_attrs))
     main.argument_attrs = [{**former.get(port.value, {}), NAME: port.name} for port in types]
     main.body.arguments = [Value(type, None, port.value.source) for port, type in types.items()]
-    placeholders = module.carried["placeholders"] = {}
+    placeholders = {}
     for port, argument in zip(types, main.body.arguments):
         if (op := port.value.defined_by(*PLACEHOLDERS)) and op.origin:
             placeholders[op.origin.name] = op.attrs
         feed(port.value, argument)
     for op in downstream(former):  # it is cut off from the results, and reads an argument that is gone
         _erase(op)
+    return placeholders
 
 
 def feed(old: Value, new: Value) -> None:
@@ -39,7 +42,7 @@ def _erase(op: Op) -> None:
 
 def forget_shapes(module: Module) -> None:
     """The shapes that a file records hold only for the inputs that it declares."""
-    for attrs in module.carried["placeholders"].values():
+    for attrs in module.attached(FedTensors).placeholders.values():
         attrs.pop("_output_shapes", None)
     for function in module.functions.values():
         function.attrs.pop("_input_shapes", None)

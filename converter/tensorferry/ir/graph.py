@@ -27,7 +27,7 @@ class Origin(NamedTuple):
     name: str
 
 
-class Source(NamedTuple):
+class SourceTensor(NamedTuple):
     """The source tensor that a value equals, once `shift` has been added to that tensor.
 
     If there is an `order`, the value is transposed by it, and then reshaped to that tensor's shape.
@@ -43,7 +43,7 @@ class Value:
 
     __slots__ = ("type", "op", "users", "source", "partial")
 
-    def __init__(self, type: TensorType, op: Op | None = None, source: Source | None = None) -> None:
+    def __init__(self, type: TensorType, op: Op | None = None, source: SourceTensor | None = None) -> None:
         self.type = type
         self.op = op
         self.users: dict[Op, int] = {}  # how often each op reads it

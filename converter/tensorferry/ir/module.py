@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 from tensorferry.ir.graph import Block, Op, Value
 from tensorferry.ir.types import Array, TensorType
 
+R = TypeVar("R")
 NAME = "tensorferry.name"  # on each argument and result of @main: what the user calls it
 
 
@@ -57,20 +58,31 @@ class Variable(NamedTuple):
 class Module:
     """One model. `@main` is its entry.
 
-    `format` is that of the file it was read from. `notes` are sentences for the summary: what a pass did that the user
-    would want to know. `carried` is what an importer hands to a later step, such as a graph's debug info or the way to
-    its checkpoint. These three are not printed.
+    `format` names the source that it was read from, and `dialect` is that of its ops then, unless it is IR text.
+    `notes` are sentences for the summary: what a pass did that the user would want to know. What one step hands to a
+    later one is attached as a record: a named tuple that its owner declares, with a default for each field. None of
+    this is printed.
     """
 
-    __slots__ = ("functions", "variables", "attrs", "format", "notes", "carried")
+    __slots__ = ("functions", "variables", "attrs", "format", "dialect", "notes", "_records")
 
     def __init__(self, functions: Iterable[Function] = (), attrs: dict[str, Any] | None = None) -> None:
         self.functions = {function.name: function for function in functions}
         self.variables: dict[str, Variable] = {}
         self.attrs = attrs or {}
         self.format = "mlir"
+        self.dialect: str | None = None
         self.notes: list[str] = []
-        self.carried: dict[str, Any] = {}
+        self._records: dict[object, Any] = {}
+
+    def attach(self, record: tuple[object, ...]) -> None:
+        """It takes the place of any other record of its class."""
+        self._records[type(record)] = record
+
+    def attached(self, kind: Callable[[], R]) -> R:
+        """The record of this class, or else one with the class's defaults."""
+        record: R = self._records.get(kind) or kind()
+        return record
 
     @property
     def main(self) -> Function:
@@ -85,9 +97,13 @@ class Module:
         if sentence not in self.notes:
             self.notes.append(sentence)
 
+    def with_functions(self, functions: Iterable[Function]) -> Module:
+        """A module of other functions, which is part of the same conversion."""
+        other = Module(functions, dict(self.attrs))
+        other.variables, other.notes, other._records = dict(self.variables), list(self.notes), dict(self._records)
+        other.format, other.dialect = self.format, self.dialect
+        return other
+
     def clone(self) -> Module:
         """A copy that passes may change freely. Arrays are shared."""
-        copy = Module([old.with_body(old.body.clone()) for old in self.functions.values()], dict(self.attrs))
-        copy.variables, copy.notes, copy.carried = dict(self.variables), list(self.notes), dict(self.carried)
-        copy.format = self.format
-        return copy
+        return self.with_functions(old.with_body(old.body.clone()) for old in self.functions.values())

@@ -10,7 +10,7 @@ import numpy as np
 from tensorferry.errors import BadInput
 from tensorferry.ir import types
 from tensorferry.ir.attribute_parser import AttributeParser, FunctionType
-from tensorferry.ir.graph import CONSTANT_OPS, Block, Op, Origin, Source, Value
+from tensorferry.ir.graph import CONSTANT_OPS, Block, Op, Origin, SourceTensor, Value
 from tensorferry.ir.module import Function, Module, Variable
 from tensorferry.ir.scanner import WORD
 from tensorferry.ir.types import TensorType
@@ -287,17 +287,19 @@ class _Parser(AttributeParser):
     def resolved(self, location: _Location) -> _Location:
         return self.locations.get(location.alias, _Location()) if location.alias else location
 
-    def source(self, location: _Location) -> Source | None:
+    def source(self, location: _Location) -> SourceTensor | None:
         location = self.resolved(location)
         names = [part.name for part in map(self.resolved, (location, *location.parts)) if part.name is not None]
-        return Source(names[-1], location.metadata if isinstance(location.metadata, int) else 0) if names else None
+        return (
+            SourceTensor(names[-1], location.metadata if isinstance(location.metadata, int) else 0) if names else None
+        )
 
     def locate(self, op: Op, location: _Location) -> None:
         source, parts = self.source(location), self.resolved(location).parts
         op.origin = source and Origin(op.kind, source.name)
-        sources: list[Source | None]
+        sources: list[SourceTensor | None]
         if op.dialect == "tf" and source:
-            sources = [Source(f"{source.name}:{at}" if at else source.name) for at in range(len(op.results))]
+            sources = [SourceTensor(f"{source.name}:{at}" if at else source.name) for at in range(len(op.results))]
         else:
             sources = [self.source(part) for part in parts] if len(op.results) > 1 else [source]
         for result, own in zip(op.results, sources):

@@ -14,7 +14,7 @@ import numpy as np
 from tensorferry.ir import types
 from tensorferry.ir.arrays import chunks
 from tensorferry.ir.attributes import Enum, FunctionRef, IntArray, Integer, ShapeAttr, splat_value
-from tensorferry.ir.graph import CONSTANT_OPS, Block, Op, Source, Value
+from tensorferry.ir.graph import CONSTANT_OPS, Block, Op, SourceTensor, Value
 from tensorferry.ir.module import Function, Module
 from tensorferry.ir.types import Array, Element, Quantization, TensorType
 
@@ -96,7 +96,7 @@ def _hex_of_pairs() -> Array:
     return np.frombuffer(hexlify(np.arange(1 << 16, dtype=np.uint16).data), np.uint32)
 
 
-def _source(source: Source | None) -> str:
+def _source(source: SourceTensor | None) -> str:
     if source is None:
         return "unknown"
     return f"fused<{source.shift}>[{quoted(source.name)}]" if source.shift else quoted(source.name)

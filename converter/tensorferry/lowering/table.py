@@ -1,10 +1,7 @@
-"""The table of lowerings."""
+"""The tables of lowerings: one for ordinary tensors, and one of kernels for quantized ones."""
 
 from __future__ import annotations
 
-from functools import cache
-
-from tensorferry.rewrite.passes import import_all
 from tensorferry.rewrite.rules import Rules
 
 
@@ -16,8 +13,6 @@ def lowering_name(op_name: str) -> str:
 
 lowers = Rules(lowering_name)
 
-
-@cache
-def load_lowerings(dialect: str) -> None:
-    import_all("tensorferry_importers.shared")
-    import_all(f"tensorferry_importers.{ {'tf': 'tensorflow', 'tfl': 'tflite'}[dialect] }.lowerings")
+# A kernel gets each operand with its scale and zero point, and returns the stored integers of its results. The walk
+# applies the fused activation. A kernel has the name of the op's float lowering, so --disable turns both off.
+kernels = Rules(lowering_name)

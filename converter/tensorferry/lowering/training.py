@@ -17,6 +17,7 @@ from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
 
 DRAWS = "draws"  # on the marker of an op that draws random numbers
 Flags: TypeAlias = Mapping[Op | Value, float]  # a PlaceholderWithDefault or an input, and its value
+_TRAINING = "training"  # on a marker whose hint has the flags that end training mode
 _MOST_FLAGS = 12
 
 
@@ -40,12 +41,23 @@ def refuse_training_mode(source: Module, lowered: Module, lower_with: Callable[[
     hint = "add " + " ".join(f"--fix {flags[flag]}={str(value).lower()}" for flag, value in fixed.items())
     draws = [op for op in lowered.walk(BLOCKED) if DRAWS in op.attrs]
     for op in draws:
-        op.attrs |= {"reason": "it draws random numbers, since the model is in training mode", "hint": hint}
+        op.attrs |= {
+            "reason": "it draws random numbers, since the model is in training mode",
+            "hint": hint,
+            _TRAINING: True,
+        }
     if not draws and (default := next((flag for flag in fixed if isinstance(flag, Op)), None)):
         end = lowered.main.body.terminator
         error = Unsupported("its default leaves the model in training mode, with the statistics of each batch", hint)
         with Builder(lowered.main.body, end, default.origin):
-            end.set_operand(0, mark_blocked(error, end.operands[:1], [end.operands[0].type]).result)
+            marker = mark_blocked(error, end.operands[:1], [end.operands[0].type])
+        marker.attrs[_TRAINING] = True
+        end.set_operand(0, marker.result)
+
+
+def training_hints(lowered: Module) -> set[str]:
+    """How to end the training mode that blocks this module, if it does."""
+    return {op.attrs["hint"] for op in lowered.walk(BLOCKED) if _TRAINING in op.attrs}
 
 
 def _value_of(flag: Op | Value) -> Value:

@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 from tensorferry import ops as core
-from tensorferry.errors import Invalid, Unsupported
-from tensorferry.ir import Block, Builder, Enum, Function, FunctionRef, Module, Op, Source, TensorType, Value
+from tensorferry.errors import BadInput, Invalid, Unsupported
+from tensorferry.formats import QUANTIZED
+from tensorferry.ir import Block, Builder, Enum, Function, FunctionRef, Module, Op, SourceTensor, TensorType, Value
 from tensorferry.ir.builder import current
 from tensorferry.ir.calls import check_inlined_size
 from tensorferry.ir.types import none, resource, variant
 from tensorferry.lowering.state import Handle, State
-from tensorferry.lowering.table import load_lowerings, lowers
+from tensorferry.lowering.table import lowers
 from tensorferry.lowering.training import Flags, refuse_training_mode
 from tensorferry.ops.definition import offer_sizes
 from tensorferry.ops.folding import credit_weights, folding_budget
@@ -22,6 +24,7 @@ from tensorferry.rewrite.blockers import mark_blocked
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.rewrite.rules import Rule
 from tensorferry.rewrite.translator import Translator, translator
+from tensorferry.toolkit import Toolkit
 
 ACTIVATION = "fused_activation_function"
 
@@ -40,21 +43,16 @@ def activated(x: Value, activation: str) -> Value:
     raise Unsupported(f"its fused activation is {activation}, which LiteRT does not apply")
 
 
-def _declared_defaults(op: Op) -> Mapping[str, Any]:
-    """The defaults of the op's attributes, apart from those that only repeat the types and number of its operands."""
-    if not op.name.startswith("tfl."):
-        from tensorferry.schemas.tf_ops import attribute_defaults
-
-        return attribute_defaults(op.kind)
-    from tensorferry.schemas.tflite import option_defaults
-
-    return option_defaults(op.kind)
-
-
 def _has_effect(op: Op) -> bool:
-    from tensorferry.schemas.tf_effects import has_effect
+    from tensorferry.schemas.tf_effects import has_effect  # which needs protobuf
 
     return has_effect(op)
+
+
+class Inexact(NamedTuple):
+    """The quantized source tensors that lowering could not get right in every bit."""
+
+    tensors: frozenset[str] = frozenset()
 
 
 class Frame(NamedTuple):
@@ -71,13 +69,17 @@ class Lowering(Translator):
 
     def __init__(self, module: Module) -> None:
         super().__init__(module)
+        self.dialects = self.toolkit.formats.dialects
+        self.defaults: dict[str, Mapping[str, object]] = {}  # of the attributes of each op that was met
         self.state = State(module.variables)
         self.frames = [Frame(module.main.name, "", {})]
         self.fixed: Flags = {}  # flags that are given another value, as a trial
 
     def function(self, old: Function) -> Function:
-        for dialect in {name.partition(".")[0] for name in {op.name for op in self.module.walk()}} & {"tf", "tfl"}:
-            load_lowerings(dialect)
+        prefixes = {name.partition(".")[0] for name in {op.name for op in self.module.walk()}}
+        for dialect in self.dialects.values():
+            if dialect.prefix in prefixes:
+                dialect.load()
         with folding_budget():
             return super().function(old)
 
@@ -137,7 +139,9 @@ class Lowering(Translator):
 
     def attributes(self, op: Op, rule: Rule) -> dict[str, Any]:
         """An attribute that the rule does not read must hold its default: a forgotten one is never a wrong model."""
-        defaults = _declared_defaults(op)
+        if (defaults := self.defaults.get(op.name)) is None:
+            dialect = self.dialects.get(op.dialect)
+            defaults = self.defaults[op.name] = dialect.defaults(op.kind) if dialect else {}
         attrs = self.bound({**defaults, **op.attrs})
         if rule.reads is None:
             return attrs
@@ -204,7 +208,7 @@ class Lowering(Translator):
         with Builder(current().block, origin=old.op.origin if old.op else None):
             return mark_blocked(error, self.tensors([translated]), [self.held_type(old)]).result
 
-    def source_of(self, old: Value) -> Source | None:
+    def source_of(self, old: Value) -> SourceTensor | None:
         """What the check calls this tensor. One inside a branch or a loop has no single value, and no name."""
         source, prefix = old.source, self.frames[-1].prefix
         if source is None or prefix is None:
@@ -231,13 +235,18 @@ def assign_operand(position: int, value: Value) -> Any:
     return variable
 
 
-def new_lowering(module: Module, quantized: str) -> Lowering:
-    for function in module.functions.values():
-        results = (result for op in function.body.walk() for result in op.results)
-        if any(value.type.quantization for value in (*function.body.arguments, *results)):
-            from tensorferry_importers.tflite.quantized.walk import quantized_lowering
+def _is_quantized(module: Module) -> bool:
+    arguments = (argument for function in module.functions.values() for argument in function.body.arguments)
+    results = (result for op in module.walk() for result in op.results)
+    return any(value.type.quantization for value in chain(arguments, results))
 
-            return quantized_lowering(module, quantized)
+
+def new_lowering(module: Module, quantized: str) -> Lowering:
+    if quantized not in QUANTIZED.choices:
+        raise BadInput(f"quantized ops are exact or simulated, not {quantized!r}")
+    for dialect in module.attached(Toolkit).formats.dialects.values():
+        if dialect.quantized_walk and _is_quantized(module):
+            return dialect.quantized_walk(module, quantized)
     return Lowering(module)
 
 
@@ -272,6 +281,6 @@ def _lowered(module: Module, quantized: str, fixed: Flags, constants: Collection
     main = walk.function(module.main)
     if not constants and (unwritten := walk.state.never_written()):  # as constants they fold, and can be weights
         return _lowered(module, quantized, fixed, unwritten)
-    lowered = Module()
+    lowered = module.with_functions(())
     lowered.functions, lowered.variables = {"main": main}, walk.state.variables
     return lowered

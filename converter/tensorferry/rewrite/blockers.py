@@ -38,10 +38,14 @@ def _own_faults(block: Block, tainted: set[Value], found: list[Op]) -> None:
             tainted.update(op.results)
 
 
+def is_blocked(module: Module) -> bool:
+    return next(module.walk(BLOCKED), None) is not None
+
+
 def find_blockers(module: Module) -> list[Blocker]:
     """Why the module cannot be written, with equal reasons grouped. A malformed node raises `BadInput`."""
     found: list[Op] = []
-    if next(module.walk(BLOCKED), None):
+    if is_blocked(module):
         _own_faults(module.main.body, set(), found)
     for op in found:
         if op.attrs["cause"] == "invalid":

@@ -9,7 +9,7 @@ from tensorferry.errors import BadInput
 from tensorferry.ir import Builder, Module, Op, Value
 from tensorferry.ops.definition import offer_sizes
 from tensorferry.rewrite.patterns import Captured, Pattern, call_with
-from tensorferry.rewrite.selection import disabled_names
+from tensorferry.toolkit import Toolkit
 
 _MOST_REWRITES_PER_OP = 32
 
@@ -18,8 +18,8 @@ def apply_patterns(module: Module, patterns: Iterable[Pattern], is_removable: Ca
     """Rewrite until no pattern matches, and count how often each did. Removable ops that this leaves unused go too."""
     by_root: dict[str, list[Pattern]] = {}
     for each in patterns:
-        if each.name not in disabled_names():
-            for kind in dict.fromkeys(kind for root in each.roots for kind in root.kinds):
+        if each.name not in module.attached(Toolkit).disabled:
+            for kind in each.root_kinds:
                 by_root.setdefault(kind, []).append(each)
     counts: Counter[str] = Counter()
     worklist = list(module.walk(*by_root))[::-1] if by_root else []

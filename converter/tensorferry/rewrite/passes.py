@@ -1,17 +1,19 @@
-"""Declared passes. The registry, the help, the docs page and a test are all made from the declaration."""
+"""Declared passes. The help, the docs page and a test are all made from the declaration."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cache
 from importlib import import_module
-from typing import Any, Concatenate, Generic, ParamSpec
+from types import ModuleType
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from tensorferry.ir import Module
-from tensorferry.rewrite.selection import disabled_names, enabled_names
+from tensorferry.toolkit import Toolkit
 
 P = ParamSpec("P")
-PASSES: dict[str, Pass[...]] = {}
+T = TypeVar("T")
 
 
 class Pass(Generic[P]):
@@ -40,7 +42,8 @@ class Pass(Generic[P]):
 
     def __call__(self, module: Module, *nothing: P.args, **options: P.kwargs) -> None:
         """Run it as a step of a conversion: that is, unless the user's --disable and --enable say otherwise."""
-        if self.name not in disabled_names() and (self.by_default or self.name in enabled_names()):
+        toolkit = module.attached(Toolkit)
+        if self.name not in toolkit.disabled and (self.by_default or self.name in toolkit.enabled):
             self.run(module, *nothing, **options)
 
 
@@ -53,19 +56,26 @@ def graph_pass(
     """
 
     def declare(run: Callable[Concatenate[Module, P], None]) -> Pass[P]:
-        declared = Pass(name or run.__name__.replace("_", "-"), run, (before, after), by_default, needed)
-        PASSES[declared.name] = declared
-        return declared
+        return Pass(name or run.__name__.replace("_", "-"), run, (before, after), by_default, needed)
 
     return declare
 
 
-def import_all(package: str, *, deep: bool = False) -> None:
-    """Import each module of a package, so that what they declare is registered."""
-    for entry in sorted(os.scandir(import_module(package).__path__[0]), key=lambda entry: entry.name):
-        if entry.name.startswith(("_", ".")):
-            continue
-        if entry.name.endswith(".py"):
-            import_module(f"{package}.{entry.name[:-3]}")
-        elif deep and entry.is_dir():
-            import_all(f"{package}.{entry.name}", deep=True)
+@cache
+def import_all(name: str, *, deep: bool = False) -> list[ModuleType]:
+    """Import a module, or a package and each module in it, so that their rules are in their tables."""
+    modules = [import_module(name)]
+    for folder in getattr(modules[0], "__path__", ()):
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            if entry.name.startswith(("_", ".")):
+                continue
+            if entry.name.endswith(".py"):
+                modules.append(import_module(f"{name}.{entry.name[:-3]}"))
+            elif deep and entry.is_dir():
+                modules += import_all(f"{name}.{entry.name}", deep=True)
+    return modules
+
+
+def declared_in(modules: Iterable[ModuleType], kind: type[T]) -> list[T]:
+    """The passes or the patterns that these modules hold, in their order."""
+    return list(dict.fromkeys(each for module in modules for each in vars(module).values() if isinstance(each, kind)))

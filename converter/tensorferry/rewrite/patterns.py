@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tensorferry.ir import Op, Value
+from tensorferry.ir import Module, Op, Value
+from tensorferry.rewrite.passes import declared_in, import_all
 from tensorferry.rewrite.rules import Named
+from tensorferry.toolkit import Toolkit
 
 Captured = dict[str, Any]
 
@@ -90,6 +92,10 @@ class Pattern:
         self.rewrite = rewrite
         self.provided = provided
 
+    @property
+    def root_kinds(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(kind for root in self.roots for kind in root.kinds))
+
     def match(self, op: Op) -> Captured | None:
         before = {operand.op.name for operand in op.operands if operand.op is not None}
         for root in self.roots:
@@ -100,19 +106,14 @@ class Pattern:
         return None
 
 
-PATTERNS: dict[str, Pattern] = {}
+def patterns_in(name: str) -> list[Pattern]:
+    """The patterns that a module or a package declares."""
+    return declared_in(import_all(name), Pattern)
 
 
-def patterns_in(package: str, *, plugins: str = "") -> list[Pattern]:
-    """The patterns that a module or a package declares, and those of plugins on the ops of the dialect `plugins`."""
-
-    def belongs(each: Pattern) -> bool:
-        home = each.rewrite.__module__
-        if home.startswith(("tensorferry.", "tensorferry_exporters.")):
-            return f"{home}.".startswith(f"{package}.")
-        return each.roots[0].kinds[0].startswith(f"{plugins}.")
-
-    return list(filter(belongs, PATTERNS.values()))
+def added_patterns(module: Module, dialect: str) -> list[Pattern]:
+    """The patterns of the conversion's plugins on the ops of one dialect."""
+    return [each for each in module.attached(Toolkit).patterns if each.roots[0].kinds[0].startswith(f"{dialect}.")]
 
 
 def call_with(function: Callable[..., Any], root: Op, captured: Captured) -> Any:
@@ -125,8 +126,4 @@ def call_with(function: Callable[..., Any], root: Op, captured: Captured) -> Any
 def pattern(*roots: Match, provided: Callable[..., object] | None = None) -> Callable[[Callable[..., Any]], Pattern]:
     """Declare a pattern that any of `roots` sets off. `provided` tests several captures, and is called like it."""
 
-    def declare(rewrite: Callable[..., Any]) -> Pattern:
-        declared = PATTERNS[rewrite.__name__] = Pattern(roots, rewrite, provided)
-        return declared
-
-    return declare
+    return lambda rewrite: Pattern(roots, rewrite, provided)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from tensorferry.ir import Op
+from tensorferry.loading import declare
+from tensorferry.toolkit import Toolkit
 
 F = TypeVar("F", bound=Callable[..., Any])
 _TAKES_ANY_KEYWORD = 0x08  # inspect.CO_VARKEYWORDS
@@ -51,10 +53,24 @@ class Rule:
 class Rules:
     """Calling the table gives a decorator that adds a rule. Rules with conditions are tried before those without."""
 
-    def __init__(self, name_for: Callable[[str], str]) -> None:
+    def __init__(self, name_for: Callable[[str], str], add: Callable[[Rule], object] | None = None) -> None:
         self.name_for = name_for
         self.by_root: dict[str, list[Rule]] = {}
-        TABLES.append(self)
+        self._add = add or self._insert
+
+    def _insert(self, rule: Rule) -> None:
+        self.by_root[rule.root] = _ordered([*self.by_root.get(rule.root, ()), rule])
+
+    def for_plugins(self) -> Rules:
+        """The same decorator for plugins. Its rules join this table only for the conversion that loads them."""
+        return Rules(self.name_for, lambda rule: declare(Toolkit(rules=((self, rule),))))
+
+    def for_op(self, name: str, toolkit: Toolkit) -> Sequence[Rule]:
+        """The op's rules, in the order in which to try them. A plugin's come before ours of the same kind."""
+        own = self.by_root.get(name, ())
+        if not toolkit.rules:
+            return own
+        return _ordered([*(rule for table, rule in toolkit.rules if table is self and rule.root == name), *own])
 
     def __call__(
         self,
@@ -69,12 +85,11 @@ class Rules:
         def add(function: F) -> F:
             for root in roots:
                 name = root if isinstance(root, str) else root.name
-                rules = self.by_root.setdefault(name, [])
-                rules.append(Rule(self.name_for(name), name, function, where, ignores, expands, limits))
-                rules.sort(key=lambda rule: not rule.where)
+                self._add(Rule(self.name_for(name), name, function, where, ignores, expands, limits))
             return function
 
         return add
 
 
-TABLES: list[Rules] = []
+def _ordered(rules: list[Rule]) -> list[Rule]:
+    return sorted(rules, key=lambda rule: not rule.where)

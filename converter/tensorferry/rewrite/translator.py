@@ -21,7 +21,7 @@ from tensorferry.ops.definition import CORE_OPS, offer_sizes
 from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
 from tensorferry.rewrite.bundles import flattened
 from tensorferry.rewrite.rules import Rule, Rules
-from tensorferry.rewrite.selection import disabled_names
+from tensorferry.toolkit import Toolkit
 
 # What a rule raises when a damaged file gives it too few operands or an absurd attribute. The node is reported as not
 # valid. With TENSORFERRY_DEBUG set these are left alone, for whoever is writing a rule.
@@ -52,7 +52,8 @@ class Translator:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.values: dict[Value, Any] = {}
-        self.disabled = disabled_names()
+        self.toolkit = module.attached(Toolkit)
+        self.disabled = self.toolkit.disabled
         self.depth = self.count = 0
 
     def function(self, old: Function) -> Function:
@@ -102,15 +103,22 @@ class Translator:
 
     def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         self.current_op = op
-        for rule in self.rules.by_root.get(op.name, ()):
+        results = self.dispatch(self.rules, op, operands, self.apply)
+        if results is NotImplemented:
+            return self.without_rule(op, operands)
+        return results if type(results) in (list, tuple) else () if results is None else (results,)
+
+    def dispatch(self, rules: Rules, op: Op, operands: list[Any], apply: Callable[[Rule, Op, list[Any]], Any]) -> Any:
+        """What the first rule gives whose conditions hold and that takes the op, or `NotImplemented` if none does."""
+        for rule in rules.for_op(op.name, self.toolkit):
             if rule.where and not all(holds(op) for holds in rule.where):
                 continue
             if rule.name in self.disabled:
                 return self.keep(op, operands)
-            results = self.apply(rule, op, operands)
+            results = apply(rule, op, operands)
             if results is not NotImplemented:
-                return results if type(results) in (list, tuple) else () if results is None else (results,)
-        return self.without_rule(op, operands)
+                return results
+        return NotImplemented
 
     def apply(self, rule: Rule, op: Op, operands: list[Any]) -> Any:
         attrs = self.attributes(op, rule)

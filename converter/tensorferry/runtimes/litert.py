@@ -9,8 +9,8 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from tensorferry.ir import Array
+from tensorferry.opening import opened
 from tensorferry.runtimes.program import Answer, Call, Facts, Program, answer
-from tensorferry_importers.opening import opened
 from tensorferry_importers.tflite.flatbuffer import Flatbuffer
 
 _FAST_KERNELS = "LiteRT's reference kernels cannot run an op of this model, so it runs on the default ones"

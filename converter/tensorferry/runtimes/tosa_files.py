@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from tensorferry.errors import CannotRun
+from tensorferry.foreign import text_of
 from tensorferry.ir import NAME, Array, Function, Value
 from tensorferry.ir.parser import parse_module
 from tensorferry.ir.types import element_of
+from tensorferry.opening import opened
 from tensorferry.runtimes.program import Answer, Call, Facts, Program, TensorSpec, answer, gist
 from tensorferry.runtimes.tosa import TosaProgram
 from tensorferry.schemas.tosa import DTYPE
-from tensorferry_importers.formats import text_of
-from tensorferry_importers.opening import opened
 
 
 class TosaFile(Program):

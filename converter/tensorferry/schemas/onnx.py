@@ -11,7 +11,7 @@ from tensorferry.ir.types import element_of
 
 OPSET = "onnx.opset"  # on the module
 DEFAULT = "onnx.default"  # on an argument of @main: the array that stands in when the caller gives none
-SOURCES = "tensorferry.sources"  # in a file's metadata: JSON, from a value's name to the fields of its `Source`
+SOURCES = "tensorferry.sources"  # in a file's metadata: JSON, from a value's name to the fields of its `SourceTensor`
 
 # For each opset, the oldest version of the file format that has it.
 IR_VERSIONS = {17: 8, 18: 8, 19: 9, 20: 9, 21: 10, 22: 10, 23: 11, 24: 12, 25: 13, 26: 13, 27: 13, 28: 14}

@@ -9,7 +9,8 @@ from typing import Any
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from tensorferry.schemas.wire import Bytes, Malformed, fields
+from tensorferry.errors import Malformed
+from tensorferry.schemas.wire import Bytes, fields
 
 
 def packaged(name: str) -> bytes:

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tensorferry.ir import Element, FunctionRef, types
 
@@ -14,11 +14,17 @@ Field: TypeAlias = tuple[int, str, str, Any]  # its slot, its form, a struct for
 
 IN_BLOCKS = "stored_in_blocks"  # on a constant that the file holds as integers, with a scale for each block of a row
 
-# What the importer records on the interface of @main, and in `Module.carried`.
+# What the importer records on the interface of @main.
 ALIAS = "tensorferry.alias"  # what the signature calls an input or an output
 STORED_SHAPE = "tensorferry.stored_shape"  # of an input with open sizes: the shape that LiteRT starts with
-SUBGRAPH = "tflite.subgraph"  # the index of the subgraph that is @main
-TENSORS = "tflite.tensors"  # for the name of each `Source`, the index of its subgraph and its index in that
+
+
+class LiteTensors(NamedTuple):
+    """Where the reader found each tensor, since LiteRT knows them only by their index."""
+
+    subgraph: int = 0  # the one that is @main
+    places: Mapping[str, tuple[int, int]] = {}  # by name, the index of its subgraph and its index in that
+
 
 with open(os.path.join(os.path.dirname(__file__), "tflite.json"), "rb") as _file:
     _SCHEMA = json.load(_file)

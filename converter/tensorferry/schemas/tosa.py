@@ -99,6 +99,10 @@ class Requirements(NamedTuple):
     extensions: tuple[str, ...]
     level: str  # "8k" or "none"
 
+    def __str__(self) -> str:
+        extensions = f", extensions {', '.join(self.extensions)}" if self.extensions else ""
+        return f"profile {' and '.join(self.profiles)}{extensions}, level {self.level}"
+
 
 @cache
 def legal_types() -> dict[str, dict[tuple[str, ...], Need]]:

@@ -9,15 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
+from tensorferry.errors import CutShort, Malformed
+
 Bytes: TypeAlias = bytes | memoryview
-
-
-class Malformed(ValueError):
-    """The bytes are not what their format says."""
-
-
-class CutShort(Malformed):
-    """The bytes end in the middle of something."""
 
 
 def varint(data: Bytes, at: int) -> tuple[int, int]:

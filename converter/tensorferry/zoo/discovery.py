@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from tensorferry.errors import BadInput
-
-_GRAPHS = ("saved_model.pb", "saved_model.pbtxt")
-_BESIDE_A_GRAPH = (*_GRAPHS, "fingerprint.pb", "keras_metadata.pb", "tfhub_module.pb")
-_FOLDERS_OF_A_SAVED_MODEL = ("variables", "assets", "assets.extra", "debug")
-_MODEL_SUFFIXES = (".tflite", ".lite", ".pb", ".graphdef", ".meta")
-_OTHER_TEXT_PROTO = re.compile(rb"(?:\s|#.*\n)*+(?!node\b|library\b|versions?\b)\w+ *[:{]")  # a label map, a pipeline
+from tensorferry.formats import Formats
 
 
-def find_models(roots: Sequence[Path], output: Path) -> dict[str, Path]:
+class Found(NamedTuple):
+    """`files` are all whose content is part of the model."""
+
+    path: Path
+    files: list[Path]
+
+    @property
+    def size(self) -> int:
+        return sum(file.stat().st_size for file in self.files)
+
+
+def find_models(roots: Sequence[Path], output: Path, formats: Formats) -> dict[str, Found]:
     """Each model under a name that no other has, whatever the case of its letters: its path below its root."""
-    models: dict[str, Path] = {}
+    models: dict[str, Found] = {}
     taken: set[str] = set()
     seen = {output.resolve()}
     for root in roots:
@@ -29,55 +35,33 @@ def find_models(roots: Sequence[Path], output: Path) -> dict[str, Path]:
                 f"the results would be mixed with the models in {str(root)!r}", "choose another folder with -o"
             )
         own_name = Path(os.path.abspath(root)).name or "root"
-        for path in _under(root, seen) if root.is_dir() else [root]:
+        for path, files in (
+            _under(root, seen, formats) if root.is_dir() else [Found(root, formats.files_of(root) or [root])]
+        ):
             parts = path.relative_to(root).parts
             name = wanted = "/".join((own_name, *parts) if len(roots) > 1 or not parts else parts)
             copies = 1
             while name.casefold() in taken:
                 name = f"{wanted}-{(copies := copies + 1)}"
             taken.add(name.casefold())
-            models[name] = path.absolute()
+            models[name] = Found(path.absolute(), [file.absolute() for file in files if file.is_file()])
     if not models:
         raise BadInput(f"there is no model under {', '.join(repr(str(root)) for root in roots)}")
     return models
 
 
-def _under(root: Path, seen: set[Path]) -> Iterator[Path]:
-    for where, folders, files in os.walk(root, followlinks=True):
-        folder = Path(where)
-        if folder.resolve() in seen:  # links may lead in a circle
+def _under(folder: Path, seen: set[Path], formats: Formats) -> Iterator[Found]:
+    """A model that is a folder may hold other models beside its own files."""
+    own: set[Path] = set()
+    for where, folders, names in os.walk(folder, followlinks=True):
+        here = Path(where)
+        if here.resolve() in seen:  # links may lead in a circle
             folders.clear()
             continue
-        seen.add(folder.resolve())
-        is_saved_model = any(name in files for name in _GRAPHS)
-        if is_saved_model:
-            yield folder
-        skipped = (*_BESIDE_A_GRAPH, *_FOLDERS_OF_A_SAVED_MODEL) if is_saved_model else ()
-        folders[:] = sorted(name for name in folders if name not in skipped and name[0] != "." and name != "__MACOSX")
-        yield from (folder / name for name in sorted(files) if name not in skipped and _is_model(folder / name))
-
-
-def _is_model(path: Path) -> bool:
-    """A file that is named like a model counts as one, so that a damaged one is reported and not passed over."""
-    if path.name.startswith(".") or (path.exists() and not path.is_file()):
-        return False
-    suffix = path.suffix.lower()
-    if suffix in _MODEL_SUFFIXES:
-        return True
-    try:
-        with path.open("rb") as file:
-            start = file.read(4096)
-    except OSError:
-        return suffix == ".pbtxt"
-    return not _OTHER_TEXT_PROTO.match(start) if suffix == ".pbtxt" else start[4:8] == b"TFL3"
-
-
-def files_of(model: Path) -> list[Path]:
-    """Every file whose content is part of the model."""
-    if model.is_dir():
-        return sorted(path for path in model.rglob("*") if path.is_file())
-    if model.suffix.lower() == ".meta":
-        return sorted(
-            path for path in model.parent.iterdir() if path.name.startswith(f"{model.stem}.") and path.is_file()
-        )
-    return [model] if model.is_file() else []
+        seen.add(here.resolve())
+        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__MACOSX")
+        for path in here, *(here / name for name in sorted(names) if name[0] != "."):
+            is_special = path is not here and path.exists() and not path.is_file()  # reading a pipe would never end
+            if path not in own and not is_special and (files := formats.files_of(path)):
+                own.update(files if path is here else ())
+                yield Found(path, files)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import tensorferry
 from tensorferry.errors import Blocker, CannotConvert, TensorferryError, unexpected
-from tensorferry.zoo.discovery import files_of
 
 # Each status, and the exit code that `convert` has for it.
 EXIT_CODES = {"converted": 0, "differs": 1, "invalid": 2, "crashed": 2, "timed out": 2, "refused": 3, "unchecked": 4}
@@ -37,6 +36,7 @@ class Outcome(NamedTuple):
 class Job(NamedTuple):
     model: str
     source: Path
+    files: list[Path]  # all that make up the model
     target: str
     folder: Path
     output: str
@@ -47,21 +47,22 @@ class Job(NamedTuple):
         return Outcome(self.model, self.target, status, message, **details)
 
 
-def _digest(*paths: Path) -> str:
+def _files_in(path: Path) -> list[Path]:
+    return sorted(file for file in (path, *path.rglob("*")) if file.is_file())
+
+
+def _digest(paths: list[Path]) -> str:
     digest = hashlib.sha256()
-    for root in paths:
-        for path in files_of(root):
-            with path.open("rb") as file:
-                digest.update(
-                    ascii(path.relative_to(root.parent)).encode() + hashlib.file_digest(file, "sha256").digest()
-                )
+    for path in paths:
+        with path.open("rb") as file:
+            digest.update(ascii(path.name).encode() + hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
 
 
 def _stamp(job: Job, contents: str) -> str:
     """Our version, the options, what was read, and the output as it is on disk: a changed or lost one is made again."""
     output = job.folder / job.output
-    paths = [*files_of(output), *files_of(output.with_name(f"{output.name}.data"))]
+    paths = [*_files_in(output), *_files_in(output.with_name(f"{output.name}.data"))]
     written = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
     facts = (tensorferry.__version__, job.target, sorted(job.options.items()), contents, written)
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
@@ -71,7 +72,7 @@ def run_job(job: Job) -> Outcome:
     start = time.perf_counter()
     try:
         also_read = [job.options.get("data"), *job.options.get("plugins", ())]
-        contents = _digest(job.source, *map(Path, filter(None, also_read)))
+        contents = _digest([*job.files, *(file for each in also_read if each for file in _files_in(Path(each)))])
         if job.earlier and job.earlier.status in _REPEATABLE and job.earlier.stamp == _stamp(job, contents):
             return job.earlier._replace(reused=True)
         outcome = _convert(job)._replace(stamp=_stamp(job, contents))
@@ -81,11 +82,10 @@ def run_job(job: Job) -> Outcome:
 
 
 def _convert(job: Job) -> Outcome:
-    output, target = job.folder / job.output, job.target
+    output = job.folder / job.output
     output.parent.mkdir(parents=True, exist_ok=True)
-    options = job.options if target == "onnx" else job.options | {"channels_first": ()}
     try:
-        result = tensorferry.convert(job.source, output, **options | {"to": target})
+        result = tensorferry.convert(job.source, output, to=job.target, **job.options)
     except TensorferryError as error:
         if isinstance(error.__cause__, OSError):  # such as a full disk, which is worth another try
             raise error.__cause__ from None

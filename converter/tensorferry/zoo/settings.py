@@ -6,11 +6,13 @@ import json
 import tomllib
 from collections.abc import Callable, Collection
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tensorferry import flags
 from tensorferry.errors import BadInput, no_such
+from tensorferry.formats import Formats, Option
 
 
 def _texts(value: Any) -> list[str]:
@@ -34,23 +36,29 @@ def _names(value: Any) -> list[str]:
     return flags.names(_texts(value))
 
 
+def _of_a_target(option: Option, value: object) -> object:
+    read = _texts if option.default == () else _typed(str if option.default is None else type(option.default))
+    return option.checked(read(value))
+
+
 # Each key, the parameter of `convert` that it sets, and how its value is read.
-_KEYS: dict[str, tuple[str, Callable[[Any], Any]]] = {
+_Keys = dict[str, tuple[str, Callable[[Any], Any]]]
+_KEYS: _Keys = {
     "input": ("inputs", lambda value: flags.input_shapes(text.replace('"?"', "?") for text in _texts(value))),
     "output": ("outputs", _texts),
     "fix": ("fix", lambda value: flags.fixed_values(_texts(value))),
     "range": ("ranges", lambda value: flags.ranges(_texts(value))),
-    "channels-first": ("channels_first", _texts),
     **{key: (key, _names) for key in ("tags", "disable", "enable")},
-    **{key: (key, _typed(str)) for key in ("signature", "device", "quantized", "runtime", "data")},
-    **{key: (key, _typed(int)) for key in ("opset", "seed")},
+    **{key: (key, _typed(str)) for key in ("signature", "runtime", "data")},
+    "seed": ("seed", _typed(int)),
     **{key: (key, _typed(float, int)) for key in ("rtol", "atol")},
     **{key: (key, _typed(bool)) for key in ("verify", "skip")},
 }
 
 
-def read_settings(path: Path, names: Collection[str]) -> dict[str, dict[str, Any]]:
+def read_settings(path: Path, names: Collection[str], formats: Formats) -> dict[str, dict[str, Any]]:
     """The options of each model. Where several tables match a model, the later ones win."""
+    keys = _KEYS | {each.flag[2:]: (each.name, partial(_of_a_target, each)) for each in formats.options.values()}
     try:
         tables = tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -64,7 +72,7 @@ def read_settings(path: Path, names: Collection[str]) -> dict[str, dict[str, Any
             if not matching:
                 missing = no_such("model", pattern, names)
                 raise BadInput(missing.reason, f'{missing.hint} (a name with a dot needs quotes: ["a.tflite"])')
-            options = dict(_option(key, value, path.absolute().parent) for key, value in table.items())
+            options = dict(_option(keys, key, value, path.absolute().parent) for key, value in table.items())
         except BadInput as error:
             raise BadInput(f"in {str(path)!r}, at {pattern!r}: {error.reason}", error.hint) from None
         for name in matching:
@@ -72,8 +80,8 @@ def read_settings(path: Path, names: Collection[str]) -> dict[str, dict[str, Any
     return settings
 
 
-def _option(key: str, value: Any, folder: Path) -> tuple[str, Any]:
-    if key not in _KEYS:
-        raise no_such("option", key, _KEYS)
-    parameter, read = _KEYS[key]
+def _option(keys: _Keys, key: str, value: Any, folder: Path) -> tuple[str, Any]:
+    if key not in keys:
+        raise no_such("option", key, keys)
+    parameter, read = keys[key]
     return parameter, str(folder / read(value)) if key == "data" else read(value)

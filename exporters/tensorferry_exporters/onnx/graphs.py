@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorferry.ir import Array, Block, Element, Function, Op, Source, Symbol, TensorType, Value
+from tensorferry.ir import Array, Block, Element, Function, Op, SourceTensor, Symbol, TensorType, Value
 from tensorferry.ir.attributes import attribute_key
 from tensorferry.ir.types import element_of, none
 from tensorferry.schemas.onnx import DEFAULT, data_type, message_classes
@@ -22,7 +22,7 @@ class GraphWriter:
 
     def __init__(self) -> None:
         self.weights: list[tuple[Any, Array]] = []
-        self.sources: dict[str, Source] = {}
+        self.sources: dict[str, SourceTensor] = {}
         self.domains: set[str] = set()
         self._names: dict[Value, str] = {}
         self._taken: dict[str, int] = {"": 0}

@@ -143,7 +143,6 @@ def legalize_onnx(module: Module, *, opset: int = 21, channels_first: Sequence[s
     import_all(f"{__package__}.rules")
     module.attrs[OPSET] = opset
     turned = turned_names(module.main, channels_first)
-    module.carried["channels_first"] = tuple(turned)
     note_renamed_outputs(module)
     expose_state(module)
     module.functions = {"main": Legalization(module, turned).function(module.main)}

@@ -16,6 +16,7 @@ from tensorferry.lowering.table import lowers
 from tensorferry.lowering.walk import Lowering, lowering
 from tensorferry.ops.lookup import position_in
 from tensorferry.rewrite.translator import source_op
+from tensorferry.schemas.tf_records import SavedModelExtras
 
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
 
@@ -71,7 +72,7 @@ def fill_table(table: Table, keys: Value, values: Value) -> None:
 
 def _asset_lines(path: str) -> list[bytes]:
     """A model must not make us copy just any file into the output."""
-    folder = lowering().module.carried.get("folder")
+    folder = lowering().module.attached(SavedModelExtras).folder
     if folder is None or not os.path.realpath(path).startswith(os.path.join(os.path.realpath(folder), "")):
         raise Unsupported("it reads a file that is not one of the model's assets")
     if not os.path.isfile(path):

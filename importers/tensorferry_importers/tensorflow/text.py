@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from google.protobuf import text_format
 
+from tensorferry.errors import CutShort, Malformed
+from tensorferry.foreign import text_of
 from tensorferry.schemas.tf_protos import message_class
-from tensorferry.schemas.wire import Bytes, CutShort, Malformed
-from tensorferry_importers.formats import text_of
+from tensorferry.schemas.wire import Bytes
 
 
 def binary_of(message: str, data: Bytes) -> memoryview:

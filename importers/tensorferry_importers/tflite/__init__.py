@@ -1,5 +1,1 @@
-"""A .tflite file as `tfl.*` ops."""
-
-from tensorferry_importers.tflite.model import read_tflite
-
-__all__ = ["read_tflite"]
+"""A .tflite file: its reader, the lowerings of `tfl.*` ops, and LiteRT's quantized arithmetic."""

@@ -23,9 +23,9 @@ def custom_options(file: Flatbuffer, content: memoryview) -> dict[str, Any]:
 
 def flex_attributes(file: Flatbuffer, content: memoryview) -> dict[str, Any]:
     """A Flex op holds the name and the NodeDef of the TensorFlow op that it runs."""
+    from tensorferry.errors import Malformed
     from tensorferry.schemas.tf_protos import parse
     from tensorferry.schemas.tf_values import read_attribute
-    from tensorferry.schemas.wire import Malformed
 
     match _decoded(file, content):
         case (str(), str(serialized)):

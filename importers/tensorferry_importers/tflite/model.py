@@ -8,7 +8,7 @@ from typing import Any
 from tensorferry.errors import BadInput, no_such
 from tensorferry.ir import NAME, Function, Module
 from tensorferry.ir.calls import functions_in
-from tensorferry.schemas.tflite import ALIAS, STORED_SHAPE, SUBGRAPH, TENSORS, subgraph_name
+from tensorferry.schemas.tflite import ALIAS, STORED_SHAPE, LiteTensors, subgraph_name
 from tensorferry_importers.tflite.flatbuffer import Flatbuffer, Table, damaged, entry
 from tensorferry_importers.tflite.options import op_kind
 from tensorferry_importers.tflite.subgraph import SubgraphReader
@@ -38,7 +38,7 @@ def read_tflite(data: memoryview, *, signature: str | None = None) -> Module:
     called = _reachable(functions, subgraph_name(main))
     module = Module([_entry_function(readers[called[0]], aliases), *(functions[name] for name in called[1:])])
     module.variables = {name: variable for each in called for name, variable in readers[each].variables.items()}
-    module.carried |= {SUBGRAPH: main, TENSORS: places}
+    module.attach(LiteTensors(main, places))
     return module
 
 

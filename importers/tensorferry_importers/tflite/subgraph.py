@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tensorferry.errors import Invalid, Unsupported
-from tensorferry.ir import Array, Block, Builder, Op, Origin, Source, TensorType, Value, Variable
+from tensorferry.ir import Array, Block, Builder, Op, Origin, SourceTensor, TensorType, Value, Variable
 from tensorferry.ir.types import f32, i8, none
 from tensorferry.rewrite.blockers import mark_blocked
 from tensorferry.schemas.tflite import IN_BLOCKS, UPDATE_IN_PLACE
@@ -51,7 +51,7 @@ class SubgraphReader:
 
     def read(self, kinds: Sequence[tuple[str, bool]]) -> Block:
         for index in self._indices(self.subgraph["inputs"], "an input"):
-            argument = Value(self._type(index, has_rank=True), None, Source(self.names[index]))
+            argument = Value(self._type(index, has_rank=True), None, SourceTensor(self.names[index]))
             self.block.arguments.append(argument)
             self._define(index, argument, None)
         for position, operator in enumerate(self.subgraph["operators"]):
@@ -111,7 +111,7 @@ class SubgraphReader:
             self._add("tfl.write_state", [value], (), {"name": self._variable(index)}, origin)
         else:
             self.values[index] = value
-            value.source = Source(self.names[index])
+            value.source = SourceTensor(self.names[index])
 
     def _value(self, index: int, user: str) -> Value:
         if index in self.variable_tensors:

@@ -4,10 +4,11 @@ import subprocess
 import pytest
 
 from tensorferry.api.catalog import catalog
+from tensorferry.toolkit import Toolkit
 from tests.support.command import MODELS, PROGRAM, command
 from tests.support.ir_text import canonical
 
-EXAMPLE = catalog().entry("tf-cleanup")
+EXAMPLE = catalog(Toolkit()).entry("tf-cleanup")
 
 
 def test_passes_run_on_text_from_standard_input():

@@ -3,6 +3,7 @@ import pytest
 import tensorflow as tf
 
 from tensorferry.errors import BadInput
+from tensorferry.interface.records import FedTensors
 from tensorferry.ir.verifier import verify_module
 from tensorferry.pipeline import read
 from tests.support.cases import Model, assert_same_results
@@ -56,7 +57,7 @@ def test_mistakes(flags, words):
 
 def test_a_scalar_fills_the_shape():
     module = read(GRAPH, inputs={"x": [3, 2]}, fix={"x": 1.5})
-    np.testing.assert_array_equal(module.carried["fixed"]["x"], np.full((3, 2), 1.5, "float32"), strict=True)
+    np.testing.assert_array_equal(module.attached(FedTensors).fixed["x"], np.full((3, 2), 1.5, "float32"), strict=True)
     assert interface(module)[0] == ["bias"]
 
 

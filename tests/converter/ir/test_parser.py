@@ -8,7 +8,7 @@ import pytest
 
 import tensorferry
 from tensorferry import BadInput, pipeline
-from tensorferry.ir import Source
+from tensorferry.ir import SourceTensor
 from tensorferry.ir.parser import parse_module
 from tensorferry.ir.printer import module_text
 from tests.support.command import MODELS
@@ -50,10 +50,10 @@ def test_a_resource_is_read_from_the_end_of_the_file():
 @pytest.mark.parametrize(
     ("location", "source"),
     [
-        ('"a"', Source("a")),
-        ("#later", Source("a;b")),
-        ('fused<-128>["a"]', Source("a", -128)),
-        ('callsite("a" at "f.py":1:2)', Source("a")),
+        ('"a"', SourceTensor("a")),
+        ("#later", SourceTensor("a;b")),
+        ('fused<-128>["a"]', SourceTensor("a", -128)),
+        ('callsite("a" at "f.py":1:2)', SourceTensor("a")),
         ('"f.mlir":3:4', None),
         ("unknown", None),
     ],

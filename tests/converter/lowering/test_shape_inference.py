@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-import tensorferry_importers as importers
+from tensorferry import pipeline
 from tensorferry.errors import BadInput
 from tensorferry.graph.shape_inference import tf_shape_inference
 from tensorferry.ir.parser import parse_module
@@ -62,7 +62,7 @@ def test_against_tensorflow(row, generation):
     with building(old_control_flow=generation == 1) as graph:
         row(v1.placeholder(np.float32, [None, 6, 4], "x"))
         initializer = v1.global_variables_initializer()
-    module = importers.load(graph.as_graph_def())
+    module = pipeline.load(graph.as_graph_def())
     tf_shape_inference(module)
     verify_module(module)
     ours = {graph.get_operation_by_name(op.origin.name): op.results for op in module.main.body.ops()[:-1]}

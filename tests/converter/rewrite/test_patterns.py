@@ -10,7 +10,7 @@ from tensorferry.passes.dead_code import is_pure
 from tensorferry.rewrite import builders, constraints
 from tensorferry.rewrite.driver import apply_patterns
 from tensorferry.rewrite.patterns import Capture, Match, Pattern
-from tensorferry.rewrite.selection import selected
+from tensorferry.toolkit import Toolkit
 from tests.support.ir_text import kinds
 
 X = Capture("x")
@@ -36,8 +36,8 @@ def test_patterns_run_until_none_matches_and_dead_ops_go():
 
 def test_a_disabled_pattern_does_not_run():
     module = negations(2)
-    with selected(disable=["cancel"]):
-        apply_patterns(module, [CANCEL], is_pure)
+    module.attach(Toolkit(disabled={"cancel"}))
+    apply_patterns(module, [CANCEL], is_pure)
     assert kinds(module) == ["neg", "neg"]
 
 

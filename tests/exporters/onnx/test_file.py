@@ -12,7 +12,7 @@ from onnxruntime.capi._pybind_state import get_all_opkernel_def
 
 from tensorferry import ops as core
 from tensorferry.errors import BadInput, CannotConvert
-from tensorferry.ir import NAME, Source, Symbol, TensorType, Variable
+from tensorferry.ir import NAME, SourceTensor, Symbol, TensorType, Variable
 from tensorferry.ir.types import c64, f16, f32, i8, i16, i32, u8
 from tensorferry.ops.quantization import dequantize, quantize
 from tensorferry.schemas.onnx import DATA_TYPES, IR_VERSIONS, SOURCES, data_type, message_classes
@@ -91,7 +91,7 @@ def test_an_opset_out_of_range():
 def test_outputs_keep_their_names_whatever_they_are(written):
     def function(x, unused):
         y = core.exp(x)
-        y.source = Source("y")
+        y.source = SourceTensor("y")
         return [x, x, core.const(sample(2)), y, y, core.neg(x)]
 
     module = named(core_module(function, sample(2), sample(1)), ["x", "u"], ["x", "same", "c", "a", "b", "u"])
@@ -127,7 +127,7 @@ def test_an_input_that_cannot_be_declared(type, words):
 def image_model():
     def function(x):
         y = core.conv(x, core.const(sample(20, 3, 3, 3)), **ONE_BY_ONE)
-        y.source = Source("conv")
+        y.source = SourceTensor("conv")
         return core.relu(y)
 
     return named(core_module(function, sample(1, 4, 5, 3)), ["x"], ["y"])

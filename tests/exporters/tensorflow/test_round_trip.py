@@ -4,8 +4,8 @@ import tensorflow as tf
 from google.protobuf import text_format
 
 import tensorferry
-import tensorferry_exporters as exporters
 from tensorferry import pipeline
+from tensorferry_exporters.tensorflow.format import GRAPHDEF
 from tests.support.command import MODELS
 from tests.support.graphs import graph_of, nodes, v1
 
@@ -90,7 +90,7 @@ def test_a_graph_past_2_gb_points_to_the_saved_model(tmp_path):
     module = pipeline.read(graph_of(lambda: tf.constant(row, name="w")))
     module.main.body.first.attrs["value"] = np.broadcast_to(row, (1 << 20, 1 << 10))
     with pytest.raises(tensorferry.CannotConvert, match="--to savedmodel"):
-        exporters.write(module, "graphdef", tmp_path / "large.pb")
+        GRAPHDEF.write(module, tmp_path / "large.pb")
 
 
 def test_a_tflite_model_has_its_placeholders_first_and_its_identities_last():

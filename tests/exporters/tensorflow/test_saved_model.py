@@ -6,6 +6,7 @@ import tensorflow as tf
 
 import tensorferry
 from tensorferry import pipeline
+from tensorferry_exporters.tensorflow.format import SAVEDMODEL
 from tensorferry_exporters.tensorflow.savedmodel import write_savedmodel
 from tests.support.command import MODELS
 from tests.support.graphs import graph_of, v1, values
@@ -70,7 +71,7 @@ def test_every_source_becomes_one_that_passes_the_check(name, tmp_path):
 def test_large_weights_go_into_the_checkpoint(tmp_path):
     weights = values(512, 600)
     module = pipeline.read(graph_of(lambda: tf.matmul(v1.placeholder(tf.float32, [1, 512], "x"), weights, name="y")))
-    pipeline.to_target(module, "savedmodel", pipeline.TargetOptions())
+    pipeline.to_target(module, SAVEDMODEL)
     write_savedmodel(module, tmp_path, most_in_graph=1000)
     assert (tmp_path / "saved_model.pb").stat().st_size < 2000
     model = tf.saved_model.load(tmp_path)

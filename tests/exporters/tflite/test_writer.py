@@ -9,7 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
 from tensorferry_exporters.tflite.writer import write_tflite
-from tensorferry_importers.tflite import read_tflite
+from tensorferry_importers.tflite.model import read_tflite
 from tests.support.cases import case, const, int8, int32, noise
 from tests.support.tflite import lite_graph, lite_model, quantized, run_lite, typed, variable
 

@@ -5,7 +5,7 @@ import pytest
 
 from tensorferry import ops as core
 from tensorferry.errors import CannotConvert
-from tensorferry.ir import NAME, Source, Symbol, TensorType, build
+from tensorferry.ir import NAME, SourceTensor, Symbol, TensorType, build
 from tensorferry.ir.printer import module_text
 from tensorferry.ir.types import f32, f64, i32, i64, string
 from tensorferry.ops.selection import nonzero
@@ -138,7 +138,7 @@ def test_disabled_ops_and_source_records_stay():
     def function(x):
         kept = build("tfl.HARD_SWISH", [x], [x.type]).result
         result = core.add(kept, kept)
-        result.source = Source("sum")
+        result.source = SourceTensor("sum")
         return result
 
     lines = module_text(legalized(core_module(function, sample(2, dtype="uint8")))).splitlines()

@@ -2,18 +2,19 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-import tensorferry_importers as importers
+from tensorferry import pipeline
 from tensorferry.errors import BadInput
 from tensorferry.ir import FunctionRef, ShapeAttr
 from tensorferry.ir.types import f32, i32, unknown
 from tensorferry.ir.verifier import verify_module
+from tensorferry.schemas.tf_records import GraphExtras
 from tests.support.reading import building, constant, graph_def, node, nodes_of, placeholder, v1
 
 DTYPES = "float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool complex64 complex128"
 
 
 def value_of(definition):
-    return nodes_of(importers.load(graph_def(definition)))["c"].result.constant
+    return nodes_of(pipeline.load(graph_def(definition)))["c"].result.constant
 
 
 @pytest.mark.parametrize("dtype", DTYPES.split())
@@ -49,7 +50,7 @@ def test_weights_are_views_on_the_file(tmp_path):
     weights = np.arange(5000, dtype="float32")
     data = graph_def(constant("c", "DT_FLOAT", [5000], tensor_content=weights.tobytes())).SerializeToString()
     (path := tmp_path / "model.pb").write_bytes(data)
-    array = nodes_of(importers.load(path))["c"].result.constant
+    array = nodes_of(pipeline.load(path))["c"].result.constant
     np.testing.assert_array_equal(array, weights)
     with open(path, "r+b") as file:
         file.seek(data.index(weights.tobytes()))
@@ -66,7 +67,7 @@ def test_nothing_of_a_node_is_lost():
         "callback": {"func": {"name": "g", "attr": {"T": {"type": "DT_INT32"}}}},
     }
     custom = node("custom", "MyOp", "x", "^ready", **attrs) | {"device": "/GPU:1"}
-    module = importers.load(graph_def(node("y", "Neg", "custom:2"), custom, placeholder("x"), node("ready", "NoOp")))
+    module = pipeline.load(graph_def(node("y", "Neg", "custom:2"), custom, placeholder("x"), node("ready", "NoOp")))
     verify_module(module)
     nodes = nodes_of(module)
     assert nodes["custom"].attrs == {
@@ -84,7 +85,7 @@ def test_nothing_of_a_node_is_lost():
 
 @pytest.mark.parametrize(("producer", "shape"), [(0, None), (21, None), (22, ())])
 def test_an_empty_shape_was_once_an_unknown_one(producer, shape):
-    assert nodes_of(importers.load(graph_def(placeholder("x", []), producer=producer)))["x"].result.type.shape == shape
+    assert nodes_of(pipeline.load(graph_def(placeholder("x", []), producer=producer)))["x"].result.type.shape == shape
 
 
 def test_a_loop_in_any_order():
@@ -93,7 +94,7 @@ def test_a_loop_in_any_order():
     nodes = list(graph.as_graph_def().node)
     for seed in range(5):
         np.random.default_rng(seed).shuffle(nodes)
-        verify_module(module := importers.load(graph_def(*nodes)))
+        verify_module(module := pipeline.load(graph_def(*nodes)))
         assert nodes_of(module)["while/Merge"].operands[1].op.name == "tf.NextIteration"
 
 
@@ -107,19 +108,19 @@ def test_functions_are_read_only_if_they_are_called():
         best(v1.placeholder("float32", [4]))
     definition = graph.as_graph_def()
     definition.library.function.add(signature={"name": "unused"}, node_def=[node("broken", "Neg", "nowhere")])
-    verify_module(module := importers.load(definition))
+    verify_module(module := pipeline.load(definition))
     (function,) = (function for name, function in module.functions.items() if "best" in name)
     (top_k,), (split,) = function.body.walk("tf.TopKV2"), function.body.walk("tf.Split")
     assert top_k.operands[0] is split.results[1]
     assert function.body.results[0].op.operands[0] is top_k.results[1]
     assert [op.kind for op in function.body.terminator.awaits] == ["Assert"]
-    assert list(module.carried["unread_functions"]) == ["unused"]
+    assert list(module.attached(GraphExtras).unread_functions) == ["unused"]
 
 
 def test_a_function_may_be_an_op_and_be_called_main():
     ends = {"input_arg": [{"name": "a", "type": "DT_FLOAT"}], "output_arg": [{"name": "b", "type": "DT_FLOAT"}]}
     function = {"signature": {"name": "main", **ends}, "node_def": [node("n", "Neg", "a")], "ret": {"b": "n:y:0"}}
-    module = importers.load(graph_def(placeholder("x"), node("y", "main", "x"), library={"function": [function]}))
+    module = pipeline.load(graph_def(placeholder("x"), node("y", "main", "x"), library={"function": [function]}))
     call = nodes_of(module)["y"]
     assert (call.name, call.result.element) == ("tf.LegacyCall", f32)
     assert module.functions[call.attrs["f"].name].body.results[0].op.name == "tf.Neg"
@@ -145,4 +146,4 @@ DAMAGED = {
 @pytest.mark.parametrize("words", DAMAGED)
 def test_damage_is_named(words):
     with pytest.raises(BadInput, match=words):
-        importers.load(graph_def(placeholder("x"), *DAMAGED[words]))
+        pipeline.load(graph_def(placeholder("x"), *DAMAGED[words]))

@@ -5,8 +5,10 @@ import pytest
 import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-import tensorferry_importers as importers
+from tensorferry import pipeline
 from tensorferry.errors import BadInput
+from tensorferry.interface.records import Signatures
+from tensorferry.opening import opened
 from tensorferry_importers.tensorflow.savedmodel.checkpoint import Checkpoint
 from tests.support.cases import Model, assert_same_results
 from tests.support.reading import WEIGHTS, building, frozen, interface, nodes_of, save_v1, v1
@@ -14,6 +16,11 @@ from tests.support.targets import session_on
 
 X = np.random.default_rng(1).normal(size=(2, 10)).astype("float32")
 DATA, INDEX = "variables/variables.data-00000-of-00001", "variables/variables.index"
+
+
+def signatures(model):
+    with opened(model) as file:
+        return file.source.signatures(file)
 
 
 def assert_multiplies(path, **options):
@@ -55,7 +62,7 @@ def test_by_folder_file_or_parent(saved):
     assert interface(frozen(saved)) == (["x"], ["y"])
     shutil.copytree(saved, saved.parent / "18")
     with pytest.raises(BadInput, match="holds 2 models"):
-        importers.load(saved.parent)
+        pipeline.load(saved.parent)
 
 
 def test_as_text(saved):
@@ -102,7 +109,7 @@ def test_a_meta_file_with_its_checkpoint(tmp_path):
     assert interface(frozen(folder)) == (["x"], ["y"])
     (folder / "model.ckpt-7.meta").unlink()
     with pytest.raises(BadInput, match="weights but no graph"):
-        importers.load(folder / "model.ckpt-7")
+        pipeline.load(folder / "model.ckpt-7")
 
 
 def test_every_kind_of_tensor_in_a_checkpoint(tmp_path):
@@ -150,7 +157,7 @@ def test_choosing_signatures_and_tags(tmp_path):
 
 
 def test_listing_signatures(saved):
-    ((name, tags, inputs, outputs),) = importers.signatures(saved)
+    ((name, tags, inputs, outputs),) = signatures(saved)
     assert (name, tags, str(inputs), str(outputs)) == (
         "serving_default",
         ("serve",),
@@ -158,7 +165,7 @@ def test_listing_signatures(saved):
         "{'y': float32[2,4]}",
     )
     lite = tf.lite.TFLiteConverter.from_saved_model(str(saved)).convert()
-    assert importers.signatures(lite) == [(name, (), inputs, outputs)]
+    assert signatures(lite) == [(name, (), inputs, outputs)]
 
 
 def test_a_model_without_a_signature(tmp_path):
@@ -211,7 +218,7 @@ def test_tables_are_filled_before_they_are_read(tmp_path):
     assert_same_results(Model(folder, [[np.array([b"dog", b"cat"], object)]], [[np.array([71, -1])]]), "graphdef")
     edit(folder, lambda model: setattr(model.meta_graphs[0].asset_file_def[0], "filename", "../../words.txt"))
     with pytest.raises(BadInput, match="leads out of the model's folder"):
-        importers.load(folder)
+        pipeline.load(folder)
 
 
 def test_a_variable_that_the_signature_writes_stays(tmp_path):
@@ -249,6 +256,6 @@ def test_weights_are_needed_only_to_freeze(saved):
     with pytest.raises(BadInput, match="give its path"):
         frozen((saved / "saved_model.pb").read_bytes())
     shutil.rmtree(saved / "variables")
-    assert importers.load(saved).carried["signature"].name == "serving_default"
+    assert pipeline.load(saved).attached(Signatures).chosen.name == "serving_default"
     with pytest.raises(BadInput, match="variables are missing"):
         frozen(saved)

@@ -6,8 +6,8 @@ import cramjam
 import pytest
 import tensorflow as tf
 
+from tensorferry.errors import Malformed
 from tensorferry.schemas.checksums import TABLE_MAGIC, checksum
-from tensorferry.schemas.wire import Malformed
 from tensorferry_exporters.shared.wire import varint
 from tensorferry_importers.tensorflow.savedmodel.table import read_table
 

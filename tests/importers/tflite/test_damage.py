@@ -10,7 +10,7 @@ from ai_edge_litert import schema_py_generated as schema
 from tensorferry.errors import BadInput, TensorferryError
 from tensorferry_exporters.onnx.writer import write_onnx
 from tensorferry_exporters.tosa.text import write_tosa
-from tensorferry_importers.tflite import read_tflite
+from tensorferry_importers.tflite.model import read_tflite
 from tests.importers.shared import test_convolution, test_detection, test_pooling
 from tests.importers.tflite import test_reading, test_recurrent
 from tests.support.cases import const, noise

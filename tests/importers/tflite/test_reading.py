@@ -12,8 +12,8 @@ import tensorferry
 from tensorferry import pipeline
 from tensorferry.errors import BadInput, CannotConvert, Unsupported
 from tensorferry.ir import Quantization, Symbol
-from tensorferry.schemas.tflite import STORED_SHAPE, SUBGRAPH, TENSORS
-from tensorferry_importers.tflite import read_tflite
+from tensorferry.schemas.tflite import STORED_SHAPE, LiteTensors
+from tensorferry_importers.tflite.model import read_tflite
 from tests.support.cases import Model, assert_same_results, case, const, each, float16, int8, noise
 from tests.support.targets import converted
 from tests.support.tflite import LiteGraph, lite_graph, lite_model, quantized, run_lite
@@ -61,7 +61,9 @@ def test_every_tensor_gets_a_name_of_its_own(names):
         tensor.name = name
     module = read(graph)
     values = [*module.main.body.arguments, *(result for op in module.walk() for result in op.results)]
-    assert [module.carried[TENSORS][value.source.name] for value in values] == [(0, index) for index in range(4)]
+    assert [module.attached(LiteTensors).places[value.source.name] for value in values] == [
+        (0, index) for index in range(4)
+    ]
 
 
 def two_signatures():
@@ -79,7 +81,7 @@ def test_the_first_subgraph_is_taken_unless_a_signature_is_named():
     assert [op.kind for op in read(graph).walk("tfl.TANH", "tfl.NEG")] == ["TANH"]
     module = read(graph, signature="negate")
     assert [op.kind for op in module.walk("tfl.TANH", "tfl.NEG")] == ["NEG"]
-    assert module.carried[SUBGRAPH] == 1
+    assert module.attached(LiteTensors).subgraph == 1
     with pytest.raises(BadInput, match="did you mean 'negate'"):
         read(graph, signature="negat")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from tensorferry.ir import Module
 from tensorferry.passes.dead_code import is_pure
 from tensorferry.rewrite.driver import apply_patterns
-from tensorferry.rewrite.passes import graph_pass, import_all
-from tensorferry.rewrite.patterns import patterns_in
+from tensorferry.rewrite.passes import graph_pass
+from tensorferry.rewrite.patterns import added_patterns, patterns_in
 
 
 @graph_pass(
@@ -27,5 +27,4 @@ from tensorferry.rewrite.patterns import patterns_in
 )
 def simplify(module: Module) -> None:
     """Fold batch norms, biases and pads into convolutions and dense layers, and drop core ops that change nothing."""
-    import_all(__name__)
-    apply_patterns(module, patterns_in(__name__, plugins="core"), is_pure)
+    apply_patterns(module, [*added_patterns(module, "core"), *patterns_in(__name__)], is_pure)

@@ -6,10 +6,12 @@ import os
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from tensorferry.interface.records import Signature
+from tensorferry.opening import opened
 from tensorferry.runtimes.tensorflow.graphs import Graph, spelled
-from tensorferry_importers.opening import opened
+from tensorferry_importers.tensorflow.format import GRAPHDEF, SAVEDMODEL
 from tensorferry_importers.tensorflow.savedmodel import checkpoint_prefix
-from tensorferry_importers.tensorflow.savedmodel.metagraphs import Signature, meta_graphs, with_tags
+from tensorferry_importers.tensorflow.savedmodel.metagraphs import meta_graphs, with_tags
 
 
 class Stored(NamedTuple):
@@ -34,7 +36,7 @@ def read_stored(
     model: Any, graph_class: Any, signature: str | None, tags: Collection[str] | None, assets: Collection[str]
 ) -> Stored:
     with opened(model) as file:
-        if file.format == "graphdef":
+        if file.source is GRAPHDEF:
             graph = Graph(graph_class.FromString(file.data))
             return Stored(graph, _holding(graph, assets) if assets else {})
         meta = with_tags(meta_graphs(file), tags)
@@ -48,14 +50,14 @@ def read_stored(
     has_checkpoint = prefix and saver.restore_op_name and (os.path.exists(f"{prefix}.index") or os.path.exists(prefix))
     if prefix and has_checkpoint:
         paths[spelled(saver.filename_tensor_name)] = prefix
-    chosen = meta.signature(signature if signature in meta.signatures else None)
+    chosen = meta.choose(signature if signature in meta.signatures else None).chosen
     return Stored(
         graph,
         paths,
         saver.restore_op_name if has_checkpoint else None,
         meta.init_op,
         saver.save_tensor_name or None,
-        chosen if isinstance(chosen, Signature) else None,
+        chosen,
         meta.tags,
-        folder if file.path and file.format == "savedmodel" else None,
+        folder if file.path and file.source is SAVEDMODEL else None,
     )

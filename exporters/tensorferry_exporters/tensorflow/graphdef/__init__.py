@@ -1,4 +1,4 @@
-"""IR of `tf.*` ops to a GraphDef. Weights are streamed, and what the importer carried along is put back."""
+"""IR of `tf.*` ops to a GraphDef. Weights are streamed, and what the reader set aside is put back."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 from tensorferry.errors import Blocker, CannotConvert
+from tensorferry.interface.records import FedTensors
 from tensorferry.ir import Module, ShapeAttr, TensorType, Value
 from tensorferry.schemas.tf_protos import message_class, parse
+from tensorferry.schemas.tf_records import GraphExtras
 from tensorferry.text import byte_size
 from tensorferry_exporters.shared.wire import MAX_MESSAGE_BYTES, Part, field, joined, size_of, write_parts
 from tensorferry_exporters.tensorflow.graphdef.library import library_parts
@@ -35,7 +37,8 @@ def write_graphdef(module: Module, file: BinaryIO, *, as_text: bool = False) -> 
 def graph_parts(module: Module) -> list[Part]:
     """The arguments of `@main` come first, as Placeholders."""
     body, names = module.main.body, graph_names(module.main)
-    writer, ops = NodeWriter(module.carried.get("node_fields", {})), body.ops()[:-1]
+    extras = module.attached(GraphExtras)
+    writer, ops = NodeWriter(extras.node_fields), body.ops()[:-1]
     drop_lost_colocations(ops, set(names.values()))
     placeholders = [
         [
@@ -45,7 +48,7 @@ def graph_parts(module: Module) -> list[Part]:
         for each, own in zip(body.arguments, module.main.argument_attrs)
     ]
     nodes = [writer.op(op, "main", names, lambda value: _tensor(value, names).removesuffix(":0")) for op in ops]
-    header = module.carried.get("graph") or message_class("GraphDef")(versions={"producer": _PRODUCER})
+    header = extras.header or message_class("GraphDef")(versions={"producer": _PRODUCER})
     library = library_parts(module, writer)
     return [
         *(field(_NODE, *node) for node in (*placeholders, *nodes)),
@@ -71,7 +74,7 @@ def shape_attribute(type: TensorType) -> ShapeAttr:
 
 def _placeholder(module: Module, argument: Value, own: Mapping[str, Any]) -> dict[str, Any]:
     """The attributes that it had, if it was one, with the shape that it has now."""
-    attrs = dict(module.carried.get("placeholders", {}).get(argument.source and argument.source.name, {}))
+    attrs = dict(module.attached(FedTensors).placeholders.get(argument.source.name, {}) if argument.source else {})
     shape = shape_attribute(argument.type)
     if not attrs or shape != attrs.get("shape", ShapeAttr(None)):
         attrs.pop("_output_shapes", None)

@@ -8,6 +8,7 @@ from tensorferry.ir import NAME, Function, Module, Value
 from tensorferry.ir.types import unknown
 from tensorferry.schemas.tf_ops import RESULT_NAMES, is_stateful, op_schema, read_schema
 from tensorferry.schemas.tf_protos import message_class
+from tensorferry.schemas.tf_records import GraphExtras
 from tensorferry.schemas.tf_values import data_type_of
 from tensorferry_exporters.shared.wire import Part, field
 from tensorferry_exporters.tensorflow.graphdef.names import node_names
@@ -21,10 +22,11 @@ _NODE = 3  # of FunctionDef
 def library_parts(module: Module, writer: NodeWriter) -> list[Part]:
     functions = [function for function in module.functions.values() if function is not module.main]
     headers = {function.name: _header(module, function) for function in functions}
+    extras = module.attached(GraphExtras)
     return [
         *(field(_FUNCTION, *_function(function, headers, writer)) for function in functions),
-        *(field(_FUNCTION, bytes(data)) for data in module.carried.get("unread_functions", {}).values()),
-        module.carried.get("gradients", b""),
+        *(field(_FUNCTION, bytes(data)) for data in extras.unread_functions.values()),
+        extras.gradients,
     ]
 
 
@@ -32,7 +34,7 @@ def _header(module: Module, function: Function) -> Any:
     """The FunctionDef without its nodes: the source's own, as far as that still holds."""
     header, body = message_class("FunctionDef")(), function.body
     signature = header.signature
-    if original := module.carried.get("function_headers", {}).get(function.name):
+    if original := module.attached(GraphExtras).function_headers.get(function.name):
         header.CopyFrom(original)
     else:
         signature.name = stored_name(function.name)

@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from tensorferry.errors import BadInput
+from tensorferry.interface.records import Signatures
 from tensorferry.ir import Builder, Module, Op, Origin
 from tensorferry.ir.types import string
 from tensorferry.rewrite.builders import tf_op
 from tensorferry.schemas.tf_protos import message_class
+from tensorferry.schemas.tf_records import SavedModelExtras
 from tensorferry.schemas.tf_values import data_type_of
 from tensorferry_exporters.shared.wire import field, write_parts
 from tensorferry_exporters.tensorflow.graphdef import graph_parts, shape_attribute, tensor_names
@@ -31,7 +33,7 @@ _V2 = 2  # SaverDef's checkpoint format
 
 def write_savedmodel(module: Module, folder: Path, *, most_in_graph: int = 3 << 29) -> None:
     """Past `most_in_graph` bytes, the large constants go into the checkpoint."""
-    module, source = module.clone(), module.carried.get("meta_graph")
+    module = module.clone()
     body = module.main.body
     (folder / "variables").mkdir(parents=True)
     move_weights_to_variables(module, most_in_graph)
@@ -41,8 +43,8 @@ def write_savedmodel(module: Module, folder: Path, *, most_in_graph: int = 3 << 
         init = tf_op("NoOp")
     init.set_awaits(body.terminator.awaits)
 
-    names = graph_names(module.main)
-    meta = message_class("MetaGraphDef")(meta_info_def={"tags": source.tags if source else ["serve"]})
+    names, tags = graph_names(module.main), module.attached(SavedModelExtras).tags
+    meta = message_class("MetaGraphDef")(meta_info_def={"tags": ["serve"] if tags is None else tags})
     meta.collection_def["saved_model_main_op"].node_list.value.append(names[init])
     for op, filename in assets.items():
         meta.asset_file_def.add(tensor_info={"name": f"{names[op]}:0"}, filename=filename)
@@ -57,9 +59,9 @@ def write_savedmodel(module: Module, folder: Path, *, most_in_graph: int = 3 << 
 
 
 def _signatures(module: Module) -> dict[str, Any]:
-    if "all_signatures" in module.carried:
-        source = module.carried["meta_graph"]
-        return {key: source.header.signature_def[key] for key in source.signatures}
+    signatures = module.attached(Signatures)
+    if signatures.are_all_kept:
+        return {key: module.attached(SavedModelExtras).signature_defs[key] for key in signatures.offered}
     inputs, outputs = (
         {
             key.removesuffix(":0"): {
@@ -71,7 +73,7 @@ def _signatures(module: Module) -> dict[str, Any]:
         }
         for ports, names in zip((module.main.inputs, module.main.outputs), tensor_names(module))
     )
-    key = getattr(module.carried.get("signature"), "name", "serving_default")
+    key = signatures.chosen.name if signatures.chosen else "serving_default"
     return {
         key: message_class("SignatureDef")(inputs=inputs, outputs=outputs, method_name="tensorflow/serving/predict")
     }
@@ -95,8 +97,8 @@ def _declare(meta: Any, saver: Saver, names: dict[Any, str]) -> None:
 
 def _copy_assets(module: Module, folder: Path) -> dict[Op, str]:
     """Give the constant that a loader feeds with each asset's path. It holds just the file's name."""
-    source, home, body = module.carried.get("meta_graph"), module.carried.get("folder"), module.main.body
-    if not source or not home:
+    source, body = module.attached(SavedModelExtras), module.main.body
+    if not (home := source.folder):
         return {}
     paths = [op for op in body.walk("tf.Const") if op.result.element is string and not op.result.shape]
     assets: dict[Op, str] = {}

@@ -2,14 +2,7 @@
 
 `@main` holds every node, Placeholders too, and has no arguments or results until `choose_interface` gives it some.
 A node whose op is a library function is a `tf.LegacyCall` with the attribute `f`. A function's control outputs are what
-its `func.return` awaits. What an exporter needs beside the ops is in `module.carried`:
-
-    "graph"             the GraphDef without its nodes and its library: versions and debug info
-    "gradients"         the serialized library without its functions
-    "function_headers"  {name: the FunctionDef without its nodes}, for the functions of the module
-    "unread_functions"  {name: the serialized FunctionDef}, for those that nothing calls
-    "node_fields"       {(function, node, op): the serialized NodeDef fields that are not in the op}
-    "variables"         {node: a function that gives the variable's first value}
+its `func.return` awaits. What a writer needs beside the ops is attached as `GraphExtras`.
 """
 
 from __future__ import annotations
@@ -20,6 +13,7 @@ from typing import Any
 from tensorferry.errors import BadInput
 from tensorferry.ir import Block, Function, Module, Op
 from tensorferry.schemas.tf_protos import parse
+from tensorferry.schemas.tf_records import GraphExtras, SavedValues
 from tensorferry.schemas.wire import Bytes, merged, split
 from tensorferry_importers.tensorflow.graphdef.bodies import Body
 from tensorferry_importers.tensorflow.graphdef.initializers import initial_values
@@ -45,22 +39,19 @@ class Graph:
         self.body.fill(self.block)
         self.block.insert(Op("func.return"))
 
-    def module(self) -> Module:
+    def module(self, *, stands_alone: bool = False) -> Module:
         library = self.library
         module = Module([Function("main", self.block), *library.called_from(self.block)])
         module.attrs["tf.versions"] = {"producer": library.producer}
-        module.carried.update(
-            graph=self.header,
-            gradients=library.gradients,
-            function_headers=library.headers,
-            unread_functions={name: data for name, data in library.definitions.items() if name not in module.functions},
-            node_fields=library.node_fields,
+        unread = {name: data for name, data in library.definitions.items() if name not in module.functions}
+        module.attach(
+            GraphExtras(self.header, library.gradients, library.headers, unread, library.node_fields, stands_alone)
         )
         return module
 
 
 def read_graphdef(data: Bytes) -> Module:
     graph = Graph(data)
-    module = graph.module()
-    module.carried["variables"] = initial_values(graph.block)
+    module = graph.module(stands_alone=True)
+    module.attach(SavedValues(initial_values(graph.block)))
     return module

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorferry.errors import BadInput, Invalid
-from tensorferry.ir import Block, Element, FunctionRef, Op, Origin, ShapeAttr, Source, Symbol, TensorType, Value
+from tensorferry.ir import Block, Element, FunctionRef, Op, Origin, ShapeAttr, SourceTensor, Symbol, TensorType, Value
 from tensorferry.ir.ordering import place_in_order
 from tensorferry.ir.types import unknown
 from tensorferry.limits import MAX_RANK
@@ -92,7 +92,7 @@ class Body:
         assert op.origin
         if self.declaration(op.origin.op).schema is None and index < _MOST_UNKNOWN_RESULTS:
             for added in range(len(op.results), index + 1):
-                op.results.append(Value(TensorType(unknown, None), op, Source(f"{op.origin.name}:{added}")))
+                op.results.append(Value(TensorType(unknown, None), op, SourceTensor(f"{op.origin.name}:{added}")))
         if index >= len(op.results):
             raise BadInput(f"node {reader!r} has the input {name!r}, but that {op.origin.op} has no such output")
         return op.results[index]
@@ -106,7 +106,7 @@ class Body:
         if is_function:
             op.name, attrs["f"] = "tf.LegacyCall", FunctionRef(function_name(kind))
         for index, result in enumerate(op.results):
-            result.source = Source(f"{name}:{index}" if index else name)
+            result.source = SourceTensor(f"{name}:{index}" if index else name)
         self.name_results(op, name)
         return op
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tensorferry.errors import BadInput
-from tensorferry.ir import NAME, Block, Function, Op, Source
+from tensorferry.ir import NAME, Block, Function, Op, SourceTensor
 from tensorferry.ir.calls import functions_in
 from tensorferry.limits import MAX_OPS
 from tensorferry.schemas.tf_ops import op_schema, read_schema
@@ -91,7 +91,7 @@ class Library:
         )
         body: FunctionBody = self.body(name, nodes, FunctionBody)
         for arg, argument in zip(signature.inputs, block.arguments):
-            argument.source = Source(arg.name)
+            argument.source = SourceTensor(arg.name)
             body.tensors[arg.name] = argument
         body.fill(block)
         results = [body.values(header.ret.get(arg.name, ""), arg.name) for arg in signature.outputs]

@@ -1,15 +1,7 @@
 """SavedModel to IR. A TF1 .meta file with its checkpoint is read in the same way.
 
 The module is that of the chosen tag set's GraphDef, with all its signatures' nodes but without the ops that save and
-restore. A node that a loader feeds with an asset's path is a constant. `module.carried` has, beside a GraphDef's:
-
-    "meta_graph"  a `MetaGraph`: tags, signatures, assets, init op, and the MetaGraphDef itself as `header`
-    "signature"   the chosen `Signature`, None if there is none, or the error that says how to choose
-    "folder"      where the model's file is, or None
-    "variables"   {node: a function that reads its value from the checkpoint}
-    "tables"      {node: two such functions, for the keys and the values of a mutable table}
-
-The checkpoint is not opened until one of those functions is called.
+restore. A node that a loader feeds with an asset's path is a constant.
 """
 
 from __future__ import annotations
@@ -20,10 +12,11 @@ from functools import partial
 
 import numpy as np
 
+from tensorferry.formats import Opened
 from tensorferry.ir import Module, Op, TensorType
 from tensorferry.ir.ordering import upstream
 from tensorferry.ir.types import string
-from tensorferry_importers.opening import Opened
+from tensorferry.schemas.tf_records import SavedModelExtras, SavedValues
 from tensorferry_importers.tensorflow.graphdef import Graph
 from tensorferry_importers.tensorflow.graphdef.initializers import (
     Values,
@@ -31,19 +24,18 @@ from tensorferry_importers.tensorflow.graphdef.initializers import (
     constant_value,
     initial_values,
 )
+from tensorferry_importers.tensorflow.recognising import is_saved_model
 from tensorferry_importers.tensorflow.savedmodel.checkpoint import Checkpoint
-from tensorferry_importers.tensorflow.savedmodel.metagraphs import MetaGraph, Signature, meta_graphs, with_tags
+from tensorferry_importers.tensorflow.savedmodel.metagraphs import MetaGraph, meta_graphs, with_tags
 from tensorferry_importers.tensorflow.savedmodel.restoring import Restoration
 
 
 def read_saved_model(file: Opened, signature: str | None, tags: Collection[str] | None) -> Module:
     meta = with_tags(meta_graphs(file), tags)
-    chosen = meta.signature(signature)
+    signatures = meta.choose(signature)
     graph = Graph(meta.graph, meta.header.meta_info_def.stripped_op_list.op)
     folder = file.path and os.path.dirname(os.path.abspath(file.path))
     _feed_assets(graph, meta, folder)
-    if isinstance(chosen, Signature):
-        _declare_shapes(graph, chosen)
 
     checkpoint = Checkpoint(checkpoint_prefix(file))
     # An initializer says only what a variable was before training. A local variable is never trained, or saved.
@@ -65,14 +57,16 @@ def read_saved_model(file: Opened, signature: str | None, tags: Collection[str] 
             op.erase()
 
     module = graph.module()
-    module.carried.update(meta_graph=meta, signature=chosen, folder=folder, variables=variables, tables=tables)
+    module.attach(signatures)
+    module.attach(SavedValues(variables, tables))
+    module.attach(SavedModelExtras(meta.tags, meta.header.signature_def, meta.assets, folder))
     return module
 
 
 def checkpoint_prefix(file: Opened) -> str | None:
     if file.path is None:
         return None
-    if file.format == "metagraph":
+    if not is_saved_model(file.data, file.path):
         return os.path.splitext(file.path)[0]
     return os.path.join(os.path.dirname(file.path), "variables", "variables")
 
@@ -84,14 +78,6 @@ def _feed_assets(graph: Graph, meta: MetaGraph, folder: str | None) -> None:
             path = np.array(os.fsencode(os.path.join(folder, "assets", name)), object)
             op.name, op.attrs, op.result.type = "tf.Const", {"dtype": string, "value": path}, TensorType(string, ())
             op.set_operands(())
-
-
-def _declare_shapes(graph: Graph, signature: Signature) -> None:
-    """An input need not be a Placeholder, and then the signature may be all that knows its shape."""
-    for name in signature.inputs.values():
-        value = graph.body.tensors.get(name.removesuffix(":0"))
-        if value and value.type.shape is None and (shape := signature.types[name].shape):
-            value.type = value.type.with_shape(shape)
 
 
 def _apply_init_op(init: Op, variables: Values) -> None:

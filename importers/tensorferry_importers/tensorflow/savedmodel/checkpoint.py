@@ -10,16 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from tensorferry.errors import BadInput, Invalid
+from tensorferry.errors import BadInput, CutShort, Invalid, Malformed
+from tensorferry.foreign import LFS, LFS_START, text_starts
 from tensorferry.ir import Array
 from tensorferry.ir.types import string
+from tensorferry.opening import mapped, reading
 from tensorferry.schemas.checksums import checksum
 from tensorferry.schemas.tf_protos import parse
 from tensorferry.schemas.tf_values import array_on, checked_shape, element_of_data_type, strings_in
-from tensorferry.schemas.wire import Bytes, CutShort, Malformed
-from tensorferry_importers.files import mapped
-from tensorferry_importers.formats import sniff
-from tensorferry_importers.opening import foreign, reading
+from tensorferry.schemas.wire import Bytes
 from tensorferry_importers.tensorflow.savedmodel.table import read_table
 
 Box = tuple[range, ...]  # a part of a tensor: the indices that it has on each axis
@@ -122,8 +121,9 @@ def _file(path: str) -> Bytes:
     if not os.path.exists(path):
         raise BadInput(f"the model's variables are missing: there is no {path}", "copy the model's folder whole")
     data = mapped(path)
-    if len(data) < 1024 and sniff(data) == "lfs":
-        raise foreign(path, "lfs")
+    if len(data) < 1024 and text_starts(data, LFS_START):
+        what, hint = LFS
+        raise BadInput(f"{path} {what}", hint)
     return data
 
 

@@ -3,31 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from tensorferry.errors import BadInput, no_such
-from tensorferry.ir import TensorType
+from tensorferry.errors import BadInput, CutShort, no_such
+from tensorferry.formats import Opened
+from tensorferry.interface.records import Signature, Signatures
 from tensorferry.schemas.tf_protos import parse
 from tensorferry.schemas.tf_values import element_of_data_type, read_shape
-from tensorferry.schemas.wire import CutShort, merged, split
-from tensorferry_importers.opening import Opened
+from tensorferry.schemas.wire import merged, split
 from tensorferry_importers.tensorflow.graphdef.bodies import tensor_type
+from tensorferry_importers.tensorflow.recognising import is_saved_model
 
 _META_GRAPHS = 2  # of SavedModel
 _GRAPH, _OBJECT_GRAPH = 2, 7  # of MetaGraphDef
 INIT_SIGNATURE = "__saved_model_init_op"
-
-
-class Signature(NamedTuple):
-    """Each key with the name of its tensor, in the order of the keys. `types` is by tensor name."""
-
-    name: str
-    inputs: dict[str, str]
-    outputs: dict[str, str]
-    types: dict[str, TensorType]
-
-    def typed(self, side: dict[str, str]) -> dict[str, TensorType]:
-        return {key: self.types[tensor] for key, tensor in side.items()}
 
 
 class MetaGraph:
@@ -45,21 +34,20 @@ class MetaGraph:
             if not name.startswith("__saved_model_")
         }
 
-    def signature(self, name: str | None) -> Signature | BadInput | None:
-        """With no name and no obvious choice, the error is only returned: flags may yet name the outputs."""
-        if name is not None and name not in self.signatures:
-            raise no_such("signature", name, self.signatures)
-        if name is not None or "serving_default" in self.signatures:
-            return self.signatures["serving_default" if name is None else name]
-        if len(self.signatures) > 1:
-            choices = ", ".join(map(repr, self.signatures))
-            return BadInput("the model has several signatures", f"choose one with --signature: {choices}")
-        if self._is_tf2 and not self.signatures:  # its functions are there, but no node of the graph calls them
-            return BadInput(
-                "the model was saved without a signature",
-                "load it, and save it again with tf.saved_model.save(model, FOLDER, signatures=FUNCTION)",
-            )
-        return next(iter(self.signatures.values()), None)
+    def choose(self, name: str | None) -> Signatures:
+        """With no name and no obvious choice, the error is only recorded: flags may yet name the outputs."""
+        offered = self.signatures
+        if name is not None and name not in offered:
+            raise no_such("signature", name, offered)
+        if name is not None or "serving_default" in offered:
+            return Signatures(offered, offered["serving_default" if name is None else name])
+        if len(offered) > 1:
+            hint = f"choose one with --signature: {', '.join(map(repr, offered))}"
+            return Signatures(offered, undecided=BadInput("the model has several signatures", hint))
+        if self._is_tf2 and not offered:  # its functions are there, but no node of the graph calls them
+            hint = "load it, and save it again with tf.saved_model.save(model, FOLDER, signatures=FUNCTION)"
+            return Signatures(undecided=BadInput("the model was saved without a signature", hint))
+        return Signatures(offered, next(iter(offered.values()), None))
 
     def collection(self, name: str) -> Any:
         collections = self.header.collection_def
@@ -94,7 +82,7 @@ class MetaGraph:
 
 
 def meta_graphs(file: Opened) -> list[MetaGraph]:
-    found = [file.data] if file.format == "metagraph" else split(file.data, _META_GRAPHS)[0]
+    found = split(file.data, _META_GRAPHS)[0] if is_saved_model(file.data, file.path) else [file.data]
     if not found:
         raise CutShort
     return list(map(MetaGraph, found))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from tensorferry.errors import CutShort, Malformed
 from tensorferry.schemas.checksums import TABLE_MAGIC, checksum
-from tensorferry.schemas.wire import Bytes, CutShort, Malformed, varint
+from tensorferry.schemas.wire import Bytes, varint
 
 _FOOTER = 48
 _PLAIN, _SNAPPY = 0, 1

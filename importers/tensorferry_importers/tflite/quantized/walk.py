@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tensorferry.errors import BadInput, Unsupported
+from tensorferry.errors import Unsupported
 from tensorferry.ir import Block, Function, Module, Op, TensorType, Value
 from tensorferry.ir.types import f32, i8, u8
-from tensorferry.lowering.walk import ACTIVATION, Lowering, lowering
+from tensorferry.lowering.table import kernels
+from tensorferry.lowering.walk import ACTIVATION, Inexact, Lowering, lowering
+from tensorferry.rewrite.rules import Rule
 from tensorferry_importers.tflite.quantized.table import load_kernels
 from tensorferry_importers.tflite.quantized.tensors import UNSIGNED_SHIFT, Encoded, Encoding, is_quantized, unsigned
 
@@ -66,7 +68,8 @@ def report_inexact(reason: str) -> None:
     """The current op's result may be one step from LiteRT's. The summary says so, and the check allows it."""
     module, op = lowering().module, lowering().current_op
     module.note(f"{op.kind} may be one step from LiteRT: {reason}")
-    module.carried["inexact"] = [*module.carried.get("inexact", ()), *(r.source.name for r in op.results if r.source)]
+    results = {result.source.name for result in op.results if result.source}
+    module.attach(Inexact(module.attached(Inexact).tensors | results))
 
 
 def report_fault(fault: str) -> None:
@@ -97,18 +100,22 @@ class QuantizedLowering(Lowering):
         return super().translate(op, list(map(stored, op.operands, operands)))
 
     def by_kernel(self, op: Op, operands: list[Any], shifts_unsigned: bool = True) -> Sequence[Value]:
-        rule = next((rule for rule in load_kernels(op.name) if all(holds(op) for holds in rule.where)), None)
-        if rule is None:
-            if op.name not in self.rules.by_root:
-                raise self.refusal(op)
-            raise Unsupported("there is no kernel for it on quantized tensors", "add one with --plugin")
-        tensors = [new and Encoded(new, old.type, shifts_unsigned) for old, new in zip(op.operands, operands)]
-        results: Value | Sequence[Value] = rule.function(*tensors, **self.attributes(op, rule))
-        if not isinstance(results, Value):
+        def apply(rule: Rule, op: Op, operands: list[Any]) -> Any:
+            tensors = [new and Encoded(new, old.type, shifts_unsigned) for old, new in zip(op.operands, operands)]
+            results = rule.function(*tensors, **self.attributes(op, rule))
+            if not isinstance(results, Value):
+                return results
+            if ACTIVATION in (rule.reads or ()):
+                return [results]
+            return [activated_steps(op, results, Encoding(op.result.type, shifts_unsigned))]
+
+        load_kernels(op.name)
+        results: Sequence[Value] = self.dispatch(kernels, op, operands, apply)
+        if results is not NotImplemented:
             return results
-        if ACTIVATION in (rule.reads or ()):
-            return [results]
-        return [activated_steps(op, results, Encoding(op.result.type, shifts_unsigned))]
+        if not self.rules.for_op(op.name, self.toolkit):
+            raise self.refusal(op)
+        raise Unsupported("there is no kernel for it on quantized tensors", "add one with --plugin")
 
     def inline(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
         return list(map(stored, block.results, super().inline(block, arguments)))
@@ -152,13 +159,3 @@ class ExactLowering(QuantizedLowering):
             for weights, asymmetric in self.hybrid_weights:
                 hybrid.multiply_in_integers(weights, asymmetric)
         return new
-
-
-def quantized_lowering(module: Module, mode: str) -> Lowering:
-    if mode == "exact":
-        return ExactLowering(module)
-    if mode != "simulated":
-        raise BadInput(f"quantized ops are exact or simulated, not {mode!r}")
-    from tensorferry_importers.tflite.quantized.simulated import SimulatedLowering
-
-    return SimulatedLowering(module)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tensorferry.errors import BadInput, CannotConvert
-from tensorferry.ir import Source
-from tensorferry.rewrite.selection import selected
+from tensorferry.ir import SourceTensor
+from tensorferry.toolkit import Toolkit
 from tests.support.cases import assert_same_results, boolean, case, const, int32, noise
 from tests.support.draws import Draw, like, type_of
 from tests.support.targets import converted
@@ -28,7 +28,7 @@ def test_uint8_is_converted_only_at_the_edge_and_saturation_is_the_activation():
     kinds = [op.kind for op in module.main.body if op.name not in ("core.const", "func.return")]
     assert kinds == ["rescale", *["conv", "rescale"] * 3, "rescale"]
     result = module.main.body.results[0]
-    assert result.op.operands[0].source == Source(result.source.name, -128)
+    assert result.op.operands[0].source == SourceTensor(result.source.name, -128)
 
 
 def test_a_disabled_op_gets_the_stored_bits_and_keeps_its_scales():
@@ -39,8 +39,7 @@ def test_a_disabled_op_gets_the_stored_bits_and_keeps_its_scales():
             results=typed("uint8", 1 / 128, 128),
         )
 
-    with selected(disable=["TFLHardSwish"]):
-        module = converted(lite_graph(model, case(X)).data, "core")
+    module = converted(lite_graph(model, case(X)).data, "core", toolkit=Toolkit(disabled={"TFLHardSwish"}))
     (op,) = module.walk("tfl.HARD_SWISH")
     assert [value.element.label for value in (*op.operands, op.result)] == ["uint8", "uint8"]
     assert op.attrs["input_quantization"] == (

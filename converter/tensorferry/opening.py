@@ -1,0 +1,108 @@
+"""Opening a model: finding its file, mapping it, and telling its format by its content."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol, TypeAlias
+
+from tensorferry.errors import BadInput, CutShort, Malformed
+from tensorferry.flags import PathLike
+from tensorferry.foreign import FETCH_AGAIN, foreign_kind
+from tensorferry.formats import Formats, Opened, Source, Target
+
+
+class Message(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+Model: TypeAlias = PathLike | bytes | bytearray | memoryview | Message  # a path, the bytes of a file, or a GraphDef
+
+
+def mapped(path: str) -> memoryview:
+    """The bytes of a file. Only the pages that are read take memory."""
+    try:
+        with open(path, "rb") as file:
+            status = os.fstat(file.fileno())
+            if stat.S_ISCHR(status.st_mode):
+                raise BadInput(f"{path} is a device, not a file")
+            if not status.st_size:  # an empty file or a pipe, and neither can be mapped
+                return memoryview(file.read())
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read: {error.strerror}") from None
+
+
+def bytes_of(model: object) -> bytes:
+    """Of a model that is given in memory."""
+    data = model.SerializeToString() if hasattr(model, "SerializeToString") else model
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise BadInput(f"a model is a path, the bytes of a file or a GraphDef, not {type(model).__name__}")
+    return bytes(data)
+
+
+@contextmanager
+def reading(label: str | None) -> Iterator[None]:
+    """Word the damage that is found in a file."""
+    label = label or "the model"
+    try:
+        yield
+    except CutShort:
+        raise BadInput(f"{label} is cut short, or damaged: it ends in the middle of its data", FETCH_AGAIN) from None
+    except Malformed as error:
+        raise BadInput(f"{label} is damaged: {str(error) or 'its structure is not valid'}") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{label} is damaged: a name in it is not UTF-8") from None
+
+
+def identify(model: Model, formats: Formats) -> tuple[Source | Target, memoryview, str | None]:
+    """The format, the bytes and the path of a model. The format is a target if the file can be run, but not read."""
+    path = _located(os.fspath(model), formats) if isinstance(model, str | os.PathLike) else None
+    data = memoryview(bytes_of(model)) if path is None else mapped(path)
+    for source in formats.sources:
+        if source.recognises(data, path):
+            return source, data, path
+    for target in formats.targets:
+        if target.recognises and target.recognises(data):
+            return target, data, path
+    what, hint = foreign_kind(data)
+    raise BadInput(f"{path or 'the model'} {what}", hint or f"tensorferry reads {formats.source_titles}")
+
+
+@contextmanager
+def opened(model: Model, formats: Formats | None = None) -> Iterator[Opened]:
+    """Open a model of a source format. Damage that is found inside the `with` is reported as that of this file."""
+    formats = formats or Formats()
+    found, data, path = identify(model, formats)
+    if isinstance(found, Target):
+        reason = f"{path or 'the model'} is {found.title}, which is a target and not a source"
+        raise BadInput(reason, f"tensorferry reads {formats.source_titles}")
+    with reading(path):
+        yield Opened(found, found.decode(data) if found.decode else data, path)
+
+
+def _located(path: str, formats: Formats) -> str:
+    for source in formats.sources:
+        if source.locate and (found := source.locate(path)):
+            return found
+    if not os.path.exists(path):
+        raise BadInput(f"{path} does not exist")
+    if os.path.isdir(path):
+        raise _no_model_in(path, formats)
+    return path
+
+
+def _no_model_in(folder: str, formats: Formats) -> BadInput:
+    try:
+        entries = sorted(Path(folder).iterdir())
+    except OSError as error:
+        return BadInput(f"{folder} cannot be read: {error.strerror}")
+    files = [str(entry) for entry in entries if formats.files_of(entry)]
+    return BadInput(
+        f"{folder} is a folder with no saved_model.pb in it" if entries else f"{folder} is an empty folder",
+        f"name one of its files: {', '.join(files[:12])}" if files else "",
+    )

@@ -1,0 +1,1 @@
+"""What plugins use to add arithmetic on quantized tensors."""

@@ -1,0 +1,51 @@
+"""The record of ONNX as a target."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from tensorferry.formats import QUANTIZED, Option, Target
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from tensorferry.ir import Module
+
+
+def _legalize(module: Module, *, opset: int, channels_first: Sequence[str], quantized: str) -> None:
+    from tensorferry.passes.dead_code import dead_code
+    from tensorferry.passes.recognise import recognise_functions
+    from tensorferry.passes.recognise_recurrent import recognise_recurrent
+    from tensorferry.pipeline import to_core
+    from tensorferry_exporters.onnx.legalize import legalize_onnx
+
+    to_core(module, quantized, recognise=[recognise_functions])
+    recognise_recurrent(module)
+    legalize_onnx(module, opset=opset, channels_first=channels_first)
+    dead_code(module)
+
+
+def _write(module: Module, path: Path) -> None:
+    from tensorferry_exporters.onnx.writer import write_onnx
+
+    weights = path.with_name(f"{path.name}.data")
+    with ExitStack() as files:
+        file = files.enter_context(path.open("wb"))
+        write_onnx(module, file, lambda: (weights.name, files.enter_context(weights.open("wb"))))
+
+
+def _recognises(data: memoryview) -> bool:
+    """It starts with its IR version, and then one of its other fields."""
+    return bool(re.match(rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", data))
+
+
+_OPTIONS = (
+    Option("opset", 21, "The opset, from 17 up.", "N"),
+    Option("channels_first", (), "Make this input or output NCHW.", "NAME"),
+    QUANTIZED,
+)
+ONNX = Target("onnx", "ONNX", "onnx", (".onnx",), _legalize, _write, _OPTIONS, runtime="onnx", recognises=_recognises)
+FORMATS = (ONNX,)
