@@ -22,6 +22,7 @@ from tensorferry.interface import Choices
 from tensorferry.ir import Array
 from tensorferry.ir.types import type_of
 from tensorferry.loading import load_toolkit
+from tensorferry.runtimes.program import OutOfRange
 from tensorferry.text import counted
 
 
@@ -69,7 +70,10 @@ def run(
         if data is None:
             answers = next(Sampler(module, loaded.inputs, {}, seed).accepted_by(loaded.run, stateful=False)).answers[:1]
         else:
-            answers = loaded.run(read_samples(data, loaded.inputs))
+            try:
+                answers = loaded.run(read_samples(data, loaded.inputs))
+            except OutOfRange as error:
+                raise BadInput(error.reason) from None
     columns = zip(*(each.outputs for each in answers))
     arrays = {name: _stacked(name, column) for (name, _), column in zip(module.main.outputs, columns)}
     if output is not None:

@@ -50,6 +50,8 @@ def read_samples(data: Any, inputs: Sequence[TensorSpec]) -> list[Sample]:
     ]
     if not samples:
         raise BadInput("--data holds no samples", "give a .npz, a .npy, or a folder of them")
+    if inputs and not any(array.size for sample in samples for array in sample):
+        raise BadInput("--data holds no values: its arrays are all empty")
     return samples
 
 
@@ -90,11 +92,19 @@ def _typed(input: TensorSpec, array: Array) -> Array:
             [each.encode() if isinstance(each, str) else bytes(each) for each in array.flat], object
         ).reshape(array.shape)
     if not is_text and input.element is not string and (array.dtype.kind != "V" or array.dtype == input.element.dtype):
-        with np.errstate(invalid="ignore"):
-            converted = array.astype(input.element.dtype, order="C")
-        if input.element.kind in ("float", "complex") or np.array_equal(converted, array):
+        with np.errstate(invalid="ignore", over="ignore"):
+            converted = (array if input.element.kind == "complex" else array.real).astype(input.element.dtype, "C")
+        if _keeps_values(array, converted, may_round=input.element.kind in ("float", "complex")):
             return converted
     raise BadInput(f"input {input.name!r} is {input.element}, which cannot hold the {array.dtype} values of --data")
+
+
+def _keeps_values(given: Array, converted: Array, may_round: bool) -> bool:
+    """Rounding may move a number. It may not make it infinite, or drop its imaginary part."""
+    if not may_round:
+        return np.array_equal(converted, given)
+    loses_imaginary = np.iscomplexobj(given) and not np.iscomplexobj(converted) and given.imag.any()
+    return not loses_imaginary and np.array_equal(np.isfinite(converted), np.isfinite(given))
 
 
 def fits(shape: Sequence[int | None] | None, sizes: Sequence[int | None]) -> bool:

@@ -19,7 +19,7 @@ from tensorferry.check.result import CheckResult, Gap, OpGap, OutputGap
 from tensorferry.check.samples import Sampler, Trial
 from tensorferry.check.tolerance import Tolerance, is_float, largest, measure, worst
 from tensorferry.check.tracing import InnerView, Tracer
-from tensorferry.errors import CannotRun, TensorferryError
+from tensorferry.errors import BadInput, CannotRun, TensorferryError
 from tensorferry.files import check_destination
 from tensorferry.ir import Array, Module
 from tensorferry.runtimes import child
@@ -92,9 +92,13 @@ class _Check:
             return sampler.accepted_by(source.run, self.converted.program.facts.stateful)
         samples = read_samples(options.data, inputs)
         try:
-            return [Trial(samples, source.run(samples))]
+            answers = source.run(samples)
         except Rejected as error:
             raise CannotRun(f"the source does not accept --data: {error.reason}") from None
+        has_gaps = all(any(not array.size for array in sample) for sample in samples)
+        if has_gaps and not any(array.size for each in answers for array in each.outputs):
+            raise BadInput("--data has an empty array, and so the outputs are empty and there is nothing to compare")
+        return [Trial(samples, answers)]
 
     def _has_empty_tensors(self) -> bool:
         try:

@@ -13,6 +13,10 @@ class Rejected(CannotRun):
     """The runtime works, and finds the model itself at fault."""
 
 
+class OutOfRange(Rejected):
+    """An input has the source's type, but values that the converted model cannot hold."""
+
+
 class Died(CannotRun):
     """The runtime's process has ended, and the next run has to start another."""
 

@@ -15,7 +15,7 @@ from tensorferry.ir import NAME, Array, Function, Value
 from tensorferry.ir.parser import parse_module
 from tensorferry.ir.types import element_of
 from tensorferry.opening import opened
-from tensorferry.runtimes.program import Answer, Call, Facts, Program, TensorSpec, answer, gist
+from tensorferry.runtimes.program import Answer, Call, Facts, OutOfRange, Program, TensorSpec, answer, gist
 from tensorferry.runtimes.tosa import TosaProgram
 from tensorferry.schemas.tosa import DTYPE
 
@@ -34,6 +34,14 @@ class TosaFile(Program):
 
     def stored(self, arrays: Sequence[Array]) -> list[Array]:
         arguments = self.module.main.body.arguments
+        for array, port, argument in zip(arrays, self.facts.inputs, arguments):
+            if port.element.is_integer and port.element.bits > argument.element.bits and array.size:
+                most = argument.element.bounds[1]
+                if abs(extreme := max(int(array.min()), int(array.max()), key=abs)) > most:
+                    raise OutOfRange(
+                        f"input {port.name!r} is given {extreme}, but TOSA holds this {port.element} input as "
+                        f"{argument.element}, so its values must lie within ±{most}"
+                    )
         return [array.astype(each.element.dtype, copy=False) for array, each in zip(arrays, arguments, strict=True)]
 
     def restored(self, arrays: Sequence[Array]) -> list[Array]:

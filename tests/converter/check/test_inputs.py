@@ -108,6 +108,8 @@ BAD_DATA = {
     "different numbers of samples": {"x": np.ones((2, 3)), "ids": np.ones((3, 1))},
     "has 2 inputs": np.ones(3),
     "no samples": [],
+    "float32, which cannot hold the float64": {"x": np.full((1, 3), 1e300), "ids": [1]},
+    "cannot hold the complex128 values": {"x": np.full((1, 3), 1j), "ids": [1]},
 }
 
 
@@ -148,3 +150,20 @@ def test_run_gives_the_same_for_every_format(suffix, tmp_path):
 def test_run_does_not_overwrite_its_data(tmp_path):
     np.savez(data := tmp_path / "in.npz", x=np.ones(3))
     assert "overwrite" in command("run", MODELS / "digits.pb", "--data", data, "-o", data, code=2).stderr
+
+
+def test_data_without_rows_proves_nothing():
+    model = graph_of(lambda: v1.placeholder(tf.float32, [None, 4], "x") * v1.placeholder(tf.float32, [None], "scale"))
+    for scale in np.ones(0), np.ones(4):
+        with pytest.raises(BadInput, match="empty"):
+            tensorferry.convert(model, to="onnx", data={"x": np.ones((0, 4)), "scale": scale})
+
+
+def test_int64_data_is_not_wrapped_into_a_tosa_input(tmp_path):
+    model = graph_of(lambda: tf.cast(v1.placeholder(tf.int64, [1], "t") % 24, tf.float32))
+    tensorferry.convert(model, path := tmp_path / "model.mlir", verify=False)
+    (hour,) = tensorferry.run(path, np.int64([2**31 - 1])).outputs.values()
+    assert hour == (2**31 - 1) % 24
+    for time in 2**31, -(2**40):
+        with pytest.raises(BadInput, match="must lie within"):
+            tensorferry.run(path, np.int64([time]))
