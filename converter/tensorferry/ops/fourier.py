@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
 
 from tensorferry.errors import Invalid
 from tensorferry.ir import Value
 from tensorferry.ir.sizes import smaller
 from tensorferry.ops import elementwise as e
 from tensorferry.ops.complex import Parts, complex_, parts
+from tensorferry.ops.definition import const
+from tensorferry.ops.operands import scalar
 from tensorferry.ops.shapes import assume_shape, concat, move_axis, narrow, pad_axis, reverse
 from tensorferry.ops.signal import dft, real_dft
 
@@ -40,7 +45,11 @@ def transform(z: Value, rank: int, inverse: bool) -> Value:
 
 
 def real_transform(x: Value, lengths: Sequence[int]) -> Value:
-    return complex_(*_along(Parts(*real_dft(_fitted(x, lengths))), range(-len(lengths), -1), inverse=False))
+    real, imag = _along(Parts(*real_dft(_fitted(x, lengths))), range(-len(lengths), -1), inverse=False)
+    # A bin that is its own mirror image is real. Rounding must not give it an imaginary part, not even -0.0, since
+    # that would turn a phase of pi into -pi.
+    is_real = reduce(np.logical_and.outer, [2 * np.arange(length) % length == 0 for length in lengths])
+    return complex_(real, e.select(const(is_real[..., : lengths[-1] // 2 + 1]), scalar(0, like=imag), imag))
 
 
 def inverse_real_transform(z: Value, lengths: Sequence[int]) -> Value:

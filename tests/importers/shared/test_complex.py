@@ -56,6 +56,9 @@ def test_complex(row, target):
 SPECTROGRAMS = {
     "stft": case(noise(2, 100, open=[0, 1]), function=lambda x: tf.abs(tf.signal.stft(x, 25, 10, pad_end=True))),
     "and back": case(noise(64), function=lambda x: tf.signal.inverse_stft(tf.signal.stft(x, 16, 8), 16, 8)),
+    "phase of the real bins": case(noise(8, 64), function=lambda x: tf.math.angle(tf.signal.rfft(x))[:, ::32]),
+    "the same in two steps": case(noise(8, 600), function=lambda x: tf.math.angle(tf.signal.rfft(x))[:, ::300]),
+    "the same in 2-D": case(noise(8, 8, 8), function=lambda x: tf.math.angle(tf.signal.rfft2d(x))[:, ::4, ::4]),
     "mfcc": case(noise(3, 10), function=tf.signal.mfccs_from_log_mel_spectrograms),
 }
 
