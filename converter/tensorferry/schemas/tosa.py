@@ -17,7 +17,7 @@ MAX_RANK = 6  # at level 8K
 MAX_TENSOR_LIST = 64
 _MAX_WINDOW = 8192
 _MAX_SCALE = 256
-_MAX_NESTING = 6
+_MAX_NESTING = 6  # level 8k wants a depth below this
 _MAX_BYTES = (1 << 31) - 1
 
 # A row is the ops, a signature, and the types that T may be. A signature lists the tensor operands, the results and the
@@ -175,4 +175,4 @@ def _fits_8k(op: Op) -> bool:
     depth, outer = 0, op if op.regions else None
     while outer is not None:
         depth, outer = depth + 1, outer.block.parent if outer.block else None
-    return max(extents, default=0) <= _MAX_WINDOW and len(op.operands) <= MAX_TENSOR_LIST and depth <= _MAX_NESTING
+    return max(extents, default=0) <= _MAX_WINDOW and len(op.operands) <= MAX_TENSOR_LIST and depth < _MAX_NESTING

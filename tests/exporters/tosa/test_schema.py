@@ -86,7 +86,7 @@ def retyped(op, signature):
         attrs["scale32"] = elements[0] is not i48
         elements[1:1] = (i32 if attrs["scale32"] else i16), i8
     if op.kind == "clamp":
-        attrs = {name: (Real if elements[0].is_float else Integer)(0, elements[0]) for name in attrs}
+        attrs = {name: (Real if elements[0].is_float else Integer)(0, elements[0]) for name in ("min_val", "max_val")}
     if op.kind == "resize" and elements[0] is elements[1]:
         attrs["mode"] = Enum("NEAREST_NEIGHBOR", attrs["mode"].kind)
     if op.kind == "const":
@@ -156,11 +156,19 @@ def rounded_twice(x):
     return rescale(x, multipliers=(1 << 30,), shifts=(40,), double_round=True, to=i8)
 
 
+def nested(x, depth):
+    if not depth:
+        return core.exp(x)
+    return core.if_else(core.less(x, depth), lambda: [nested(x, depth - 1)], lambda: [x])[0]
+
+
 NEEDS = {
     "floats": (core.exp, sample(2), (("pro_fp",), (), "8k")),
     "integers": (rounded_twice, sample(2, dtype="int32"), (("pro_int",), ("doubleround",), "8k")),
     "int16": (core.relu, sample(2, dtype="int16"), (("pro_int",), ("int16",), "8k")),
     "a loop": (lambda x: core.remainder(x, 3), sample(2), (("pro_fp",), ("controlflow",), "8k")),
+    "5 branches deep": (lambda x: nested(x, 5), sample(), (("pro_fp",), ("controlflow",), "8k")),
+    "6 branches deep": (lambda x: nested(x, 6), sample(), (("pro_fp",), ("controlflow",), "none")),
     "rank 7": (core.exp, sample(*[1] * 7), (("pro_fp",), (), "none")),
     "a wide window": (
         lambda x: core.max_pool(x, window=(9000,), strides=(1,), padding="same"),
