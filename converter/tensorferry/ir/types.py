@@ -56,6 +56,14 @@ class Element:
             return -(1 << (self.bits - 1)), (1 << (self.bits - 1)) - 1
         return 0, (1 << self.bits) - 1
 
+    @property
+    def finite_bounds(self) -> tuple[float, float]:
+        """The same, but also of a float type, where infinity is left out."""
+        if not self.is_float:
+            return self.bounds
+        greatest = (2 - 2**-7) * 2.0**127 if self is bf16 else float(np.finfo(self.dtype).max)  # NumPy has no bfloat16
+        return -greatest, greatest
+
 
 ELEMENTS: dict[str, Element] = {}
 

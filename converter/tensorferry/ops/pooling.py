@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorferry.ir import Array, Symbol, TensorType, Value
+from tensorferry.ir.types import element_of
 from tensorferry.ops.definition import CoreOp, core_op
 from tensorferry.ops.windows import Padding, explicit_padding, slid_sizes, taps
 
@@ -34,13 +35,15 @@ def _simpler_pool(
 
 @core_op
 def max_pool(x: Value, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Padding) -> TensorType:
+    """As in TensorFlow and LiteRT, the search starts from the lowest finite number, and passes over NaN."""
     return _pooled_type(x, window, strides, padding)
 
 
 @max_pool.evaluation
 def _max_pool(x: Array, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Padding) -> Array:
-    least = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
-    return reduce(np.maximum, (seen for _, seen in taps(x, window, strides, (1,) * len(window), padding, least)))
+    least = np.array(element_of(x.dtype).finite_bounds[0], x.dtype)
+    cells = (seen for _, seen in taps(x, window, strides, (1,) * len(window), padding, least.item()))
+    return reduce(np.fmax, cells, least)
 
 
 @core_op

@@ -97,7 +97,10 @@ def _argmax(x: Array, *, axis: int, smallest: bool, element: Element) -> Any:
 
 @core_op
 def top_k(x: Value, count: Sizes) -> list[TensorType]:
-    """The greatest entries along the last axis, greatest first, and their int32 positions. Ties keep their order."""
+    """The greatest entries along the last axis, greatest first, and their int32 positions.
+
+    Ties keep their order. NaN is passed over for as long as a number is left.
+    """
     (k,) = checked_shape(entries(count))
     if not isinstance(k, Symbol) and not isinstance(x.shape[-1], Symbol) and k > x.shape[-1]:
         raise Invalid(f"it takes the top {k} of only {x.shape[-1]} entries")
@@ -106,8 +109,7 @@ def top_k(x: Value, count: Sizes) -> list[TensorType]:
 
 @top_k.evaluation
 def _top_k(x: Array, count: Array) -> tuple[Array, Array]:
-    backward = np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
-    positions = (x.shape[-1] - 1 - backward)[..., : count.item()]
+    positions = np.argsort(~x if x.dtype.kind in "biu" else -x.astype(np.float64), kind="stable")[..., : count.item()]
     return np.take_along_axis(x, positions, -1), positions
 
 

@@ -104,12 +104,12 @@ def select(condition: Value, then: Operand, otherwise: Value) -> Value:
     return emit("select", operands, otherwise.element, sizes)
 
 
-def clamp(x: Value, low: float, high: float) -> Value:
+def clamp(x: Value, low: float, high: float, **attrs: Enum) -> Value:
     element = x.element
     with np.errstate(over="ignore"):
         ends = np.array((low, high), element.dtype).tolist()
     least, greatest = (Real(end, element) if element.is_float else Integer(end, element) for end in ends)
-    return emit("clamp", (x,), element, x.shape, min_val=least, max_val=greatest)
+    return emit("clamp", (x,), element, x.shape, min_val=least, max_val=greatest, **attrs)
 
 
 def cast(x: Value, to: Element) -> Value:
@@ -136,9 +136,13 @@ def reduce(kind: str, x: Value, axes: Iterable[int]) -> Value:
     return x
 
 
+def ignoring_nan(x: Value) -> dict[str, Enum]:
+    """The attribute with which an op that compares entries passes over NaN."""
+    return {"nan_mode": Enum("IGNORE", "tosa.nan_mode")} if x.element.is_float else {}
+
+
 def argmax(x: Value, axis: int) -> Value:
-    mode = {"nan_mode": Enum("IGNORE", "tosa.nan_mode")} if x.element.is_float else {}
-    return emit("argmax", (x,), i32, replaced(x.shape, axis), axis=Integer(axis, i32), **mode)
+    return emit("argmax", (x,), i32, replaced(x.shape, axis), axis=Integer(axis, i32), **ignoring_nan(x))
 
 
 def reshape(x: Value, sizes: Iterable[Any]) -> Value:

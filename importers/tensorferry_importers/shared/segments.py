@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
-
 from tensorferry import ops as core
 from tensorferry.ir import Element, Size, Value
 from tensorferry.ir.sizes import product
-from tensorferry.ir.types import bf16
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.indexing import Combine, as_indices
 from tensorferry.ops.shapes import merged
@@ -21,10 +18,7 @@ def _neutral(combine: Combine, element: Element) -> float:
     """An empty segment of a maximum is the lowest finite number, not minus infinity."""
     if combine in ("add", "mul"):
         return combine == "mul"
-    if element.is_integer:
-        return element.bounds[combine == "min"]
-    greatest = (2 - 2.0**-7) * 2.0**127 if element is bf16 else float(np.finfo(element.dtype).max)
-    return greatest if combine == "min" else -greatest
+    return element.finite_bounds[combine == "min"]
 
 
 def by_segment(x: Value, ids: Value, count: Size, combine: Combine, start: float | None = None) -> Value:

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from tests.support.cases import assert_same_results, case, const, each, float32, noise, tf_graph, tf_model
@@ -59,6 +60,12 @@ TENSORFLOW = {
 @each_op(TENSORFLOW)
 def test_tensorflow(op, row, target):
     assert_same_results(tf_model(op, row), target)
+
+
+@pytest.mark.parametrize("target", ["core", "tosa", "graphdef"])
+def test_max_pool_passes_over_nan(target):
+    image = float32([[1, np.nan], [np.nan, 1], [np.nan, np.nan], [-np.inf, -np.inf]]).reshape(1, 4, 2, 1)
+    assert_same_results(tf_model("MaxPool", pool(image, (1, 2), (1, 1), "VALID")), target)
 
 
 LITE = {

@@ -43,9 +43,11 @@ def _attributes(window: tuple[int, ...], strides: tuple[int, ...], pad: IntArray
 def max_pool(x: Value, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Pads) -> Value:
     element = operand_element()
     x, pad = without_unread(reordered(x, element), window, strides, padding)
-    return reordered(
-        tosa.emit("max_pool2d", (x,), x.element, result_shape(), **_attributes(window, strides, pad)), element
-    )
+    mode = tosa.ignoring_nan(x)
+    pooled = tosa.emit("max_pool2d", (x,), x.element, result_shape(), **_attributes(window, strides, pad), **mode)
+    if element.is_float:  # for a window that holds only NaN and negative infinity
+        return tosa.clamp(pooled, element.finite_bounds[0], math.inf, **mode)
+    return reordered(pooled, element)
 
 
 def _divides_exactly(op: Op) -> bool:
@@ -72,7 +74,9 @@ def average_pool(x: Value, *, window: tuple[int, ...], strides: tuple[int, ...],
 
 @legalizes(core.max_pool, expands=True)
 def max_of_taps(x: Value, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Pads) -> Value:
-    least = -math.inf if x.element.is_float else max(x.element.bounds[0], INT32[0])
+    least = x.element.finite_bounds[0] if x.element.is_float else max(x.element.bounds[0], INT32[0])
+    if x.element.is_float:
+        x = core.select(core.greater(x, least), x, core.scalar(least, x))
     return reduce(core.maximum, taps(x, window, strides, (1,) * len(window), padding, least))
 
 
