@@ -1,24 +1,22 @@
-"""The child's side. Its input ends when the parent does, however that goes, and then it stops even in mid-run."""
+"""What a runtime's child process does: it loads programs, runs them, and puts their errors into plain words."""
 
 from __future__ import annotations
 
 import gc
 import os
-import pickle
-import resource
-import signal
 import sys
-import threading
 import traceback
+from contextlib import suppress
+from functools import partial
 from importlib import import_module
-from queue import SimpleQueue
 from typing import Any
 
 from tensorferry.errors import CannotRun, TensorferryError
-from tensorferry.limits import MAX_RUN_BYTES, MAX_RUN_SECONDS
-from tensorferry.runtimes.child import RUNTIMES
+from tensorferry.limits import MAX_RUN_BYTES
+from tensorferry.runtimes.child import RUNTIMES, Request
 from tensorferry.runtimes.program import Program, gist
 from tensorferry.text import byte_size
+from tensorferry.worker import serve
 
 
 def _act(programs: dict[int, Program], runtime: str, action: str, arguments: tuple[Any, ...]) -> Any:
@@ -53,46 +51,25 @@ def _worded(runtime: str, error: Exception) -> Exception:
 
 
 def _limit_memory() -> None:
-    """A model that asks for too much gets an error, and does not bring the machine down."""
-    most = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4
-    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    if soft == resource.RLIM_INFINITY and sys.platform == "linux":
-        resource.setrlimit(resource.RLIMIT_DATA, (most, hard))
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    """A model that asks for too much gets an error, and does not bring the machine down. Only Linux enforces this."""
+    with suppress(ImportError):
+        import resource
+
+        most = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4
+        soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        if soft == resource.RLIM_INFINITY and sys.platform == "linux":
+            resource.setrlimit(resource.RLIMIT_DATA, (most, hard))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
-def serve() -> None:
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # runtimes print
-    requests: SimpleQueue[tuple[str, str, tuple[Any, ...], bool]] = SimpleQueue()
-
-    def listen() -> None:
-        try:
-            while True:
-                requests.put(pickle.load(sys.stdin.buffer))
-        finally:
-            os.killpg(os.getpid(), signal.SIGKILL)
-
-    threading.Thread(target=listen, daemon=True).start()
-    _limit_memory()
-    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # it swaps in kernels that round otherwise than the ops' own
-    gc.disable()  # importing TensorFlow makes a million objects and no garbage
-    programs: dict[int, Program] = {}
-    while True:
-        runtime, action, arguments, is_awaited = requests.get()
-        signal.alarm(MAX_RUN_SECONDS)
-        try:
-            reply = _act(programs, runtime, action, arguments)
-        except Exception as error:
-            reply = _worded(runtime, error)
-        signal.alarm(0)
-        if action == "import" and not programs:
-            gc.freeze()
-        if is_awaited:
-            pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
-            replies.flush()
-        del reply, arguments
+def _answer(programs: dict[int, Program], request: Request) -> object:
+    try:
+        return _act(programs, *request)
+    except Exception as error:
+        return _worded(request[0], error)
 
 
 if __name__ == "__main__":
-    serve()
+    _limit_memory()
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # it swaps in kernels that round otherwise than the ops' own
+    serve(partial(_answer, {}))

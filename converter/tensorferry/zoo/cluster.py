@@ -7,16 +7,16 @@ from collections.abc import Generator, Sequence
 
 from tensorferry.errors import BadInput
 from tensorferry.zoo.jobs import Job, Outcome
-from tensorferry.zoo.workers import Worker
+from tensorferry.zoo.workers import JobRunner
 
-_workers: dict[int, Worker] = {}  # by thread of the Dask worker
+_workers: dict[int, JobRunner] = {}  # by thread of the Dask worker
 
 
 def run_apart(job: Job, timeout: float) -> Outcome:
     """A job runs in a process of ours, so that it can be stopped, and its crash takes no Dask worker along."""
     if not job.folder.is_dir() or not job.source.parent.is_dir():
         return job.ended("crashed", "a Dask worker does not share the folders of the models and of the results")
-    return _workers.setdefault(threading.get_ident(), Worker()).run(job, timeout)
+    return _workers.setdefault(threading.get_ident(), JobRunner()).run(job, timeout)
 
 
 def run_on_cluster(jobs: Sequence[Job], address: str, timeout: float) -> Generator[Outcome, None, None]:

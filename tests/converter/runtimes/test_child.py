@@ -1,6 +1,7 @@
 """The process in which the runtimes live."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -41,7 +42,7 @@ def test_a_busy_child_ends_with_its_parent():
         from tensorferry.runtimes.child import Remote
         from tensorferry.runtimes.program import Call
         program = Remote("builtin", {SPINS_IF_TRUE!r})
-        program._host.request("builtin", "run", program._key, [Call([numpy.array(True)])], (), wait=False)
+        program._host.tell(("builtin", "run", (program._key, [Call([numpy.array(True)])], ())))
         os.kill(os.getpid(), 9)"""
     # With this setting the child shares the parent's stderr, so that pipe ends only when both have.
     done = subprocess.run(
@@ -57,3 +58,18 @@ def test_the_runtimes_are_quiet_and_stay_out_of_the_parent(tmp_path):
     assert all(line.startswith("import time:") for line in done.stderr.splitlines())
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert imported.isdisjoint(("tensorflow", "onnx", "onnxruntime", "ai_edge_litert"))
+
+
+def test_the_check_and_the_zoo_need_no_call_that_windows_lacks(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, signal, sys\n"
+        "sys.modules['resource'] = None\n"
+        "del os.killpg, os.sysconf, os.sched_getaffinity, signal.SIGKILL, signal.SIGALRM, signal.alarm\n"
+    )
+    (zoo := tmp_path / "zoo").mkdir()
+    shutil.copy(MODELS / "digits_int8.tflite", zoo)
+    path = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
+    command = [*PROGRAM, "batch", zoo, "-o", tmp_path / "out", "--to", "tosa"]
+    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert '"checked": true' in (tmp_path / "out/results.json").read_text()
