@@ -27,6 +27,7 @@ _TABLE = (
     "tensorferry_exporters.tosa.format",
     "tensorferry_exporters.onnx.format",
     "tensorferry_exporters.tensorflow.format",
+    "tensorferry_exporters.tflite.format",
 )
 PACKAGES = tuple(dict.fromkeys(name.partition(".")[0] for name in _TABLE))  # that hold the formats' rules and passes
 

@@ -36,7 +36,8 @@ def run_module(module, target, calls):
         program = CoreProgram(module)
         return [program.run(arrays) for arrays in calls]
     with tempfile.TemporaryDirectory() as folder:
-        return {"tosa": run_tosa, "onnx": run_onnx, "graphdef": run_graphdef}[target](module, Path(folder), calls)
+        run = {"tosa": run_tosa, "onnx": run_onnx, "graphdef": run_graphdef, "tflite": run_tflite}[target]
+        return run(module, Path(folder), calls)
 
 
 def run_tosa(module, folder, calls):
@@ -90,6 +91,34 @@ def run_graphdef(module, folder, calls):
     inputs, outputs = tensor_names(module)
     with session_on(graph) as session:
         return [session.run(outputs, dict(zip(inputs, arrays, strict=True))) for arrays in calls]
+
+
+def run_tflite(module, folder, calls):
+    """With LiteRT's default options, as users run it."""
+    from ai_edge_litert.interpreter import Interpreter
+
+    from tensorferry_exporters.tflite.writer import write_tflite
+
+    with open(path := folder / "model.tflite", "wb") as file:
+        write_tflite(module, file)
+    interpreter, results = Interpreter(model_content=path.read_bytes()), []
+    for arrays in calls:
+        pairs = list(zip(interpreter.get_input_details(), map(np.asarray, arrays), strict=True))
+        for details, array in pairs:
+            if tuple(details["shape"]) != array.shape:
+                interpreter.resize_tensor_input(details["index"], array.shape)
+        interpreter.allocate_tensors()
+        for details, array in pairs:
+            interpreter.set_tensor(details["index"], array)
+        interpreter.invoke()
+        results.append([_fetched(interpreter, details) for details in interpreter.get_output_details()])
+    return results
+
+
+def _fetched(interpreter, details):
+    if 0 in details["shape"]:  # LiteRT's Python binding refuses to copy no entries
+        return np.empty(details["shape"], details["dtype"])
+    return interpreter.get_tensor(details["index"])
 
 
 def session_on(graph, optimize=False):

@@ -10,6 +10,7 @@ from tensorferry.ir import Builder, Module, Op, Value
 from tensorferry.ir.builder import current
 from tensorferry.ir.types import f64
 from tensorferry.ops.definition import CORE_OPS, offer_sizes
+from tensorferry.ops.windows import Padding, Pads, explicit_padding, no_padding
 from tensorferry.rewrite.translator import Translator, result_type, source_op
 
 WINDOWED = (core.conv, core.conv_transpose, core.max_pool, core.average_pool)
@@ -39,6 +40,26 @@ def as_one_row(*operands: Value, **attrs: Any) -> Value:
     attrs |= {name: (first, *attrs[name]) for name, first in _OF_ONE_ROW.items() if isinstance(attrs.get(name), tuple)}
     rows = [core.unsqueeze(x, axes=(1,)) if x.rank == 3 else x for x in operands]
     return core.squeeze(same_op(*rows, **attrs), axes=(1,))
+
+
+def padding_mode(x: Value, window: tuple[int, ...], strides: tuple[int, ...], padding: Padding) -> str | None:
+    """What TensorFlow and LiteRT call this padding of an image, if they have a name for it."""
+    if padding == no_padding(len(window)):
+        return "VALID"
+    return "SAME" if padding in ("same", explicit_padding(x.shape[1:-1], window, strides)) else None
+
+
+def is_grouped_or_dilated(op: Op) -> bool:
+    return bool(max(op.attrs["groups"], *op.attrs["dilations"]) > 1)
+
+
+def cropped_conv_transpose(x: Value, weights: Value, *bias: Value, **attrs: Any) -> Value:
+    crops: Pads = attrs.pop("crops")
+    result = core.conv_transpose(x, weights, crops=no_padding(len(crops)), **attrs)
+    for axis, (first, last) in enumerate(crops, 1):
+        result = core.pad_axis(result, axis, max(-first, 0), max(-last, 0))
+        result = core.narrow(result, axis, max(first, 0), result.shape[axis] - max(first, 0) - max(last, 0))
+    return core.add(result, *bias) if bias else result
 
 
 def product_in_float64(x: Value, y: Value, bias: Value | None = None, *, zero_points: Any, **attrs: Any) -> Value:

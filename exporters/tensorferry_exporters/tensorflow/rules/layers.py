@@ -8,14 +8,17 @@ from tensorferry import ops as core
 from tensorferry.ir import Op, Value
 from tensorferry.ir.types import f32, f64, i32
 from tensorferry.ops.linear import conv_transpose_by_conv, spread
-from tensorferry.ops.windows import Padding, Pads, explicit_padding, no_padding, spans
+from tensorferry.ops.windows import Padding, no_padding, spans
 from tensorferry.rewrite.builders import tf_constant
 from tensorferry.rewrite.translator import source_op
 from tensorferry_exporters.shared.expansions import (
     WINDOWED,
     as_one_row,
+    cropped_conv_transpose,
+    is_grouped_or_dilated,
     is_one_dimensional,
     on_integers,
+    padding_mode,
     product_in_float64,
     same_op,
 )
@@ -62,14 +65,6 @@ def dense(x: Value, weights: Value, bias: Value | None = None) -> Value:
     return _biased(matmul(x, transposed(weights, (1, 0))), bias)
 
 
-def _padding_mode(window: tuple[int, ...], strides: tuple[int, ...], padding: Padding) -> str | None:
-    if padding == no_padding(len(window)):
-        return "VALID"
-    return (
-        "SAME" if padding in ("same", explicit_padding(source_op().operands[0].shape[1:-1], window, strides)) else None
-    )
-
-
 @emits(core.conv)
 def conv(
     x: Value,
@@ -82,7 +77,7 @@ def conv(
     groups: int,
 ) -> Value:
     outputs, *window, inputs = source_op().operands[1].static_shape
-    mode = _padding_mode(spans(window, dilations), strides, padding)
+    mode = padding_mode(source_op().operands[0], spans(window, dilations), strides, padding)
     if mode is None:
         x = node("Pad", x, tf_constant(((0, 0), *padding, (0, 0)), i32))
     attrs = {"strides": (1, *strides, 1), "dilations": (1, *dilations, 1), "padding": mode or "VALID"}
@@ -98,21 +93,12 @@ def conv(
     return _biased(node("DepthwiseConv2dNative", x, weights, **attrs), bias)
 
 
-def _is_grouped_or_dilated(op: Op) -> bool:
-    return bool(max(op.attrs["groups"], *op.attrs["dilations"]) > 1)
+def _is_cropped(op: Op) -> bool:
+    return bool(op.attrs["crops"] != no_padding(op.result.rank - 2))
 
 
-emits(core.conv_transpose, where=[_is_grouped_or_dilated], expands=True)(conv_transpose_by_conv)
-
-
-@emits(core.conv_transpose, where=[lambda op: op.attrs["crops"] != no_padding(op.result.rank - 2)], expands=True)
-def cropped_conv_transpose(x: Value, weights: Value, *bias: Value, **attrs: Any) -> Value:
-    crops: Pads = attrs.pop("crops")
-    result = core.conv_transpose(x, weights, crops=no_padding(len(crops)), **attrs)
-    for axis, (first, last) in enumerate(crops, 1):
-        result = core.pad_axis(result, axis, max(-first, 0), max(-last, 0))
-        result = core.narrow(result, axis, max(first, 0), result.shape[axis] - max(first, 0) - max(last, 0))
-    return core.add(result, *bias) if bias else result
+emits(core.conv_transpose, where=[is_grouped_or_dilated], expands=True)(conv_transpose_by_conv)
+emits(core.conv_transpose, where=[_is_cropped], expands=True)(cropped_conv_transpose)
 
 
 @emits(core.conv_transpose)
@@ -127,7 +113,7 @@ def conv_transpose(x: Value, weights: Value, bias: Value | None = None, *, strid
 
 @emits(*_POOLS)
 def pool(x: Value, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Padding) -> Any:
-    mode = _padding_mode(window, strides, padding)
+    mode = padding_mode(source_op().operands[0], window, strides, padding)
     kind = ("MaxPool" if source_op().name == core.max_pool.name else "AvgPool") + "3D" * (len(window) == 3)
     return node(kind, x, ksize=(1, *window, 1), strides=(1, *strides, 1), padding=mode) if mode else NotImplemented
 

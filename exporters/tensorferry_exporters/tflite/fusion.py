@@ -1,0 +1,89 @@
+"""Patterns on `tfl.*` ops that make one builtin op of several."""
+
+from __future__ import annotations
+
+from tensorferry.ir import Module, Op, Value
+from tensorferry.ir.types import boolean
+from tensorferry.lowering.walk import ACTIVATION
+from tensorferry.rewrite.builders import cloned
+from tensorferry.rewrite.constraints import has_one_use, is_float32
+from tensorferry.rewrite.driver import apply_patterns
+from tensorferry.rewrite.passes import graph_pass
+from tensorferry.rewrite.patterns import Capture, Match, pattern, patterns_in
+from tensorferry_exporters.tflite.pruning import is_removable
+from tensorferry_exporters.tflite.table import operator
+
+X, Y = Capture("x"), Capture("y")
+_ACTIVATIONS = ("tfl.RELU", "tfl.RELU6", "tfl.RELU_N1_TO_1")
+_WITH_ACTIVATION = (
+    "tfl.ADD", "tfl.SUB", "tfl.MUL", "tfl.DIV", "tfl.CONV_2D", "tfl.DEPTHWISE_CONV_2D", "tfl.CONV_3D",
+    "tfl.TRANSPOSE_CONV", "tfl.FULLY_CONNECTED", "tfl.AVERAGE_POOL_2D", "tfl.MAX_POOL_2D",
+)  # fmt: skip
+
+
+def _has_no_activation(op: Op) -> bool:
+    return bool(op.attrs.get(ACTIVATION, "NONE") == "NONE")
+
+
+_SOLE = (has_one_use, _has_no_activation, is_float32)
+_LAYER = Match(_WITH_ACTIVATION, where=_SOLE, name="layer")
+
+
+@pattern(Match(_ACTIVATIONS, _LAYER))
+def fuse_activation(root: Op, layer: Op) -> Op:
+    """Let a layer apply the ReLU that follows it."""
+    return cloned(layer, **{ACTIVATION: root.kind})
+
+
+@pattern(Match(_ACTIVATIONS, Match("tfl.RESHAPE", _LAYER, Y, where=[has_one_use], name="view")))
+def activate_before_reshape(root: Op, layer: Op, view: Op) -> Op:
+    """Bring a ReLU next to its layer, past the reshape that ends a 1-D convolution or a tensordot."""
+    return cloned(view, cloned(layer, **{ACTIVATION: root.kind}).result, view.operands[1])
+
+
+@pattern(Match("tfl.LOGICAL_NOT", Match("tfl.EQUAL", X, Y, where=[has_one_use])))
+def not_equal(root: Op, x: Value, y: Value) -> Op:
+    """not (x == y)"""
+    return operator("NOT_EQUAL", [x, y], [root.result.type.with_element(boolean)])
+
+
+def _is_used_twice(op: Op) -> bool:
+    return op.result.use_count == 2
+
+
+_DIFFERENCE = Match("tfl.SUB", X, Y, where=[_has_no_activation, is_float32, _is_used_twice], name="difference")
+
+
+@pattern(Match("tfl.MUL", _DIFFERENCE, _DIFFERENCE, where=[_has_no_activation]))
+def squared_difference(root: Op, x: Value, y: Value) -> Op:
+    """(x - y) * (x - y)"""
+    return operator("SQUARED_DIFFERENCE", [x, y], [root.result.type])
+
+
+def _swaps_last_axes(op: Op) -> bool:
+    order = op.operands[1].constant
+    return order is not None and order.tolist() == [*range(len(order) - 2), len(order) - 1, len(order) - 2]
+
+
+@pattern(Match("tfl.BATCH_MATMUL", X, Match("tfl.TRANSPOSE", Y, Capture("order"), where=[_swaps_last_axes])))
+def transposed_factor(root: Op, x: Value, y: Value) -> Op:
+    """Let a matrix product transpose its second factor itself."""
+    return cloned(root, x, y, adj_y=not root.attrs["adj_y"])
+
+
+@graph_pass(
+    before="""
+        func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %s = "tfl.ADD"(%x, %x) {fused_activation_function = "NONE"} : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+          %y = "tfl.RELU"(%s) : (tensor<2xf32>) -> tensor<2xf32>
+          return %y : tensor<2xf32>
+        }""",
+    after="""
+        func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %y = "tfl.ADD"(%x, %x) {fused_activation_function = "RELU"} : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+          return %y : tensor<2xf32>
+        }""",
+)
+def fuse_tflite(module: Module) -> None:
+    """Fuse activations into float layers, and make one builtin op of several where LiteRT has one."""
+    apply_patterns(module, patterns_in(__name__), is_removable)

@@ -1,0 +1,1 @@
+"""The rules from core ops to builtin ops, by family."""

@@ -1,0 +1,95 @@
+"""Reading and writing at computed positions, and picking entries by their values."""
+
+from __future__ import annotations
+
+from tensorferry import ops as core
+from tensorferry.errors import Unsupported
+from tensorferry.ir import Op, TensorType, Value
+from tensorferry.ir.types import i32, i64
+from tensorferry.rewrite.translator import result_type
+from tensorferry_exporters.tflite.kernels import held, kernel_element
+from tensorferry_exporters.tflite.table import emits, has_kernel, node, operator
+
+_SEGMENTS = {"max": ("MAX", core.maximum), "min": ("MIN", core.minimum), "mul": ("PROD", core.mul)}
+
+
+@emits(core.gather)
+def gather(x: Value, indices: Value, *, axis: int, batch_dims: int) -> Value:
+    return node("GATHER", x, indices, axis=axis, batch_dims=batch_dims)
+
+
+@emits(core.gather_nd, where=[has_kernel("GATHER_ND"), lambda op: op.operands[1].shape[-1] != 0])
+def gather_nd(x: Value, indices: Value) -> Value:
+    return node("GATHER_ND", x, indices)
+
+
+def _widened(kind: str, x: Value) -> Value:
+    return core.cast(x, to=kernel_element(kind, held(x.element)))
+
+
+def _replaces_one_row(op: Op) -> bool:
+    return bool(op.attrs["combine"] == "replace" and op.operands[1].shape == (1,) and op.result.rank <= 5)
+
+
+@emits(core.scatter, where=[_replaces_one_row, has_kernel("DYNAMIC_UPDATE_SLICE")], expands=True)
+def replace_row(x: Value, indices: Value, updates: Value) -> Value:
+    """This is how a loop fills a list. LiteRT can do it in place."""
+    corner = core.concat(core.cast(indices, to=i32), core.const([0] * (x.rank - 1), i32), axis=0)
+    whole, row = (_widened("DYNAMIC_UPDATE_SLICE", each) for each in (x, updates))
+    return core.cast(operator("DYNAMIC_UPDATE_SLICE", [whole, row, corner], [whole.type]).result, to=x.element)
+
+
+def _by_segment(how: str, values: Value, indices: Value, count: Value) -> Value:
+    """The values combined into as many rows as `count`, which is a vector of one size."""
+    kind = f"UNSORTED_SEGMENT_{how}"
+    wide, (rows,) = _widened(kind, values), core.entries(count)
+    operands = wide, indices, core.size_value(rows, i32)
+    return operator(kind, operands, [wide.type.with_shape((rows, *wide.shape[1:]))]).result
+
+
+@emits(core.scatter, expands=True)
+def scatter(x: Value, indices: Value, updates: Value, *, combine: str) -> Value:
+    """LiteRT can only combine updates with each other, so the result is then combined with `x`."""
+    if indices.shape == (0,):
+        return x
+    indices, rows = core.cast(indices, to=i32), core.vector(x.shape[:1])
+    if combine == "add":
+        terms = _widened("SCATTER_ND", updates)
+        operands = core.unsqueeze(indices, axes=(1,)), terms, core.cast(core.vector(x.shape), to=i32)
+        sums = operator("SCATTER_ND", operands, [x.type.with_element(terms.element)]).result
+        return core.add(x, core.cast(sums, to=x.element))
+    last = _by_segment("MAX", core.iota(indices.shape), indices, rows)  # negative for a row that has no update
+    is_updated = core.greater_equal(last, 0)
+    if combine == "replace":
+        picks = core.select(is_updated, core.add(last, core.size_value(x.shape[0], i32)), core.iota(rows))
+        return core.gather(core.concat(x, updates, axis=0), picks, axis=0)
+    how, combined = _SEGMENTS[combine]
+    changed = combined(x, core.cast(_by_segment(how, updates, indices, rows), to=x.element))
+    return core.select(core.unsqueeze(is_updated, axes=tuple(range(1, x.rank))), changed, x)
+
+
+@emits("core.nonzero")
+def nonzero(x: Value) -> Value:
+    return node("WHERE", x)
+
+
+@emits("core.unique", expands=True)
+def unique(x: Value) -> list[Value]:
+    if x.rank != 1:
+        raise Unsupported("LiteRT finds the different entries of a vector, but not the different rows of a matrix")
+    wide = _widened("UNIQUE", x)
+    types = [result_type().with_element(wide.element), result_type(1).with_element(i32)]
+    values, which = operator("UNIQUE", [wide], types, idx_out_type=i32).results
+    zeros = core.mul(core.cast(core.equal(values, values), to=i32), 0)
+    counts = core.scatter(zeros, which, core.full(which.shape, 1, like=i32), combine="add")
+    return [core.cast(values, to=x.element), core.cast(which, to=i64), core.cast(counts, to=i64)]
+
+
+@emits("core.survivors", expands=True)
+def survivors(boxes: Value, scores: Value, limit: Value, most_overlap: Value, floor: Value) -> Value:
+    """The kernel pads its list up to the limit, and says how much of it counts."""
+    (most,), settings = core.entries(limit), [core.reshape(each, ()) for each in (most_overlap, floor)]
+    types = TensorType(i32, (most,)), TensorType(i32, ())
+    operands = boxes, scores, core.size_value(most, i32), *settings
+    picks, count = operator("NON_MAX_SUPPRESSION_V4", operands, types).results
+    return core.narrow(picks, 0, 0, *core.entries(count))

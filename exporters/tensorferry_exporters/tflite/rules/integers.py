@@ -1,0 +1,85 @@
+"""Integer arithmetic that LiteRT lacks, or lacks in 64 bits."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tensorferry import ops as core
+from tensorferry.ir import Op, Value
+from tensorferry.ir.types import i32, i64, u32
+from tensorferry.rewrite.translator import source_op
+from tensorferry_exporters.tflite.kernels import held
+from tensorferry_exporters.tflite.table import emits
+
+
+def _in_64_bits(op: Op) -> bool:
+    return held(op.operands[0].element) in (i64, u32)
+
+
+def _on_sizes(op: Op) -> bool:
+    return op.result.partial is not None
+
+
+@emits(core.abs_, where=[_in_64_bits], expands=True)
+def wide_abs(x: Value) -> Value:
+    return x if x.element is u32 else core.maximum(x, core.neg(x))
+
+
+@emits(core.floor_div, where=[_in_64_bits, _on_sizes], expands=True)
+def quotient_of_sizes(x: Value, y: Value) -> Value:
+    """LiteRT's own sizes have 32 bits."""
+    return core.cast(core.floor_div(core.cast(x, to=i32), core.cast(y, to=i32)), to=x.element)
+
+
+def _quotient_by_bits(x: Value, y: Value) -> Value:
+    """Long division of an `x` that is not negative, one bit of the quotient in each round of a loop."""
+
+    def step(bit: Value, rest: Value, quotient: Value) -> list[Value]:
+        power = core.gather(core.const(1 << np.arange(63), i64), bit, axis=0)
+        most = core.gather(core.const(np.iinfo(np.int64).max >> np.arange(63), i64), bit, axis=0)
+        fits = core.logical_and(core.less_equal(y, most), core.less_equal(core.mul(y, power), rest))
+        taken = core.select(fits, power, core.scalar(0, like=x))
+        return [core.sub(bit, 1), core.sub(rest, core.mul(y, taken)), core.add(quotient, taken)]
+
+    zeros = core.mul(core.add(x, y), 0)
+    initial = [core.const(62, i32), core.add(x, zeros), zeros]
+    return core.while_loop(initial, lambda bit, *_: core.greater_equal(bit, 0), step)[2]
+
+
+@emits(core.div, where=[_in_64_bits], expands=True)
+def wide_quotient(x: Value, y: Value) -> Value:
+    """LiteRT divides in 32 bits only."""
+    a, b = core.cast(x, to=i64), core.cast(y, to=i64)
+    size = _quotient_by_bits(core.abs_(a), core.abs_(b))
+    is_negative = core.logical_xor(core.less(a, 0), core.less(b, 0))
+    return core.cast(core.select(is_negative, core.neg(size), size), to=x.element)
+
+
+def _power_of_two(exponent: Value) -> Value:
+    powers = (1 << np.arange(exponent.element.bits, dtype=np.uint64)).astype(exponent.element.dtype)
+    return core.gather(core.const(powers, exponent.element), core.cast(exponent, to=i32), axis=0)
+
+
+@emits(core.shift_left, expands=True)
+def shift_left(x: Value, amount: Value) -> Value:
+    return core.mul(x, _power_of_two(amount))
+
+
+@emits(core.shift_right, where=[lambda op: held(op.result.element) is i64], expands=True)
+def wide_shift_right(x: Value, amount: Value) -> Value:
+    return core.floor_div(x, _power_of_two(amount))
+
+
+@emits(core.bitwise_not, expands=True)
+def bitwise_not(x: Value) -> Value:
+    return core.sub(-1 if x.element.kind == "int" else x.element.bounds[1], x)
+
+
+@emits(core.bitwise_and, core.bitwise_or, where=[lambda op: op.result.element.bits <= 32], expands=True)
+def and_or(x: Value, y: Value) -> Value:
+    """LiteRT has only exclusive or. x + y is (x ^ y) + 2 * (x & y), and halving each term first avoids overflow."""
+    different = core.bitwise_xor(x, y)
+    halves = [core.shift_right(each, 1) for each in (x, y, different)]
+    both_odd = core.mul(*(core.sub(each, core.add(half, half)) for each, half in zip((x, y), halves)))
+    both = core.add(core.sub(core.add(halves[0], halves[1]), halves[2]), both_odd)
+    return both if source_op().name == core.bitwise_and.name else core.add(both, different)
