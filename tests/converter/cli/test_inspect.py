@@ -31,4 +31,4 @@ def test_what_a_tosa_device_needs():
 def test_what_blocks_each_target():
     found = tensorferry.inspect(graph_of(lambda: tf.where(v1.placeholder(tf.bool, [4], "x"))))
     blocking = {target: [blocker.op for blocker in each.blockers] for target, each in found.targets.items()}
-    assert blocking == {"tosa": ["Where"], "onnx": [], "graphdef": []}
+    assert blocking == {"tosa": ["Where"], "onnx": [], "graphdef": [], "tflite": []}
