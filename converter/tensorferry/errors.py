@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-PLUGIN_MODULE = "tensorferry_plugin"  # the `__name__` of a file that --plugin runs
-
 
 class TensorferryError(Exception):
     """A failure that the user can act on: a cause and, where there is one, a way out."""
@@ -96,18 +94,3 @@ def no_such(kind: str, name: str, choices: Iterable[str]) -> BadInput:
     else:
         hint = f"there are: {', '.join(map(repr, known[:12]))}{', ...' if len(known) > 12 else ''}" if known else ""
     return BadInput(f"there is no {kind} named {name!r}", hint)
-
-
-def unexpected(error: Exception) -> str:
-    """What to say of an exception that is none of ours."""
-    if isinstance(error, MemoryError):
-        return "the model is too large for the memory that is free"
-    if isinstance(error, OSError):
-        return str(error)
-    from traceback import walk_tb
-
-    cause = "the model is damaged in a way that is not recognised, or this is a bug"
-    for frame, line in walk_tb(error.__traceback__):
-        if frame.f_globals.get("__name__") == PLUGIN_MODULE:
-            cause = f"the plugin {frame.f_code.co_filename} fails in line {line}"
-    return f"{cause} ({type(error).__name__}: {error})\n  set TENSORFERRY_DEBUG=1 to see where it happened"

@@ -17,7 +17,7 @@ from tensorferry.flags import listed
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from tensorferry.ir import Module, TensorType
+    from tensorferry.ir import Module, Op, TensorType
     from tensorferry.lowering.walk import Lowering
 
 _TABLE = (
@@ -55,6 +55,8 @@ class Dialect(NamedTuple):
     prefix: str
     load: Callable[[], object]  # imports its lowerings
     defaults: Callable[[str], Mapping[str, object]] = lambda kind: {}  # of the attributes of each kind of op
+    # How an op with operands of these types departs from its definition. It is asked only once a rule has failed.
+    flaw: Callable[[Op, Sequence[TensorType]], str | None] = lambda op, operands: None
     quantized_walk: Callable[[Module, str], Lowering] | None = None  # given "exact" or "simulated"
 
 

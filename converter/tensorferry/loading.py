@@ -15,7 +15,7 @@ from importlib import import_module
 from itertools import chain
 from types import FrameType
 
-from tensorferry.errors import PLUGIN_MODULE, BadInput
+from tensorferry.errors import BadInput
 from tensorferry.flags import PathLike, listed, names
 from tensorferry.toolkit import Toolkit
 
@@ -66,7 +66,7 @@ def _load(plugin: str) -> list[Toolkit]:
     token = _collection.set(collection := _Collection())
     try:
         with _reported(plugin):
-            run_path(plugin, run_name=PLUGIN_MODULE) if plugin.endswith(".py") else import_module(plugin)
+            run_path(plugin, run_name="tensorferry_plugin") if plugin.endswith(".py") else import_module(plugin)
     finally:
         _collection.reset(token)
         for name in collection.modules:  # Python runs a module only once, unless it is forgotten

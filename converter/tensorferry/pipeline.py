@@ -20,6 +20,7 @@ from tensorferry.passes.dead_code import dead_code
 from tensorferry.passes.simplify import simplify
 from tensorferry.passes.state import thread_state
 from tensorferry.rewrite.blockers import find_blockers
+from tensorferry.rewrite.mistakes import blaming_flaws
 from tensorferry.toolkit import Toolkit
 
 _OUR_OWN = Toolkit()
@@ -100,7 +101,8 @@ def to_target(module: Module, target: Target, options: Mapping[str, object] = {}
     toolkit = module.attached(Toolkit)
     for added in toolkit.passes:  # a plugin's pass sees the source's own ops
         added(module)
-    target.legalize(module, **toolkit.formats.settings(target, options))
+    with blaming_flaws(module):
+        target.legalize(module, **toolkit.formats.settings(target, options))
     return find_blockers(module)
 
 

@@ -9,6 +9,7 @@ from tensorferry import pipeline
 from tensorferry.formats import Formats
 from tensorferry.ir.verifier import verify_module
 from tensorferry.rewrite.blockers import find_blockers, refuse
+from tensorferry.rewrite.mistakes import blaming_flaws
 from tests.support.core_runtime import CoreProgram
 
 
@@ -18,7 +19,8 @@ def converted(data, target, *, quantized="exact", **given):
     options = {name: given.pop(name) for name in formats.options if name in given}
     module = pipeline.read(data, **given)
     if target == "core":
-        pipeline.to_core(module, quantized)
+        with blaming_flaws(module):
+            pipeline.to_core(module, quantized)
         blockers = find_blockers(module)
     else:
         record = formats.target(target)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import click
 
 from tensorferry import __version__
-from tensorferry.errors import TensorferryError, unexpected
+from tensorferry.errors import TensorferryError
 from tensorferry.text import printable
 
 COMMANDS = ("convert", "verify", "inspect", "run", "opt", "passes", "batch")
@@ -30,20 +30,20 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except TensorferryError as error:
-            if ctx.meta.get("json"):
-                from tensorferry.records import error_record, json_text
-
-                click.echo(json_text(error_record(error)))
-            _fail(str(error), error.exit_code)
         except KeyboardInterrupt:
             _fail("interrupted", 130)
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except Exception as error:
-            if os.environ.get("TENSORFERRY_DEBUG"):
+            if not isinstance(error, TensorferryError) and os.environ.get("TENSORFERRY_DEBUG"):
                 raise
-            _fail(unexpected(error), 2)
+            from tensorferry.faults import explained  # slow to import, as is JSON
+            from tensorferry.records import error_record, json_text
+
+            told = explained(error)
+            if ctx.meta.get("json"):
+                click.echo(json_text(error_record(told)))
+            _fail(str(told), told.exit_code)
 
 
 def _fail(message: str, code: int) -> NoReturn:
@@ -57,7 +57,7 @@ def tensorferry() -> None:
     """Convert TensorFlow models to TOSA, ONNX or GraphDef, and check the result by running both versions.
 
     Exit codes: 0 done, 1 the two versions disagree, 2 bad usage or a damaged file, 3 the target cannot express the
-    model, 4 converted but the check could not run.
+    model, 4 converted but the check could not run, 70 a bug in tensorferry or in a plugin.
     """
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tensorferry import ops as core
-from tensorferry.errors import BadInput, CannotConvert, Invalid, NotKnown
+from tensorferry.errors import BadInput, CannotConvert, Invalid, NotKnown, TensorferryError
 from tensorferry.graph.raise_control_flow import raise_block
 from tensorferry.ir import Block, Function, FunctionRef, Module, Op, ShapeAttr, Symbol, TensorType, Value, Variable
 from tensorferry.ir.calls import functions_in
@@ -89,7 +89,7 @@ class Inference(Lowering):
         results = super().translate(op, operands)
         return [*map(_with_declared, results, op.results), *results[len(op.results) :]]
 
-    def blocked(self, op: Op, operands: list[Any], error: Exception) -> Sequence[Any]:
+    def blocked(self, op: Op, operands: list[Any], error: TensorferryError) -> Sequence[Any]:
         """Whatever was seen inside it is only a guess."""
         inside = [inner for region in op.regions for inner in region.walk()]
         self.roots += [name for each in (op, *inside) for name in functions_in(each.attrs.values())]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorferry import ops as core
-from tensorferry.errors import NotKnown, Unsupported
+from tensorferry.errors import Invalid, NotKnown, Unsupported
 from tensorferry.ir import Element, Shape, Size, Symbol, Value
 from tensorferry.ir.sizes import larger, product, smaller
 from tensorferry.ir.types import i32, i64, string
@@ -35,6 +35,8 @@ def _zeros(shape: Sequence[Size], element: Element) -> Value:
 
 def _resized(x: Value, length: Size) -> Value:
     """The first rows of `x`, and rows of zeros after them if it has too few."""
+    if not x.rank:
+        raise Invalid("its operand is not a list")
     kept = core.narrow(x, 0, 0, smaller(x.shape[0], length))
     longer = core.concat(kept, _zeros((larger(length - x.shape[0], 0), *x.shape[1:]), x.element), axis=0)
     return core.reshape(longer, (length, *x.shape[1:]))

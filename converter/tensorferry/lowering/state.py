@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from tensorferry import ops as core
-from tensorferry.errors import Invalid, NotKnown, Unsupported
+from tensorferry.errors import Invalid, NotKnown, TensorferryError, Unsupported
 from tensorferry.ir import Symbol, TensorType, Value, Variable
 from tensorferry.ir.sizes import shape_text
 from tensorferry.ir.types import resource, unknown
@@ -65,7 +65,7 @@ class State:
                 raise Unsupported(f"it changes the shape of a variable {shapes}") from None
         self._write(variable.name, value)
 
-    def mark_unknown(self, variable: Handle, error: Exception) -> None:
+    def mark_unknown(self, variable: Handle, error: TensorferryError) -> None:
         """Give the variable a value that could not be computed."""
         type = self.variables.setdefault(variable.name, Variable(TensorType(unknown, None), None)).type
         self._write(variable.name, mark_blocked(error, (), [type]).result)

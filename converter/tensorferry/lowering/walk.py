@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from tensorferry import ops as core
-from tensorferry.errors import BadInput, Invalid, Unsupported
+from tensorferry.errors import BadInput, Invalid, TensorferryError, Unsupported
 from tensorferry.formats import QUANTIZED
 from tensorferry.ir import Block, Builder, Enum, Function, FunctionRef, Module, Op, SourceTensor, TensorType, Value
 from tensorferry.ir.builder import current
@@ -150,7 +150,7 @@ class Lowering(Translator):
                 raise Unsupported(f"{name}={attrs[name]!r} is not supported")
         return {name: attrs[name] for name in rule.reads if name in attrs}
 
-    def blocked(self, op: Op, operands: list[Any], error: Exception) -> Sequence[Any]:
+    def blocked(self, op: Op, operands: list[Any], error: TensorferryError) -> Sequence[Any]:
         """The op may write to any variable that it can reach, so whatever reads that later is blocked too."""
         captured = [self.values[value] for region in op.regions for value in region.captures()]
         for handle in dict.fromkeys(each for each in (*super().operands(op), *captured) if type(each) is Handle):

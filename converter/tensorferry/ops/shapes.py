@@ -115,6 +115,8 @@ def _squeezed(x: Value, axes: tuple[int, ...]) -> Shape:
 
 
 def _unsqueezed(x: Value, axes: tuple[int, ...]) -> Shape:
+    if not all(0 <= axis < x.rank + len(axes) for axis in axes):
+        raise Invalid(f"an operand of rank {x.rank} has too few axes")
     sizes = iter(x.shape)
     return tuple(1 if axis in axes else next(sizes) for axis in range(x.rank + len(axes)))
 

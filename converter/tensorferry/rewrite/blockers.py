@@ -13,13 +13,9 @@ from tensorferry.ir import Block, Module, Op, TensorType, Value, build
 BLOCKED = "core.blocked"
 
 
-def mark_blocked(error: Exception, operands: Iterable[Value], types: Iterable[TensorType]) -> Op:
-    if isinstance(error, TensorferryError):
-        attrs = {"reason": error.reason, "hint": error.hint}
-    else:
-        attrs = {"reason": f"its operands or attributes are malformed ({type(error).__name__}: {error})", "hint": ""}
+def mark_blocked(error: TensorferryError, operands: Iterable[Value], types: Iterable[TensorType]) -> Op:
     cause = "unknown" if isinstance(error, NotKnown) else "unsupported" if isinstance(error, Unsupported) else "invalid"
-    return build(BLOCKED, operands, types, attrs | {"cause": cause})
+    return build(BLOCKED, operands, types, {"reason": error.reason, "hint": error.hint, "cause": cause})
 
 
 def _own_faults(block: Block, tainted: set[Value], found: list[Op]) -> None:

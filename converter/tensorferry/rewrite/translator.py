@@ -7,12 +7,11 @@ tensor with a pending transpose or the two halves of a complex number.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from tensorferry.errors import BadInput, Invalid, Unsupported
+from tensorferry.errors import BadInput, Invalid, TensorferryError, Unsupported
 from tensorferry.ir import Block, Builder, Function, Module, Op, TensorType, Value, build
 from tensorferry.ir.builder import current
 from tensorferry.ir.ordering import BACK_EDGES
@@ -20,14 +19,9 @@ from tensorferry.limits import MAX_NESTING, MAX_OPS, MAX_OPS_FOR_ONE
 from tensorferry.ops.definition import CORE_OPS, offer_sizes
 from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
 from tensorferry.rewrite.bundles import flattened
+from tensorferry.rewrite.mistakes import MISTAKES, flaw_behind
 from tensorferry.rewrite.rules import Rule, Rules
 from tensorferry.toolkit import Toolkit
-
-# What a rule raises when a damaged file gives it too few operands or an absurd attribute. The node is reported as not
-# valid. With TENSORFERRY_DEBUG set these are left alone, for whoever is writing a rule.
-_MALFORMED = (
-    () if os.environ.get("TENSORFERRY_DEBUG") else (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-)
 
 _translator: ContextVar[Translator] = ContextVar("translator")
 translator = _translator.get
@@ -91,8 +85,10 @@ class Translator:
                     results = self.translate(op, operands)
                     if len(results) < len(op.results):
                         raise Invalid(f"it should have {len(results)} results, not {len(op.results)}")
-                except (Unsupported, Invalid, *_MALFORMED) as error:
+                except (Unsupported, Invalid) as error:
                     results = self.blocked(op, operands, error)
+                except MISTAKES as error:
+                    results = self.blocked(op, operands, flaw_behind(error, op, operands, self.toolkit))
                 for old, new in zip(op.results, results):
                     values[old] = new
                     self.record(old, new)
@@ -152,7 +148,7 @@ class Translator:
             return build(BLOCKED, self.tensors(operands), self.guessed_types(op), dict(op.attrs)).results
         raise self.refusal(op)
 
-    def blocked(self, op: Op, operands: list[Any], error: Exception) -> Sequence[Any]:
+    def blocked(self, op: Op, operands: list[Any], error: TensorferryError) -> Sequence[Any]:
         results = mark_blocked(error, self.tensors(operands), self.guessed_types(op)).results
         offer_sizes(results)
         return results

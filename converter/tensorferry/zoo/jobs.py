@@ -8,10 +8,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import tensorferry
-from tensorferry.errors import Blocker, CannotConvert, TensorferryError, unexpected
+from tensorferry.errors import Blocker, CannotConvert, TensorferryError
+from tensorferry.faults import Fault, explained
 
 # Each status, and the exit code that `convert` has for it.
-EXIT_CODES = {"converted": 0, "differs": 1, "invalid": 2, "crashed": 2, "timed out": 2, "refused": 3, "unchecked": 4}
+EXIT_CODES = {
+    "converted": 0,
+    "differs": 1,
+    "invalid": 2,
+    "crashed": 2,
+    "timed out": 2,
+    "refused": 3,
+    "unchecked": 4,
+    "bug": 70,
+}
 _BY_CODE = {1: "differs", 2: "invalid", 3: "refused", 4: "unchecked"}
 _REPEATABLE = ("converted", "differs", "invalid", "refused")  # the same job would end the same way
 
@@ -77,7 +87,8 @@ def run_job(job: Job) -> Outcome:
             return job.earlier._replace(reused=True)
         outcome = _convert(job)._replace(stamp=_stamp(job, contents))
     except Exception as error:  # it costs this model, and the run goes on
-        outcome = job.ended("crashed", unexpected(error))
+        told = explained(error)
+        outcome = job.ended("bug" if isinstance(told, Fault) else "crashed", str(told))
     return outcome._replace(seconds=round(time.perf_counter() - start, 3))
 
 

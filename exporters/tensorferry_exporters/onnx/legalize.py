@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorferry.errors import BadInput, Unsupported
+from tensorferry.errors import BadInput, TensorferryError, Unsupported
 from tensorferry.ir import Builder, Module, Op, Origin, TensorType, Value, splat_value
 from tensorferry.ir.attributes import stored
 from tensorferry.ir.builder import current
@@ -51,7 +51,7 @@ class Legalization(OpenSizeTranslator):
             return [_completed(constant(nothing), op.result)]
         return list(map(_completed, super().translate(op, operands), op.results))
 
-    def blocked(self, op: Op, operands: list[Any], error: Exception) -> Sequence[Any]:
+    def blocked(self, op: Op, operands: list[Any], error: TensorferryError) -> Sequence[Any]:
         return list(map(_completed, super().blocked(op, operands, error), op.results))
 
     def refusal(self, op: Op) -> Unsupported:

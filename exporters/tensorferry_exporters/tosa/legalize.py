@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from tensorferry import ops as core
-from tensorferry.errors import NotKnown, Unsupported
+from tensorferry.errors import NotKnown, TensorferryError, Unsupported
 from tensorferry.ir import Builder, Module, Op, Origin, TensorType, Value
 from tensorferry.ir.builder import current
 from tensorferry.ir.types import i48
@@ -146,7 +146,7 @@ class Legalizer(Translator):
                 self.ranges.known[old] = self.ranges.known[new]
         return results
 
-    def blocked(self, op: Op, operands: list[Any], error: Exception) -> Sequence[Any]:
+    def blocked(self, op: Op, operands: list[Any], error: TensorferryError) -> Sequence[Any]:
         """The first size that is lost is no echo, and it outranks the int64 arithmetic that computed it."""
         self.has_lost_sizes |= not all(operand.type.is_static for operand in op.operands)
         if isinstance(error, NotKnown) and error.reason in (_OPEN_RESULT, _CHANGING) and not self.has_lost_sizes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tensorferry import ops as core
+from tensorferry.errors import Invalid
 from tensorferry.ir import Element, Size, Value
 from tensorferry.ir.sizes import product
 from tensorferry.lowering.table import lowers
@@ -18,6 +19,8 @@ def _neutral(combine: Combine, element: Element) -> float:
     """An empty segment of a maximum is the lowest finite number, not minus infinity."""
     if combine in ("add", "mul"):
         return combine == "mul"
+    if not element.is_integer and not element.is_float:
+        raise Invalid(f"it cannot take the {combine} of {element.label}")
     return element.finite_bounds[combine == "min"]
 
 

@@ -11,7 +11,7 @@ from tensorferry.ir.sizes import OPEN_SIZE_HINT, ceil_div, is_static, larger, pr
 from tensorferry.ir.types import i32, i64
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.measuring import entry_count
-from tensorferry.ops.operands import axis_in, is_read_from_data
+from tensorferry.ops.operands import axis_in, common_element, is_read_from_data
 from tensorferry.ops.slicing import if_negative
 from tensorferry.rewrite.translator import result_type
 
@@ -159,6 +159,7 @@ def zeros_like(x: Value) -> Value:
 
 
 def _range_length(start: Value, limit: Value, delta: Value) -> Size:
+    common_element([start, limit, delta])
     if delta.constant is not None and not delta.constant:
         raise Invalid("its delta is 0")
     if start.element.is_integer and delta.constant is not None:

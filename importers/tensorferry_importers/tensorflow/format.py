@@ -11,7 +11,7 @@ from tensorferry_importers.tensorflow import locating
 from tensorferry_importers.tensorflow.recognising import GRAPH_DEF, META_GRAPH, SAVED_MODEL, holds, is_text
 
 if TYPE_CHECKING:
-    from tensorferry.ir import Module
+    from tensorferry.ir import Module, Op, TensorType
 
 
 def _decode(message: str, data: memoryview) -> memoryview:
@@ -51,6 +51,12 @@ def _load() -> None:
     import_all("tensorferry_importers.tensorflow.lowerings")
 
 
+def _flaw(op: Op, operands: Sequence[TensorType]) -> str | None:
+    from tensorferry_importers.tensorflow.contracts import flaw
+
+    return flaw(op, operands)
+
+
 def _defaults(kind: str) -> Mapping[str, object]:
     from tensorferry.schemas.tf_ops import attribute_defaults
 
@@ -88,4 +94,4 @@ CHECKPOINT = SAVEDMODEL._replace(
     locate=locating.meta_file,
     files=locating.checkpoint_files,
 )
-FORMATS = (SAVEDMODEL, GRAPHDEF, CHECKPOINT, Dialect("tf", _load, _defaults))
+FORMATS = (SAVEDMODEL, GRAPHDEF, CHECKPOINT, Dialect("tf", _load, _defaults, _flaw))

@@ -11,7 +11,7 @@ from tensorferry.formats import Dialect, Offered, Opened, Source
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from tensorferry.ir import Module
+    from tensorferry.ir import Module, Op, TensorType
     from tensorferry.lowering.walk import Lowering
 
 
@@ -48,6 +48,12 @@ def _load() -> None:
     import_all("tensorferry_importers.tflite.lowerings")
 
 
+def _flaw(op: Op, operands: Sequence[TensorType]) -> str | None:
+    from tensorferry_importers.tflite.contracts import flaw
+
+    return flaw(op, operands)
+
+
 def _defaults(kind: str) -> Mapping[str, object]:
     from tensorferry.schemas.tflite import option_defaults
 
@@ -67,4 +73,4 @@ def _quantized_walk(module: Module, mode: str) -> Lowering:
 TFLITE = Source(
     "tflite", "a .tflite file", _recognises, _read, "tfl", runtime="litert", signatures=_signatures, files=_files
 )
-FORMATS = (TFLITE, Dialect("tfl", _load, _defaults, _quantized_walk))
+FORMATS = (TFLITE, Dialect("tfl", _load, _defaults, _flaw, _quantized_walk))

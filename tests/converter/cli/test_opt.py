@@ -75,4 +75,4 @@ def test_a_plugin_is_blamed_for_its_own_exception(tmp_path):
     lines = "from tensorferry.plugin import graph_pass", '@graph_pass(before="", after="")', "def fails(module): 1 / 0"
     (tmp_path / "mine.py").write_text("\n".join(lines))
     arguments = "opt", MODELS / "digits.pb", "-p", "fails", "--plugin", tmp_path / "mine.py"
-    assert "mine.py fails in line 3" in subprocess.run([*PROGRAM, *arguments], capture_output=True, text=True).stderr
+    assert "mine.py, line 3" in command(*arguments, code=70).stderr

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tensorferry import ops as core
-from tensorferry.errors import Unsupported
+from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Element, Size, Value
 from tensorferry.ir.sizes import product
 from tensorferry.ir.types import i32, i64
@@ -98,6 +98,8 @@ def ragged_to_dense(
         if kind == "FIRST_DIM_SIZE":
             (rows,) = core.entries(partition)
             continue
+        if partition.rank != 1:
+            raise Invalid(f"its {kind} must have one axis, not {partition.rank}")
         by_row = kind == "VALUE_ROWIDS"
         ones = core.full(partition.shape, 1, like=partition)
         levels.append(_splits(by_segment(ones, partition, rows, "add")) if by_row else partition)

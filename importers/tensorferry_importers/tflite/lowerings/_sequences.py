@@ -38,7 +38,7 @@ class LstmWeights(NamedTuple):
 
 def lstm_weights(operands: Sequence[Any], norms: Sequence[Any] = (), auxiliary: Sequence[Any] = ()) -> LstmWeights:
     """Sort the 17 weights of one direction by gate. It serves for values and for their types alike."""
-    if len(operands) != 17:
+    if len(operands) != 17 or len(norms) not in (0, 4) or len(auxiliary) not in (0, 4):
         raise Invalid("it has too few inputs")
     absent, peepholes = (None,) * 4, (operands[8], operands[9], None, operands[10])
     columns = operands[:4], operands[4:8], peepholes, operands[11:15], norms or absent, auxiliary or absent
