@@ -42,8 +42,8 @@ bench: $(VENV)/ready $(TOSA_VENV)/ready $(BENCH)/peers/ready
 docs: $(VENV)/ready
 	$(BIN)/python tools/generate_docs.py
 
-schemas: $(VENV)/ready
-	for script in tools/generate_*_schema*.py; do $(BIN)/python $$script || exit; done
+schemas: $(VENV)/ready $(TOSA_VENV)/ready
+	for script in tools/generate_*_schema*.py; do PYTHONPATH=. $(BIN)/python $$script || exit; done
 
 models: $(VENV)/ready
 	$(BIN)/python models/train.py

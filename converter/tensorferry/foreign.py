@@ -16,7 +16,6 @@ LFS = "is a Git LFS pointer, not the file itself", "fetch the file with `git lfs
 
 # Each is matched at the start of the file. With no hint of its own, the user is told which formats we read.
 _BINARY = {
-    rb"....TOSA": ("is a TOSA flatbuffer, not a TensorFlow model", ""),
     rb"\x89HDF": ("is a Keras HDF5 file, which holds no graph", _EXPORT),
     rb"PK\x03\x04.{26}(?:metadata|config)\.json": ("is a Keras archive, which holds no graph", _EXPORT),
     rb"PK\x03\x04": ("is a zip archive", _UNPACK),

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 from tensorferry.errors import BadInput, no_such
 from tensorferry.flags import listed
+from tensorferry.npus import NPUS
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -140,6 +141,14 @@ QUANTIZED = Option(
     "Write quantized ops as floats between quantize and dequantize pairs, or in LiteRT's own integer arithmetic.",
     choices=("simulated", "exact"),
 )
+FOR_NPU = Option(
+    "npu",
+    None,
+    "Write what this NPU's compiler takes, or list all that it does not.",
+    choices=tuple(NPUS),
+    spelled="for",
+)
+INTEGER_IO = Option("integer_io", False, "Drop the quantize and dequantize ops at the model's ends.")
 
 
 class Formats:
@@ -173,9 +182,15 @@ class Formats:
             raise no_such("target", name, [each.name for each in self.targets])
         return found
 
-    def target_for(self, output: Path | None) -> Target:
-        """The one that the name of the output tells."""
+    def target_for(self, output: Path | None, name: str | None = None) -> Target:
+        """The one that is named, or else the one that the output's suffix tells.
+
+        The name of a dialect stands for all forms of its files, and the suffix chooses among those.
+        """
         by_suffix = {suffix: each for each in self.targets if not each.is_folder for suffix in each.suffixes}
+        if name is not None:
+            told = by_suffix.get(output.suffix.lower()) if output else None
+            return told if told and told.dialect == name else self.target(name)
         if output is None or output.suffix.lower() not in by_suffix:
             hint = f"end it in {', '.join(by_suffix)}, or add --to"
             raise BadInput("the output's name does not tell the target", hint)

@@ -9,7 +9,7 @@ from typing import Unpack
 
 from tensorferry.errors import BadInput, Blocker, TensorferryError, no_such
 from tensorferry.flags import listed, names
-from tensorferry.formats import Opened, Target
+from tensorferry.formats import INTEGER_IO, Opened, Target
 from tensorferry.interface import Choices, set_interface
 from tensorferry.ir import Module
 from tensorferry.lowering.training import training_hints
@@ -65,6 +65,14 @@ def read(model: Model, toolkit: Toolkit = _OUR_OWN, **choices: Unpack[Choices]) 
     return module
 
 
+def choose_ends(module: Module, settings: Mapping[str, object]) -> None:
+    """Apply --integer-io to a module whose interface is set. The check and the summary then see the new ends too."""
+    if settings.get(INTEGER_IO.name):
+        from tensorferry.passes.quantized.ends import integer_io
+
+        integer_io.run(module)
+
+
 def is_tensorflow(module: Module) -> bool:
     """Whether it is a graph of `tf.*` ops. A .tflite file is not, even if it has some as Flex ops."""
     return any(op.dialect == "tf" for op in module.walk()) if module.dialect is None else module.dialect == "tf"
@@ -101,8 +109,10 @@ def to_target(module: Module, target: Target, options: Mapping[str, object] = {}
     toolkit = module.attached(Toolkit)
     for added in toolkit.passes:  # a plugin's pass sees the source's own ops
         added(module)
+    settings = toolkit.formats.settings(target, options)
+    choose_ends(module, settings)
     with blaming_flaws(module):
-        target.legalize(module, **toolkit.formats.settings(target, options))
+        target.legalize(module, **settings)
     return find_blockers(module)
 
 

@@ -12,6 +12,8 @@ from tensorferry.ops.definition import offer_sizes
 from tensorferry.passes.dead_code import dead_code
 from tensorferry.rewrite.blockers import find_blockers, refuse
 from tensorferry.runtimes.tosa import TosaProgram
+from tensorferry.runtimes.tosa.reader import read_tosa
+from tensorferry_exporters.tosa.binary import write_binary
 from tensorferry_exporters.tosa.legalize import legalize_tosa
 from tensorferry_exporters.tosa.text import write_tosa
 from tests.support.cases import assert_close
@@ -46,7 +48,7 @@ def op_kinds(module):
 
 
 def assert_tosa_agrees(function, *arrays, variables=None, calls=1, rtol=1e-5, atol=1e-6):
-    """The file is valid, and Arm's reference model gives what the core ops do. Returns the legalized module."""
+    """The text is valid, and on the flatbuffer Arm's reference model gives what the core ops do. Returns the module."""
     source = core_module(function, *arrays, variables=variables)
     program, module = CoreProgram(source), legalized(source)
     expected = [program.run(arrays) for _ in range(calls)]
@@ -55,9 +57,11 @@ def assert_tosa_agrees(function, *arrays, variables=None, calls=1, rtol=1e-5, at
         with open(path := Path(folder, "model.mlir"), "wb") as file:
             write_tosa(module, file)
         validate(path)
+        with open(path := path.with_suffix(".tosa"), "wb") as file:
+            write_binary(module, file)
+        built_in = TosaProgram(read_tosa(memoryview(path.read_bytes())))
         runs = list(zip(run_reference_calls(path, [stored] * calls), expected, strict=True))
-    built_in = TosaProgram(module)  # it notices more of what the specification calls unpredictable
-    runs += [(built_in.run(stored), wanted) for wanted in expected]
+    runs += [(built_in.run(stored), wanted) for wanted in expected]  # it notices more of what is unpredictable
     for actual, wanted in runs:
         for position, (got, want) in enumerate(zip(actual, wanted, strict=True)):
             try:

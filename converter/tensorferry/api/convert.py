@@ -91,7 +91,7 @@ def convert(
     """
     start = time.perf_counter()
     path, toolkit = None if output is None else Path(output), checked_toolkit(plugins, disable, enable)
-    target = toolkit.formats.target_for(path) if to is None else toolkit.formats.target(to)
+    target = toolkit.formats.target_for(path, to)
     settings = toolkit.formats.settings(target, target_options)
     _check_paths(target, path, report, verify, model, data)
     choices = Choices(inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
@@ -100,6 +100,7 @@ def convert(
         source = pipeline.load(model, toolkit, **choices)
         whole = None if inputs or outputs or fix or signature else _with_all_signatures(source, target)
         set_interface(source, **choices)
+        pipeline.choose_ends(source, settings)
         if verify:
             from tensorferry import check
 
@@ -177,8 +178,8 @@ def _staging(output: Path | None, target: Target) -> Iterator[Path]:
 
 
 def _ports(source: list[tuple[str, Value]], converted: list[tuple[str, Value]]) -> list[Port]:
-    """The source's names and element types, which a target may only stand in for, with the converted shapes."""
+    """The source's names, element types and scales, which a target may only stand in for, with the converted shapes."""
     return [
-        port(name, new.type if old.element is unknown else new.type.with_element(old.element))
+        port(name, new.type if old.element is unknown else old.type.with_shape(new.type.shape))
         for (name, old), (_, new) in zip(source, converted)
     ]

@@ -1,10 +1,10 @@
-"""`inspect`: what a model holds, and what blocks each target. No weight is read."""
+"""`inspect`: what a model holds, and what blocks each target. No weight is read, unless an NPU is named."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, Unpack
 
@@ -14,7 +14,7 @@ from tensorferry import pipeline
 from tensorferry.api.summary import Port, count_ops, interface_lines, model_name, port
 from tensorferry.errors import BadInput, Blocker, CannotConvert, Unsupported
 from tensorferry.flags import PathLike
-from tensorferry.formats import Needs, Opened, Target
+from tensorferry.formats import FOR_NPU, INTEGER_IO, Needs, Opened, Target
 from tensorferry.interface import Choices, set_interface
 from tensorferry.ir import Array, Element, Module, Op, TensorType
 from tensorferry.ir.attributes import stored
@@ -74,10 +74,22 @@ class Inspection(NamedTuple):
         return lines + (f"note    {self.problem}".splitlines() if self.problem else [])
 
 
-def inspect(model: Model, *, plugins: Sequence[PathLike] = (), **choices: Unpack[Choices]) -> Inspection:
-    """Describe `model`, which is a path, the bytes of a file or a GraphDef. The parameters are those of `convert`."""
+def inspect(
+    model: Model,
+    *,
+    plugins: Sequence[PathLike] = (),
+    npu: str | None = None,
+    integer_io: bool = False,
+    **choices: Unpack[Choices],
+) -> Inspection:
+    """Describe `model`, which is a path, the bytes of a file or a GraphDef. The parameters are those of `convert`.
+
+    With `npu` or `integer_io`, only the targets that take those are tried.
+    """
     toolkit = load_toolkit(plugins, disable=_COPY_WEIGHTS)
     targets = toolkit.formats.one_of_each_dialect()
+    options = toolkit.formats.checked(targets, {FOR_NPU.name: npu, INTEGER_IO.name: integer_io})
+    targets = [each for each in targets if all(map(each.takes, options, options.values()))]
     with pipeline.without_collection():
         with opened(model, toolkit.formats) as file:
             signatures = _signatures(file)
@@ -96,11 +108,13 @@ def inspect(model: Model, *, plugins: Sequence[PathLike] = (), **choices: Unpack
             if choices.get("inputs") or choices.get("outputs") or choices.get("fix"):
                 raise
             return found([], [], count_ops(module), _weights(module), {}, str(error))
+        pipeline.choose_ends(module, options)
         pipeline.prune(module)
         ops, weights, main = count_ops(module), _weights(module), module.main
-        _blank_weights(module)
+        if npu is None:  # which forms an NPU gets depends on how large the sums of a layer can be
+            _blank_weights(module)
         trials = [module.clone() for _ in targets]
-        prospects = {target.name: _prospect(trial, target) for target, trial in zip(targets, trials)}
+        prospects = {target.name: _prospect(trial, target, options) for target, trial in zip(targets, trials)}
         results = [port(name, _output_type(at, module, trials)) for at, (name, _) in enumerate(main.outputs)]
         return found([port(name, value.type) for name, value in main.inputs], results, ops, weights, prospects)
 
@@ -111,7 +125,7 @@ def _output_type(position: int, module: Module, trials: Sequence[Module]) -> Ten
     alike = [each for each in trials if [x.type.known_sizes for x in each.main.body.arguments[: len(shapes)]] == shapes]
     types = [each.main.body.results[position].type for each in (module, *alike)]
     found = next((type for type in types if type.shape is not None), types[0])
-    return found if types[0].element is unknown else found.with_element(types[0].element)
+    return found if types[0].element is unknown else types[0].with_shape(found.shape)
 
 
 def _signatures(file: Opened) -> list[Signature]:
@@ -160,9 +174,9 @@ def _blank_weights(module: Module) -> None:
             values[op.origin.name] = partial(blank, op.attrs["dtype"], shape)
 
 
-def _prospect(module: Module, target: Target) -> Prospect:
+def _prospect(module: Module, target: Target, options: Mapping[str, object]) -> Prospect:
     try:
-        blockers = pipeline.to_target(module, target)
+        blockers = pipeline.to_target(module, target, options)
     except CannotConvert as error:
         blockers = list(error.blockers)
     return Prospect(blockers, module.notes, target.needs(module) if target.needs and not blockers else None)

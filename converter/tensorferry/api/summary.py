@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tensorferry.ir import Module, TensorType
 from tensorferry.ir.graph import CONSTANT_OPS
 
@@ -14,19 +16,27 @@ _NOT_COUNTED = ("return", "yield", "Yield", "no_value", "NoValue")
 
 
 class Port(NamedTuple):
-    """An input or an output. An open size is None, and so is a shape of unknown rank."""
+    """An input or an output. An open size is None, and so is a shape of unknown rank.
+
+    A quantized one stands for scale * (integer - zero_point). One with a pair for each channel has tuples of them.
+    """
 
     name: str
     element: str
     shape: tuple[int | None, ...] | None
+    scale: float | tuple[float, ...] | None = None
+    zero_point: int | tuple[int, ...] | None = None
 
     def __str__(self) -> str:
         sizes = "..." if self.shape is None else ",".join("?" if size is None else str(size) for size in self.shape)
-        return f"{self.name}  {self.element}[{sizes}]"
+        text = f"{self.name}  {self.element}[{sizes}]"
+        if isinstance(self.scale, tuple):
+            return f"{text}  {len(self.scale)} scales and zero points, which --json lists"
+        return text if self.scale is None else f"{text}  scale {np.float32(self.scale)!s}, zero point {self.zero_point}"
 
 
 def port(name: str, type: TensorType) -> Port:
-    return Port(name, type.element.label, type.known_sizes)
+    return Port(name, type.element.label, type.known_sizes, *type.steps)
 
 
 def interface_lines(inputs: Iterable[Port], outputs: Iterable[Port]) -> list[str]:

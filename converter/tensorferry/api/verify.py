@@ -13,7 +13,7 @@ from tensorferry.check.options import TOSA_RUNTIMES
 from tensorferry.check.reading import format_of, read_runnable
 from tensorferry.errors import TensorferryError
 from tensorferry.flags import PathLike, listed
-from tensorferry.formats import QUANTIZED
+from tensorferry.formats import INTEGER_IO, QUANTIZED
 from tensorferry.interface import Choices
 from tensorferry.ir import Module
 from tensorferry.loading import load_toolkit
@@ -44,6 +44,7 @@ def verify(
     plugins: Sequence[PathLike] = (),
     channels_first: Sequence[str] = (),
     quantized: str = "simulated",
+    integer_io: bool = False,
     data: Any = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
     runtime: str | None = None,
@@ -65,6 +66,7 @@ def verify(
     warm_up(format_of(source, options), target, options)
     with pipeline.without_collection():
         module = read_runnable(source, options, **choices)
+        pipeline.choose_ends(module, {INTEGER_IO.name: integer_io})
         module.attach(_inexact(module, mode))
         result = check_conversion(source, module, converted, target, options)
     ports = ([port(name, value.type) for name, value in side] for side in (module.main.inputs, module.main.outputs))

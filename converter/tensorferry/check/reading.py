@@ -9,6 +9,7 @@ from tensorferry import pipeline
 from tensorferry.check.models import portable, runtime_for
 from tensorferry.check.options import CheckOptions
 from tensorferry.errors import BadInput
+from tensorferry.formats import Target
 from tensorferry.ir import NAME, Block, Function, Module, Op, Origin, SourceTensor
 from tensorferry.opening import identify
 from tensorferry.runtimes.child import Remote
@@ -21,8 +22,9 @@ def format_of(model: Any, options: CheckOptions) -> str:
 
 def read_runnable(model: Any, options: CheckOptions, **interface: Any) -> Module:
     """The module of a source. Of a TOSA or ONNX model, one with its interface and a single op that stands for it."""
-    format = format_of(model, options)
-    if format not in ("onnx", "mlir"):
+    found = identify(model, options.toolkit.formats)[0]
+    format = found.name
+    if not isinstance(found, Target) and format != "mlir":
         return pipeline.read(model, options.toolkit, **interface)
     if any(interface.values()):
         raise BadInput("the inputs and outputs of a TOSA or ONNX model cannot be chosen", "leave out those options")
@@ -32,7 +34,7 @@ def read_runnable(model: Any, options: CheckOptions, **interface: Any) -> Module
 
 def _standing_for(format: str, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]) -> Module:
     body = Block(each.type for each in inputs)
-    dialect = "tosa" if format == "mlir" else format
+    dialect = "tosa" if format in ("mlir", "tosa-binary") else format
     whole = body.insert(
         Op(f"{dialect}.model", body.arguments, [each.type for each in outputs], origin=Origin("model", "main"))
     )

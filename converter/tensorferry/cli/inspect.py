@@ -5,10 +5,12 @@ from typing import Any
 import click
 
 import tensorferry
-from tensorferry.cli.options import interface_options, json_option, plugin_option
+from tensorferry.cli.options import interface_options, json_option, plugin_option, target_flags
 from tensorferry.cli.output import show
+from tensorferry.formats import FOR_NPU, INTEGER_IO
 
 
+@target_flags(FOR_NPU, INTEGER_IO)
 @click.command()
 @click.argument("model")
 @interface_options

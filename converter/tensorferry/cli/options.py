@@ -95,6 +95,16 @@ def _flag_of(option: Option, formats: Formats) -> click.Option:
     )
 
 
+def target_flags(*options: Option) -> Callable[[click.Command], click.Command]:
+    """For a command that takes only these of the targets' options."""
+
+    def add(command: click.Command) -> click.Command:
+        command.params[-1:-1] = [_flag_of(each, FORMATS) for each in options]
+        return command
+
+    return add
+
+
 class WithTargetOptions(click.Command):
     """A command that has a flag for each option that a target declares."""
 

@@ -6,10 +6,12 @@ from typing import Any
 import click
 
 import tensorferry
-from tensorferry.cli.options import check_options, interface_options, json_option, plugin_option
+from tensorferry.cli.options import check_options, interface_options, json_option, plugin_option, target_flags
 from tensorferry.cli.output import show
+from tensorferry.formats import INTEGER_IO
 
 
+@target_flags(INTEGER_IO)
 @click.command()
 @click.argument("source")
 @click.argument("converted")

@@ -102,7 +102,7 @@ def _source(source: SourceTensor | None) -> str:
     return f"fused<{source.shift}>[{quoted(source.name)}]" if source.shift else quoted(source.name)
 
 
-def _location(op: Op) -> str:
+def location_text(op: Op) -> str:
     """A TensorFlow op is located by its node's name, and any other by the source tensors that its results equal."""
     if op.name.startswith("tf."):
         return f" loc({quoted(op.origin.name)})" if op.origin else ""
@@ -204,7 +204,7 @@ class _Printer:
             self.dictionary(op.attrs, element=element)
         if len(op.results) + bool(op.awaited_by) != 1:
             result_types = f"({result_types})"
-        self.put(f" : ({operand_types}) -> {result_types}{_location(op)}\n")
+        self.put(f" : ({operand_types}) -> {result_types}{location_text(op)}\n")
         if len(self.pending) > 4096:
             self.flush()
 

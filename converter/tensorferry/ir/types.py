@@ -147,6 +147,14 @@ class TensorType(NamedTuple):
         """The shape with None for each open size."""
         return None if self.shape is None else tuple(None if isinstance(size, Symbol) else size for size in self.shape)
 
+    @property
+    def steps(self) -> tuple[float, int] | tuple[tuple[float, ...], tuple[int, ...]] | tuple[None, None]:
+        """The scale and the zero point of a quantized integer type. They are tuples if each channel has its own."""
+        if self.quantization is None or not self.element.is_integer:
+            return None, None
+        scales, zero_points, _ = self.quantization
+        return (scales[0], zero_points[0]) if len(scales) == 1 else (scales, zero_points)
+
     def with_element(self, element: Element) -> TensorType:
         return TensorType(element, self.shape)
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from iree import compiler, runtime
 
+from tensorferry.ir.printer import module_text
 from tensorferry.runtimes.program import Answer, Call
 from tensorferry.runtimes.tosa_files import TosaFile
 
@@ -15,9 +16,8 @@ class IreeProgram(TosaFile):
     def __init__(self, model: str | bytes) -> None:
         super().__init__(model, "IREE")
         flags = ["--iree-llvmcpu-target-cpu=host"]
-        self._binary = compiler.compile_str(
-            bytes(self.text), input_type="tosa", target_backends=["llvm-cpu"], extra_args=flags
-        )
+        text = module_text(self.module) if self.is_binary else bytes(self.data)
+        self._binary = compiler.compile_str(text, input_type="tosa", target_backends=["llvm-cpu"], extra_args=flags)
 
     def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:
         main = runtime.load_vm_flatbuffer(self._binary, driver="local-sync")[self.module.main.name]

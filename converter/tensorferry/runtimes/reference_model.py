@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,8 +11,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from tensorferry.errors import CannotRun
-from tensorferry.ir import Array, Module, Value
+from tensorferry.ir import Array, Value
+from tensorferry.opening import mapped
 from tensorferry.runtimes.program import Answer, Call, Rejected, gist
+from tensorferry.runtimes.tosa.reader import tensor_names
 from tensorferry.runtimes.tosa_files import TosaFile, run_tool
 
 _PACKAGE = "tosa-tools, which needs an environment of its own"
@@ -20,50 +23,45 @@ _PACKAGE = "tosa-tools, which needs an environment of its own"
 class ReferenceProgram(TosaFile):
     def __init__(self, model: str | bytes | os.PathLike[str]) -> None:
         super().__init__(model, "the TOSA reference model")
-        self._folder = TemporaryDirectory()
-        self._graph = Path(self._folder.name, "model.tosa")
-        self._graph.with_suffix(".mlir").write_bytes(self.text)
-        run_tool("tosa-translate", "--serialize", self._graph.with_suffix(".mlir"), "-o", self._graph, package=_PACKAGE)
+        self._scratch = TemporaryDirectory()
+        self._folder = Path(self._scratch.name)
+        graph, text = self._folder / "model.tosa", self._folder / "model.mlir"
+        (graph if self.is_binary else text).write_bytes(self.data)
+        if not self.is_binary:
+            run_tool("tosa-translate", "--serialize", text, "-o", graph, package=_PACKAGE)
+        # Tensors may have any names, so their files are numbered.
+        self._inputs, self._outputs, self._variables = sides = tensor_names(mapped(str(graph)))
+        self._files = {name: f"{at}.npy" for at, name in enumerate(name for side in sides for name in side)}
+        description: dict[str, object] = {"tosa_file": graph.name}
+        for key, names in zip(("ifm", "ofm", "variable"), sides):
+            if names or key != "variable":
+                description |= {f"{key}_name": names, f"{key}_file": [self._files[name] for name in names]}
+        (self._folder / "test.json").write_text(json.dumps(description))
 
     def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:
-        variables = _initial_values(self.module)
-        self._save(variables)
-        return [Answer(self.restored(self._call(self.stored(call.inputs), list(variables))), {}) for call in calls]
+        initial = [
+            np.zeros(tuple(map(int, type.shape or ())), type.element.dtype) if array is None else array
+            for type, array in self.module.variables.values()
+        ]
+        self._save(self._variables, initial)
+        return [Answer(self.restored(self._call(self.stored(call.inputs))), {}) for call in calls]
 
-    def _call(self, arrays: Sequence[Array], variables: list[str]) -> list[Array]:
-        body, folder = self.module.main.body, self._graph.parent
-        # Serializing names the tensors by position. A value that is returned as it came, or again, gets no new name.
-        names: dict[Value, str] = {argument: f"TosaInput_{at}" for at, argument in enumerate(body.arguments)}
-        inputs = dict(zip(names.values(), arrays))
-        for value in body.results:
-            names.setdefault(value, f"TosaOutput_{len(names) - len(inputs)}")
-        outputs = [names[value] for value in body.results]
-        self._save(inputs)
-        command = [f"--tosa_file={self._graph}", f"--flatbuffer_dir={folder}", f"--output_dir={folder}"]
-        command += ["--tosa_level=NONE", f"--initialize_variable_tensor_from_numpy={int(bool(variables))}"]
-        for flag, listed in ("ifm", inputs), ("ofm", outputs), ("variable", variables):
-            if listed:
-                command += [f"--{flag}_name={','.join(listed)}", f"--{flag}_file={'.npy,'.join(listed)}.npy"]
+    def _call(self, arrays: Sequence[Array]) -> list[Array]:
+        self._save(self._inputs, arrays)
+        command = [f"--test_desc={self._folder / 'test.json'}", f"--output_dir={self._folder}", "--tosa_level=NONE"]
+        command.append(f"--initialize_variable_tensor_from_numpy={int(bool(self._variables))}")
         try:
             run_tool("tosa_reference_model", *command, package=_PACKAGE)
         except CannotRun as error:
             if "REQUIRE" in error.reason or "ERROR_IF" in error.reason:
                 raise Rejected(gist(error.reason)) from None
             raise
-        return [_loaded(folder / f"{name}.npy", value) for name, value in zip(outputs, body.results)]
+        results = zip(self._outputs, self.module.main.body.results)
+        return [_loaded(self._folder / self._files[name], value) for name, value in results]
 
-    def _save(self, arrays: dict[str, Array]) -> None:
-        for name, array in arrays.items():
-            np.save(self._graph.with_name(f"{name}.npy"), np.array(array, order="C"))
-
-
-def _initial_values(module: Module) -> dict[str, Array]:
-    return {
-        f"Variable_{at}": np.zeros(tuple(map(int, type.shape or ())), type.element.dtype)
-        if initial is None
-        else initial
-        for at, (type, initial) in enumerate(module.variables.values())
-    }
+    def _save(self, names: Sequence[str], arrays: Sequence[Array]) -> None:
+        for name, array in zip(names, arrays, strict=True):
+            np.save(self._folder / self._files[name], np.array(array, order="C"))
 
 
 def _loaded(path: Path, value: Value) -> Array:

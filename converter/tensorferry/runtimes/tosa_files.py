@@ -11,12 +11,14 @@ import numpy as np
 
 from tensorferry.errors import CannotRun
 from tensorferry.foreign import text_of
+from tensorferry.formats import Formats, Target
 from tensorferry.ir import NAME, Array, Function, Value
 from tensorferry.ir.parser import parse_module
 from tensorferry.ir.types import element_of
-from tensorferry.opening import opened
+from tensorferry.opening import identify, reading
 from tensorferry.runtimes.program import Answer, Call, Facts, OutOfRange, Program, TensorSpec, answer, gist
 from tensorferry.runtimes.tosa import TosaProgram
+from tensorferry.runtimes.tosa.reader import read_tosa
 from tensorferry.schemas.tosa import DTYPE
 
 
@@ -24,9 +26,10 @@ class TosaFile(Program):
     """Its inputs and outputs have the source's types, where the file records that it holds them in others."""
 
     def __init__(self, model: Any, runtime: str) -> None:
-        with opened(model) as file:
-            self.text = file.data
-        self.module = parse_module(text_of(self.text))
+        found, self.data, path = identify(model, Formats())
+        self.is_binary = isinstance(found, Target)
+        with reading(path):
+            self.module = read_tosa(self.data) if self.is_binary else parse_module(text_of(self.data))
         main = self.module.main
         self.facts = Facts(
             runtime, _ports(main, "inputs"), _ports(main, "outputs"), stateful=bool(self.module.variables)

@@ -6,11 +6,10 @@ import json
 import os
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from tensorferry.ir import Element, FunctionRef, types
-
-Field: TypeAlias = tuple[int, str, str, Any]  # its slot, its form, a struct format or a table's name, and its default
+from tensorferry.schemas.flatbuffer import Field
 
 IN_BLOCKS = "stored_in_blocks"  # on a constant that the file holds as integers, with a scale for each block of a row
 

@@ -13,6 +13,7 @@ from tensorferry.ir import Module, Op
 from tensorferry.ir.types import tosa_shape
 
 DTYPE = "tensorferry.dtype"  # on an argument or a result: the source's element type, where TOSA holds it in another
+SCALE, ZERO_POINT = "tensorferry.scale", "tensorferry.zero_point"  # of a quantized argument or result, in that type
 MAX_RANK = 6  # at level 8K
 MAX_TENSOR_LIST = 64
 _MAX_WINDOW = 8192

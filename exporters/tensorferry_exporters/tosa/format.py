@@ -1,10 +1,10 @@
-"""The record of TOSA as a target."""
+"""The records of TOSA as a target: MLIR text, and the flatbuffer."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tensorferry.formats import QUANTIZED, Needs, Target
+from tensorferry.formats import FOR_NPU, INTEGER_IO, QUANTIZED, Needs, Target
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     from tensorferry.ir import Module
 
 
-def _legalize(module: Module, *, quantized: str) -> None:
+def _legalize(module: Module, *, quantized: str, npu: str | None, integer_io: bool) -> None:
     from tensorferry.passes.dead_code import dead_code
     from tensorferry.pipeline import to_core
-    from tensorferry_exporters.tosa.interface import fix_open_inputs
+    from tensorferry_exporters.tosa.interface import describe_interface, fix_open_inputs
     from tensorferry_exporters.tosa.legalize import legalize_tosa
 
     fix_open_inputs(module)
+    describe_interface(module)
     to_core(module, quantized)
     legalize_tosa(module)
     dead_code(module)
@@ -31,12 +32,22 @@ def _write(module: Module, path: Path) -> None:
         write_tosa(module, file)
 
 
+def _write_binary(module: Module, path: Path) -> None:
+    from tensorferry_exporters.tosa.binary import write_binary
+
+    with path.open("wb") as file:
+        write_binary(module, file)
+
+
 def _needs(module: Module) -> Needs:
     from tensorferry.schemas.tosa import requirements
 
     return requirements(module)
 
 
-_ALWAYS_EXACT = QUANTIZED._replace(default="exact", choices=("exact",))
-TOSA = Target("tosa", "TOSA", "tosa", (".mlir",), _legalize, _write, (_ALWAYS_EXACT,), runtime="builtin", needs=_needs)
-FORMATS = (TOSA,)
+_OPTIONS = (QUANTIZED._replace(default="exact", choices=("exact",)), FOR_NPU, INTEGER_IO)
+TOSA = Target("tosa", "TOSA", "tosa", (".mlir",), _legalize, _write, _OPTIONS, runtime="builtin", needs=_needs)
+BINARY = TOSA._replace(
+    name="tosa-binary", suffixes=(".tosa",), write=_write_binary, recognises=lambda data: bytes(data[4:8]) == b"TOSA"
+)
+FORMATS = (TOSA, BINARY)

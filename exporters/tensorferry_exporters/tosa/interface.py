@@ -1,4 +1,4 @@
-"""The inputs of a TOSA model, whose sizes must all be fixed."""
+"""The inputs and outputs of a TOSA model: their sizes must all be fixed, and the file describes them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from tensorferry.errors import Unsupported
 from tensorferry.ir import Module, Symbol, Value
 from tensorferry.ir.sizes import shape_text
 from tensorferry.rewrite.passes import graph_pass
-from tensorferry.schemas.tflite import STORED_SHAPE
+from tensorferry.schemas.tflite import ALIAS, STORED_SHAPE
+from tensorferry.schemas.tosa import SCALE, ZERO_POINT
 
 
 @graph_pass(
@@ -34,6 +35,21 @@ def fix_open_inputs(module: Module) -> None:
         if fixed != shape:
             argument.type = argument.type.with_shape(fixed)
             module.note(f"input {name!r} {shape_text(shape)} is fixed at {shape_text(fixed)}; --input sets other sizes")
+
+
+def describe_interface(module: Module) -> None:
+    """Record the scales of the inputs and outputs, which lowering drops, and their names where Arm's tools look."""
+    main = module.main
+    for value, attrs in zip((*main.body.arguments, *main.body.results), (*main.argument_attrs, *main.result_attrs)):
+        if value.type.steps[0] is not None:
+            attrs[SCALE], attrs[ZERO_POINT] = value.type.steps
+    main.attrs["tf.entry_function"] = {
+        side: ",".join(own.get(ALIAS, name).replace(",", "_") for (name, _), own in zip(named, attrs))
+        for side, named, attrs in (
+            ("inputs", main.inputs, main.argument_attrs),
+            ("outputs", main.outputs, main.result_attrs),
+        )
+    }
 
 
 def open_input(name: str, argument: Value) -> Unsupported:

@@ -10,7 +10,7 @@ from flatbuffers import flexbuffers
 
 from tensorferry.errors import Invalid
 from tensorferry.limits import MAX_NESTING
-from tensorferry_importers.tflite.flatbuffer import Flatbuffer
+from tensorferry.schemas.flatbuffer import Flatbuffer
 
 
 def custom_options(file: Flatbuffer, content: memoryview) -> dict[str, Any]:
