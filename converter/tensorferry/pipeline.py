@@ -70,7 +70,7 @@ def choose_ends(module: Module, settings: Mapping[str, object]) -> None:
     if settings.get(INTEGER_IO.name):
         from tensorferry.passes.quantized.ends import integer_io
 
-        integer_io.run(module)
+        integer_io(module)
 
 
 def is_tensorflow(module: Module) -> bool:

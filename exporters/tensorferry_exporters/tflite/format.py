@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tensorferry.formats import Target
+from tensorferry.formats import FOR_NPU, INTEGER_IO, Target
+from tensorferry.npus import NPUS
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -12,10 +13,14 @@ if TYPE_CHECKING:
     from tensorferry.ir import Module
 
 
-def _legalize(module: Module) -> None:
+def _legalize(module: Module, *, npu: str | None, integer_io: bool) -> None:
     from tensorferry_exporters.tflite.steps import to_lite
 
     to_lite(module)
+    if npu:
+        from tensorferry_exporters.shared.npu import block_lite_ops
+
+        block_lite_ops(module, NPUS[npu])
 
 
 def _write(module: Module, path: Path) -> None:
@@ -25,5 +30,7 @@ def _write(module: Module, path: Path) -> None:
         write_tflite(module, file)
 
 
-TFLITE = Target("tflite", "a .tflite file", "tfl", (".tflite",), _legalize, _write, runtime="litert")
+TFLITE = Target(
+    "tflite", "a .tflite file", "tfl", (".tflite",), _legalize, _write, (FOR_NPU, INTEGER_IO), runtime="litert"
+)
 FORMATS = (TFLITE,)

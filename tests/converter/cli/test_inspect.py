@@ -4,6 +4,7 @@ import shutil
 import tensorflow as tf
 
 import tensorferry
+from tensorferry.api.summary import Port
 from tests.support.command import MODELS, command
 from tests.support.graphs import graph_of, v1
 
@@ -14,8 +15,8 @@ def test_a_saved_model_is_described_without_its_weights(tmp_path):
     found = tensorferry.inspect(saved)
     assert [each.name for each in found.signatures] == ["serve", "serving_default"]
     assert (found.inputs, found.outputs) == (
-        [("image", "float32", (None, 8, 8, 1))],
-        [("output_0", "float32", (None, 10))],
+        [Port("image", "float32", (None, 8, 8, 1))],
+        [Port("output_0", "float32", (None, 10))],
     )
     assert (found.ops["Conv2D"], found.ops["Sigmoid"]) == (2, 3)
     assert found.weights["float32"] >= 4 * (3 * 3 * 16 * 24 + 96 * 10)

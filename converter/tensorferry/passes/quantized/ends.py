@@ -7,7 +7,7 @@ from tensorferry.rewrite.passes import graph_pass
 
 
 @graph_pass(
-    by_default=False,
+    needed=True,
     before="""
         func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
           %q = "tfl.QUANTIZE"(%x) : (tensor<2xf32>) -> tensor<2x!quant.uniform<i8:f32, 0.5:0>>
@@ -25,7 +25,7 @@ def integer_io(module: Module) -> None:
     """Drop the QUANTIZE after each float input, and the DEQUANTIZE before each float output.
 
     The inputs and outputs keep their names and their order. An input that other ops read too stays a float.
-    `--integer-io` runs it.
+    `convert` runs it only with `--integer-io`.
     """
     body = module.main.body
     for at, result in enumerate(body.results):
