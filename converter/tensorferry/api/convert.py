@@ -73,6 +73,7 @@ def convert(
     plugins: Sequence[PathLike] = (),
     verify: bool = True,
     data: Any = None,
+    pixels: str | None = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
     runtime: str | None = None,
     rtol: float | None = None,
@@ -105,7 +106,7 @@ def convert(
             from tensorferry import check
 
             options = check.CheckOptions(
-                data, ranges or {}, runtime, rtol, atol, seed, trust, report, toolkit, settings
+                data, ranges or {}, runtime, rtol, atol, seed, trust, report, toolkit, settings, pixels
             )
             check.warm_up(source.format, target.name, options)
         source_inputs, source_outputs, source_ops = source.main.inputs, source.main.outputs, count_ops(source)

@@ -11,10 +11,11 @@ import numpy as np
 
 from tensorferry.api.summary import model_name, port
 from tensorferry.check import CheckOptions, warm_up
-from tensorferry.check.data import read_samples, save_arrays
 from tensorferry.check.models import Model
 from tensorferry.check.reading import format_of, read_runnable
 from tensorferry.check.samples import Sampler
+from tensorferry.data import read_samples
+from tensorferry.data.arrays import save_arrays
 from tensorferry.errors import BadInput
 from tensorferry.files import check_destination, staged
 from tensorferry.flags import PathLike
@@ -49,6 +50,7 @@ def run(
     output: PathLike | None = None,
     *,
     plugins: Sequence[PathLike] = (),
+    pixels: str | None = None,
     runtime: str | None = None,
     seed: int = 0,
     trust: bool = False,
@@ -71,7 +73,7 @@ def run(
             answers = next(Sampler(module, loaded.inputs, {}, seed).accepted_by(loaded.run, stateful=False)).answers[:1]
         else:
             try:
-                answers = loaded.run(read_samples(data, loaded.inputs))
+                answers = loaded.run(list(read_samples(data, loaded.inputs, pixels)))
             except OutOfRange as error:
                 raise BadInput(error.reason) from None
     columns = zip(*(each.outputs for each in answers))

@@ -46,6 +46,7 @@ def verify(
     quantized: str = "simulated",
     integer_io: bool = False,
     data: Any = None,
+    pixels: str | None = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
     runtime: str | None = None,
     rtol: float | None = None,
@@ -62,7 +63,7 @@ def verify(
     options = CheckOptions(data, ranges or {}, runtime, rtol, atol, seed, trust, report, load_toolkit(plugins))
     target = format_of(converted, options)
     mode = "exact" if options.runtime_of(target) in TOSA_RUNTIMES else str(QUANTIZED.checked(quantized))
-    options = options._replace(settings={"quantized": mode, "channels_first": listed(channels_first)})
+    options = options._replace(pixels=pixels, settings={"quantized": mode, "channels_first": listed(channels_first)})
     warm_up(format_of(source, options), target, options)
     with pipeline.without_collection():
         module = read_runnable(source, options, **choices)

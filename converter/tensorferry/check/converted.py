@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from tensorferry import pipeline
-from tensorferry.check.data import Sample, fits, simplified
 from tensorferry.check.models import Model, asset_paths, portable, runtime_for, signature_name, tensor_name
 from tensorferry.check.options import CheckOptions
+from tensorferry.data.fitting import Sample, fits, simplified
 from tensorferry.interface.records import FedTensors
 from tensorferry.ir import NAME, Array, Module, Value
 from tensorferry.ir.types import element_of, unknown

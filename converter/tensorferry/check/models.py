@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from tensorferry.check.data import Sample
 from tensorferry.check.options import CheckOptions
+from tensorferry.data import Sample
 from tensorferry.errors import BadInput, CannotRun
 from tensorferry.interface.records import FedTensors, Signatures
 from tensorferry.ir import Module, Op, Value

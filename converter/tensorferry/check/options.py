@@ -25,6 +25,7 @@ class CheckOptions(NamedTuple):
     report: PathLike | None = None
     toolkit: Toolkit = Toolkit()
     settings: Mapping[str, Any] = {}  # the target's options that the model was converted with
+    pixels: str | None = None
 
     def runtime_of(self, format: str) -> str | None:
         if self.runtime is not None and self.runtime not in TOSA_RUNTIMES:

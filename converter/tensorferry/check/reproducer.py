@@ -5,9 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from tempfile import mkdtemp
 
-from tensorferry.check.data import save_arrays
 from tensorferry.check.models import Model, tensor_name
 from tensorferry.check.tracing import Finding, InnerView
+from tensorferry.data.arrays import save_arrays
 from tensorferry.opening import opened
 from tensorferry.schemas.tflite import LiteTensors
 

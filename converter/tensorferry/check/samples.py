@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorferry.check.data import Sample, by_input
 from tensorferry.check.domains import is_divisor, known_words, real_range, row_count
 from tensorferry.check.tolerance import is_float
+from tensorferry.data.fitting import Sample, by_input
 from tensorferry.errors import BadInput, CannotRun
 from tensorferry.ir import Array, Module, Value
 from tensorferry.ir.types import string

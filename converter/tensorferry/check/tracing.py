@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from tensorferry.check.alignment import Alignment, align
 from tensorferry.check.converted import Converted
-from tensorferry.check.data import Sample
 from tensorferry.check.models import Model, asset_paths, tensor_name
 from tensorferry.check.pieces import (
     Piece,
@@ -22,6 +21,7 @@ from tensorferry.check.pieces import (
 )
 from tensorferry.check.result import Gap, OpGap
 from tensorferry.check.tolerance import Tolerance, measure, worst
+from tensorferry.data import Sample
 from tensorferry.errors import CannotRun
 from tensorferry.ir import Array, Module, Origin
 from tensorferry.runtimes.child import Remote

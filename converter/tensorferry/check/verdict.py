@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from tensorferry.check.converted import Converted
-from tensorferry.check.data import read_samples
 from tensorferry.check.models import Model, runtime_for
 from tensorferry.check.options import CheckOptions
 from tensorferry.check.pieces import Rounding
@@ -19,6 +18,7 @@ from tensorferry.check.result import CheckResult, Gap, OpGap, OutputGap
 from tensorferry.check.samples import Sampler, Trial
 from tensorferry.check.tolerance import Tolerance, is_float, largest, measure, worst
 from tensorferry.check.tracing import InnerView, Tracer
+from tensorferry.data import read_samples
 from tensorferry.errors import BadInput, CannotRun, TensorferryError
 from tensorferry.files import check_destination
 from tensorferry.ir import Array, Module
@@ -90,7 +90,7 @@ class _Check:
         if options.data is None:
             sampler = Sampler(source.module, inputs, options.ranges, options.seed)
             return sampler.accepted_by(source.run, self.converted.program.facts.stateful)
-        samples = read_samples(options.data, inputs)
+        samples = list(read_samples(options.data, inputs, options.pixels))
         try:
             answers = source.run(samples)
         except Rejected as error:

@@ -142,8 +142,21 @@ verify_option = click.option(
     "--verify/--no-verify", default=True, help="Check by running both versions.  [default: on]"
 )
 
+
+def data_options(purpose: str, *, required: bool = False) -> Callable[[F], F]:
+    kinds = "a .npz, a .npy, a .csv, an image, or a folder of them"
+    return _group(
+        click.option("--data", metavar="PATH", required=required, help=f"{purpose}: {kinds}."),
+        click.option(
+            "--pixels",
+            metavar="LOW,HIGH|MEAN/STD",
+            help="How the model wants the images of --data scaled, such as 0,1 or 127.5/127.5 or imagenet.",
+        ),
+    )
+
+
 check_options = _group(
-    click.option("--data", metavar="PATH", help="Inputs for the check: a .npz, a .npy, or a folder of them."),
+    data_options("Inputs for the check"),
     click.option(
         "--range",
         "ranges",

@@ -6,6 +6,7 @@ import click
 
 import tensorferry
 from tensorferry.cli.options import (
+    data_options,
     interface_options,
     json_option,
     plugin_option,
@@ -18,7 +19,7 @@ from tensorferry.cli.output import show
 
 @click.command()
 @click.argument("model")
-@click.option("--data", metavar="PATH", help="A .npz, a .npy, or a folder of them.  [default: one random sample]")
+@data_options("The inputs, if not one random sample")
 @click.option("-o", "output", metavar="OUT.npz", help="Save the outputs under their names.")
 @interface_options
 @plugin_option

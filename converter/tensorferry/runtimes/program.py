@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensorferry.errors import CannotRun
-from tensorferry.ir import Array, Element, Symbol, TensorType
+from tensorferry.ir import Array, Element, Quantization, Symbol, TensorType
 
 
 class Rejected(CannotRun):
@@ -27,16 +27,17 @@ class TensorSpec(NamedTuple):
     name: str
     element: Element
     shape: tuple[int | None, ...] | None
+    quantization: Quantization | None = None
 
     @staticmethod
     def of(name: str, type: TensorType) -> TensorSpec:
         shape = None if type.shape is None else tuple(size if isinstance(size, int) else None for size in type.shape)
-        return TensorSpec(name, type.element, shape)
+        return TensorSpec(name, type.element, shape, type.quantization)
 
     @property
     def type(self) -> TensorType:
         shape = None if self.shape is None else tuple(Symbol() if size is None else size for size in self.shape)
-        return TensorType(self.element, shape)
+        return TensorType(self.element, shape, self.quantization)
 
 
 class Facts(NamedTuple):

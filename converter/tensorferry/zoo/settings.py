@@ -49,7 +49,7 @@ _KEYS: _Keys = {
     "fix": ("fix", lambda value: flags.fixed_values(_texts(value))),
     "range": ("ranges", lambda value: flags.ranges(_texts(value))),
     **{key: (key, _names) for key in ("tags", "disable", "enable")},
-    **{key: (key, _typed(str)) for key in ("signature", "runtime", "data")},
+    **{key: (key, _typed(str)) for key in ("signature", "runtime", "data", "pixels")},
     "seed": ("seed", _typed(int)),
     **{key: (key, _typed(float, int)) for key in ("rtol", "atol")},
     **{key: (key, _typed(bool)) for key in ("verify", "skip")},

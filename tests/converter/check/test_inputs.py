@@ -1,23 +1,17 @@
 """The inputs that the check makes up, and those that the user gives."""
 
-import pickle
-
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tensorferry
 from tensorferry import BadInput, pipeline
-from tensorferry.check.data import read_samples, save_arrays
 from tensorferry.check.samples import Sampler
-from tensorferry.ir.types import f32, i32, string
 from tensorferry.runtimes.program import TensorSpec
 from tests.support.cases import case, noise
 from tests.support.command import MODELS, command
 from tests.support.graphs import graph_of, v1, values
 from tests.support.tflite import lite_model, quantized, typed
-
-X, IDS = TensorSpec("x:0", f32, (1, 3)), TensorSpec("ids", i32, (None,))
 
 
 def made_up(model, ranges=None, seed=0):
@@ -84,56 +78,6 @@ def test_a_source_that_accepts_none_asks_for_data(tmp_path):
 def test_huge_inputs_are_not_made():
     model = graph_of(lambda: tf.abs(v1.placeholder(tf.float32, [1 << 18, 1 << 18])))
     assert "would take" in tensorferry.convert(model, to="graphdef").check.reason
-
-
-@pytest.mark.parametrize(("shape", "count"), [((1, 3), 1), ((3,), 1), ((5, 3), 5), ((5, 1, 3), 5)])
-def test_an_array_may_hold_several_samples(shape, count):
-    samples = read_samples(np.ones(shape), [X])
-    assert [(x.shape, x.dtype) for (x,) in samples] == [((1, 3), np.float32)] * count
-
-
-def test_a_folder_is_read_in_the_order_of_its_names(tmp_path):
-    np.savez(tmp_path / "b.npz", ids=[2.0], x=np.ones((1, 3)))
-    np.savez(tmp_path / "a.npz", np.ones((1, 3)), [1])
-    (tmp_path / "labels.txt").write_text("cat")
-    assert [ids.tolist() for _, ids in read_samples(tmp_path, [X, IDS])] == [[1], [2]]
-
-
-BAD_DATA = {
-    "no array for the input 'ids'": {"x": np.ones((1, 3))},
-    "no input named 'idz'": {"x": np.ones((1, 3)), "idz": [1]},
-    r"gives it the shape \[4\]": {"x": np.ones(4), "ids": [1]},
-    "cannot hold the float64 values": {"x": np.ones((1, 3)), "ids": [0.5]},
-    "cannot hold the int64 values": {"x": np.ones((1, 3)), "ids": [1 << 40]},
-    "different numbers of samples": {"x": np.ones((2, 3)), "ids": np.ones((3, 1))},
-    "has 2 inputs": np.ones(3),
-    "no samples": [],
-    "float32, which cannot hold the float64": {"x": np.full((1, 3), 1e300), "ids": [1]},
-    "cannot hold the complex128 values": {"x": np.full((1, 3), 1j), "ids": [1]},
-}
-
-
-@pytest.mark.parametrize(("words", "data"), BAD_DATA.items(), ids=BAD_DATA)
-def test_data_that_does_not_fit_is_refused(words, data):
-    with pytest.raises(BadInput, match=words):
-        read_samples(data, [X, IDS])
-
-
-def test_files_that_are_no_plain_arrays_are_refused(tmp_path):
-    np.save(tmp_path / "objects.npy", np.array([{}]))
-    (tmp_path / "pickle.npy").write_bytes(pickle.dumps(np.ones(3)))
-    (tmp_path / "empty.npz").touch()
-    np.savez(short := tmp_path / "short.npz", x=np.ones(3))
-    short.write_bytes(short.read_bytes()[:99])
-    for path in (*tmp_path.iterdir(), tmp_path / "missing.npy"):
-        with pytest.raises(BadInput, match=path.name):
-            read_samples(path, [X])
-
-
-def test_saved_arrays_are_read_back_under_any_name(tmp_path):
-    save_arrays(tmp_path / "a.npz", {"file": np.array([b"ab", b""], object), "a/b;c:1": np.int32([1])})
-    ((words, ids),) = read_samples(tmp_path / "a.npz", [TensorSpec("file", string, None), IDS._replace(name="a/b;c:1")])
-    assert (words.tolist(), ids.tolist()) == ([b"ab", b""], [1])
 
 
 @pytest.mark.parametrize("suffix", [".mlir", ".onnx", ".pb"])
