@@ -9,11 +9,8 @@ from tensorferry.ir.ordering import BACK_EDGES
 from tensorferry.ir.types import resource
 from tensorferry.rewrite.builders import scalar_constant, tf_constant, tf_op
 from tensorferry.rewrite.passes import graph_pass
-from tensorferry.schemas.tf_ops import CALL_OPS
+from tensorferry.schemas.tf_effects import BRANCHES, CALLS, FORWARDS, LOOPS, READS
 
-_FORWARDS = ("Identity", "Enter", "Exit", "Switch", "Merge", "NextIteration", "StopGradient", "Snapshot")
-_BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
-_LOOPS = ("While", "StatelessWhile")
 _ABOUT_HANDLES = ("_output_shapes", "_input_shapes", "_handle_dtypes", "_handle_shapes", "_read_only_resource_inputs")
 
 
@@ -53,17 +50,17 @@ class _Resolver:
     def block(self, block: Block) -> None:
         for op in block.ops():
             kind = op.kind
-            if op.name in CALL_OPS or kind in _BRANCHES or kind in _LOOPS:
+            if kind in CALLS:
                 self.call(op)
             elif not op.operands:
                 continue
-            elif kind.removeprefix("Ref") in _FORWARDS or kind == "IdentityN":
+            elif kind in FORWARDS or kind == "IdentityN":
                 _forward(op)
-            elif _is_tensor(op.operands[0]) and (kind in _READERS or kind.startswith("Resource")):
+            elif _is_tensor(op.operands[0]) and (kind in READS or kind.startswith("Resource")):
                 _read(op)
 
     def call(self, op: Op) -> None:
-        arguments = op.operands[1:] if op.kind in _BRANCHES else op.operands
+        arguments = op.operands[1:] if op.kind in BRANCHES else op.operands
         callees = [self.module.functions.get(reference.name) for reference in _references(op)]
         if not callees or None in callees:
             return
@@ -73,7 +70,7 @@ class _Resolver:
                 op.attrs[name] = value._replace(name=versions[value.name].name)
             elif name == "branches":
                 op.attrs[name] = tuple(each._replace(name=versions[each.name].name) for each in value)
-        results = arguments if op.kind in _LOOPS else next(iter(versions.values())).body.results
+        results = arguments if op.kind in LOOPS else next(iter(versions.values())).body.results
         thawed = [
             at for at, pair in enumerate(zip(op.results, results)) if not _is_tensor(pair[0]) and _is_tensor(pair[1])
         ]
@@ -131,9 +128,6 @@ def _forward(op: Op) -> None:
             result.type = TensorType(operand.element, None)
             op.attrs["T"] = tuple(each.element for each in op.operands) if many else operand.element
             _forget_handles(op.attrs)
-
-
-_READERS = ("ReadVariableOp", "VariableShape", "VarIsInitializedOp", "IsVariableInitialized", "DisableCopyOnRead")
 
 
 def _read(op: Op) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from tensorferry import ops as core
 from tensorferry.graph.nodes import is_plain, node_name, placement, rename
 from tensorferry.ir import Array, Module, Op, Value
-from tensorferry.passes.channels import per_channel
+from tensorferry.passes.channels import folded, per_channel
 from tensorferry.rewrite.builders import cloned, tf_constant, tf_op, vector_constant
 from tensorferry.rewrite.constraints import (
     attribute_false,
@@ -80,17 +80,22 @@ def _with_bias(root: Op, layer: Op, old: Value, bias: Array) -> Op:
     return biased
 
 
+def _taken_in(kind: str, root: Op, layer: Op, amount: Value, old_bias: Value | None) -> Op:
+    scale, bias = folded(kind, _by_channel(layer, amount), None if old_bias is None else _by_channel(layer, old_bias))
+    if scale is not None:
+        layer, amount = _scaled(layer, scale), old_bias or amount
+    if bias is not None:
+        return _with_bias(root, layer, amount, bias)
+    layer.set_awaits(root.awaits)
+    return rename(layer, node_name(root))
+
+
 @pattern(
     Match("tf.Mul", BIASED, AMOUNT, any_order=True), Match("tf.Mul", LAYER, AMOUNT, any_order=True), provided=_fits
 )
 def fold_mul_into_weights(root: Op, layer: Op, amount: Value, bias: Value | None = None) -> Op:
     """Scale a layer's weights and bias, instead of its result."""
-    scale = _by_channel(layer, amount)
-    scaled = _scaled(layer, scale)
-    if bias is not None:
-        return _with_bias(root, scaled, bias, _by_channel(layer, bias) * scale)
-    scaled.set_awaits(root.awaits)
-    return rename(scaled, node_name(root))
+    return _taken_in("mul", root, layer, amount, bias)
 
 
 _SUMS = ("tf.Add", "tf.AddV2")
@@ -104,8 +109,7 @@ _SUMS = ("tf.Add", "tf.AddV2")
 )
 def fold_add_into_bias(root: Op, layer: Op, amount: Value, bias: Value | None = None) -> Op:
     """Make one BiasAdd of the constants that are added after a layer. TensorFlow fuses that form when it runs."""
-    added = _by_channel(layer, amount) * (-1 if root.kind == "Sub" else 1)
-    return _with_bias(root, layer, amount, added if bias is None else added + _by_channel(layer, bias))
+    return _taken_in("sub" if root.kind == "Sub" else "add", root, layer, amount, bias)
 
 
 def _gives_only_y(norm: Op) -> bool:

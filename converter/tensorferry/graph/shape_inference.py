@@ -15,8 +15,7 @@ from tensorferry.lowering.state import Handle
 from tensorferry.lowering.walk import Lowering
 from tensorferry.rewrite.blockers import mark_blocked
 from tensorferry.rewrite.passes import graph_pass
-from tensorferry.schemas.tf_ops import VARIABLE_OPS
-from tensorferry_importers.tensorflow.lowerings.variables import variable_name
+from tensorferry.schemas.tf_ops import VARIABLE_OPS, variable_name
 
 Sizes = tuple[int, ...] | None  # -1 is open
 

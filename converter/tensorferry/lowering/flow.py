@@ -16,6 +16,7 @@ from tensorferry.ir import Block, Builder, FunctionRef, Value
 from tensorferry.ir.builder import current
 from tensorferry.ir.types import boolean, string
 from tensorferry.lowering.walk import lowering
+from tensorferry.ops.complex import complex_, parts
 from tensorferry.ops.control import WHILE
 from tensorferry.rewrite.bundles import Bundle, flattened, form_of, rebuilt
 
@@ -120,14 +121,10 @@ def _loop_of_forms(items: Sequence[Any], test: Callable[[Sequence[Any]], Value],
 
 def _carried(items: Sequence[Any]) -> list[Value]:
     """The tensors that cross the edge of a region. A complex one goes as its two halves."""
-    from tensorferry.ops.complex import parts
-
     return [half for x in flattened(items) for half in (parts(x) if x.element.kind == "complex" else (x,))]
 
 
 def _restored(items: Sequence[Any], carried: Sequence[Value]) -> list[Any]:
-    from tensorferry.ops.complex import complex_
-
     rest = iter(carried)
     values = [complex_(next(rest), next(rest)) if x.element.kind == "complex" else next(rest) for x in flattened(items)]
     return rebuilt(items, values)

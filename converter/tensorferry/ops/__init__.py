@@ -23,7 +23,7 @@ from tensorferry.ops.elementwise import (
 )
 from tensorferry.ops.indexing import flat_indices, gather, gather_nd, iota, scatter
 from tensorferry.ops.linear import conv, conv_transpose, dense, matmul
-from tensorferry.ops.measuring import shape_of, size_value, vector
+from tensorferry.ops.measuring import size_value, vector
 from tensorferry.ops.operands import axes_of, axis_in, axis_of, constant, entries, integer, integers, scalar
 from tensorferry.ops.pooling import average_pool, max_pool
 from tensorferry.ops.reductions import (
@@ -32,7 +32,7 @@ from tensorferry.ops.reductions import (
 from tensorferry.ops.resizing import resize
 from tensorferry.ops.shapes import (
     assume_shape, broadcast_to, concat, full, merged, mirror_pad, move_axis, narrow, pad, pad_axis, replaced, reshape,
-    reverse, slice_, split, squeeze, stack, tile, transpose, unsqueeze, with_rank,
+    reverse, shape_of, slice_, split, squeeze, stack, tile, transpose, unsqueeze, with_rank,
 )
 
 __all__ = [

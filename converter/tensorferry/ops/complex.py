@@ -19,8 +19,7 @@ from tensorferry.ops import elementwise as e
 from tensorferry.ops.arithmetic import square
 from tensorferry.ops.definition import CORE_OPS, const, core_op
 from tensorferry.ops.linear import matmul
-from tensorferry.ops.measuring import shape_of
-from tensorferry.ops.shapes import broadcast_to, full
+from tensorferry.ops.shapes import broadcast_to, full, shape_of
 
 # These act on each half by itself.
 _LINEAR = frozenset({

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar, overload
+from typing import Any, ClassVar, Generic, ParamSpec, TypeAlias, TypeVar, overload
 
 import numpy as np
 
@@ -61,6 +61,8 @@ class CoreOp(Generic[P, R]):
     """Positional parameters are operands, and keyword-only ones are attributes. Trailing operands may be None."""
 
     __slots__ = ("name", "defaults", "infer", "evaluate", "decompose", "on_sizes", "simpler", "folds", "moves")
+    # Makes an operand of a list of sizes. That takes core ops itself, so `measuring` sets it once those are declared.
+    vector: ClassVar[Callable[..., Value]]
 
     def __init__(self, declared: Callable[..., Any], name: str = "") -> None:
         self.name = f"core.{name or declared.__name__.rstrip('_')}"
@@ -111,7 +113,7 @@ class CoreOp(Generic[P, R]):
         if self.simpler and (simpler := self.simpler(*arguments, **attrs)) is not None:
             return simpler
         inferred: Any = self.infer(*arguments, **attrs) if self.infer else None
-        operands = [each if type(each) is Value else _operand(each) for each in arguments if each is not None]
+        operands = [each if type(each) is Value else self.vector(each) for each in arguments if each is not None]
         arrays = _constants(operands) if self.folds else None
         if self.decompose and arrays is not None and not self.evaluate:
             return self.decompose(*operands, **attrs)
@@ -161,14 +163,6 @@ def _constants(operands: list[Value]) -> list[Array] | None:
             return None
         arrays.append(array)
     return arrays
-
-
-def _operand(sizes: Sequence[Size]) -> Value:
-    if is_static(sizes):
-        return const(sizes, i64)
-    from tensorferry.ops.measuring import vector  # which is itself written in core ops
-
-    return vector(sizes)
 
 
 def _followed(op: Op, on_sizes: Callable[..., Any]) -> Value:

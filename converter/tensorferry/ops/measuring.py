@@ -13,24 +13,10 @@ from tensorferry.ir import Element, Size, Symbol, TensorType, Value, build
 from tensorferry.ir.builder import current
 from tensorferry.ir.sizes import OPEN_SIZE_HINT, is_static, product
 from tensorferry.ir.types import i64
-from tensorferry.ops.definition import CORE_OPS, const, core_op
+from tensorferry.ops.complex import parts
+from tensorferry.ops.definition import CORE_OPS, CoreOp, const
 from tensorferry.ops.elementwise import cast
-from tensorferry.ops.shapes import concat, reshape, slice_
-
-
-@core_op
-def shape_of(x: Value) -> TensorType:
-    """The sizes of `x`."""
-    return TensorType(i64, (Symbol() if x.type.shape is None else x.rank,))
-
-
-def _measurable(x: Value) -> Value:
-    """Measuring a complex tensor would keep it alive."""
-    if x.element.kind != "complex":
-        return x
-    from tensorferry.ops.complex import parts
-
-    return parts(x).real
+from tensorferry.ops.shapes import concat, reshape, shape_of, slice_
 
 
 @shape_of.shortcut
@@ -42,9 +28,8 @@ def _known_shape(x: Value) -> Value | None:
     builder = current()
     measured: Value | None = builder.recall(("shape", x))
     if measured is None:
-        measured = builder.known["shape", x] = build(
-            shape_of.name, [_measurable(x)], [TensorType(i64, (x.rank,))]
-        ).result
+        alike = parts(x).real if x.element.kind == "complex" else x  # measuring a complex tensor would keep it alive
+        measured = builder.known["shape", x] = build(shape_of.name, [alike], [TensorType(i64, (x.rank,))]).result
         measured.partial = np.array(x.shape, object)
     return measured
 
@@ -69,6 +54,9 @@ def vector(sizes: Sequence[Size]) -> Value:
     if value.constant is None:
         value.partial = np.array(sizes, object)
     return value
+
+
+CoreOp.vector = staticmethod(vector)
 
 
 def size_value(size: Size, element: Element = i64) -> Value:

@@ -103,6 +103,12 @@ def _reshape(x: Array, shape: Array) -> Array:
     return x.reshape(_numbers(shape))
 
 
+@core_op
+def shape_of(x: Value) -> TensorType:
+    """The sizes of `x`."""
+    return TensorType(i64, (Symbol() if x.type.shape is None else x.rank,))
+
+
 def merged(x: Value, start: int, stop: int) -> Value:
     """`x` with one axis in the place of those from `start` up to `stop`."""
     return reshape(x, (*x.shape[:start], product(x.shape[start:stop]), *x.shape[stop:]))

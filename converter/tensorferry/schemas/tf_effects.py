@@ -7,7 +7,7 @@ from functools import cache
 from tensorferry.ir import Module, Op, Value
 from tensorferry.ir.calls import functions_in
 from tensorferry.ir.types import resource
-from tensorferry.schemas.tf_ops import op_schema
+from tensorferry.schemas.tf_ops import CALL_OPS, op_schema
 
 _DIAGNOSTICS = frozenset({"Assert", "Print", "PrintV2", "CheckNumerics", "CheckNumericsV2", "DebugIdentityV2"})
 READS = frozenset({
@@ -15,15 +15,14 @@ READS = frozenset({
     "IsVariableInitialized", "DisableCopyOnRead",
 })  # fmt: skip
 # Each result of these is its first operand, or for a merge any operand.
-_FORWARDS = frozenset({
+FORWARDS = frozenset({
     "Identity", "Snapshot", "StopGradient", "PlaceholderWithDefault", "Switch", "Enter", "Exit", "NextIteration",
     "Merge", "RefIdentity", "RefSwitch", "RefEnter", "RefExit", "RefNextIteration", "RefMerge", "TPUReplicatedInput",
 })  # fmt: skip
 # These run their functions on their last operands.
-CALLS = frozenset({
-    "PartitionedCall", "StatefulPartitionedCall", "LegacyCall", "If", "StatelessIf", "Case", "StatelessCase", "While",
-    "StatelessWhile",
-})  # fmt: skip
+BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
+LOOPS = ("While", "StatelessWhile")
+CALLS = frozenset({*(name.removeprefix("tf.") for name in CALL_OPS), *BRANCHES, *LOOPS})
 _WRITES = ("Assign", "Resource", "Apply", "SparseApply", "Scatter", "StridedSliceAssign", "CountUpTo")
 
 
@@ -36,7 +35,7 @@ def is_diagnostic(op: Op) -> bool:
 def has_effect(op: Op) -> bool:
     """Whether running it, apart from the functions that it calls, may change what a model gives, now or later."""
     kind = op.kind
-    if kind in READS or kind in CALLS or kind in _FORWARDS or is_diagnostic(op):
+    if kind in READS or kind in CALLS or kind in FORWARDS or is_diagnostic(op):
         return False
     schema = op_schema(kind)
     if schema is None or _reference_operands(kind):
@@ -53,7 +52,7 @@ def _reference_operands(kind: str) -> tuple[int, ...]:
 def written_operands(op: Op) -> list[Value]:
     """The handles and references that it may write through. What an unknown op does to a handle is not known."""
     kind = op.kind
-    if kind in READS or kind in CALLS or kind in _FORWARDS or kind == "IdentityN" or op.dialect != "tf":
+    if kind in READS or kind in CALLS or kind in FORWARDS or kind == "IdentityN" or op.dialect != "tf":
         return []
     references = _reference_operands(kind)
     return [value for at, value in enumerate(op.operands) if at in references or value.type.element is resource]
@@ -74,7 +73,7 @@ def written_values(module: Module) -> set[Value]:
 
     for op in module.walk():
         kind = op.kind
-        if kind in _FORWARDS:
+        if kind in FORWARDS:
             for result in op.results:
                 origins.setdefault(result, []).extend(op.operands)
         elif kind == "IdentityN":
@@ -85,7 +84,7 @@ def written_values(module: Module) -> set[Value]:
                     body = module.functions[name].body
                     link(body.arguments[::-1], op.operands[::-1])
                     link(op.results, body.results)
-                    if kind.endswith("While"):
+                    if kind in LOOPS:
                         link(op.results, op.operands)
                         link(body.arguments, op.results)
         else:

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from tensorferry.errors import Invalid
-from tensorferry.ir import Element
+from tensorferry.ir import Element, Op
 from tensorferry.ir.types import unknown
 from tensorferry.schemas.tf_protos import packaged, parse
 from tensorferry.schemas.tf_values import element_of_data_type, read_attribute
@@ -97,6 +97,11 @@ def attribute_defaults(kind: str) -> Mapping[str, Any]:
         return {}
     implied = {name for arg in schema.inputs for name in (arg.type_attr, arg.number_attr, arg.type_list_attr)}
     return {name: value for name, value in schema.defaults.items() if name not in implied and name not in _HINTS}
+
+
+def variable_name(op: Op) -> str:
+    """Of one of `VARIABLE_OPS`."""
+    return op.origin.name if op.origin else op.attrs.get("shared_name", "")
 
 
 def is_stateful(kind: str) -> bool:

@@ -11,6 +11,9 @@ from tensorferry.ir import Value
 from tensorferry.ir.sizes import is_static
 from tensorferry.ir.types import unknown
 from tensorferry.lowering.table import lowers
+from tensorferry.ops import trigonometry
+from tensorferry.ops.bits import reinterpreted
+from tensorferry.ops.complex import parts
 from tensorferry.rewrite.translator import result_type
 
 _OPEN_SIZES_FIT = "open sizes must broadcast, whatever incompatible_shape_error says"
@@ -90,8 +93,6 @@ def exact_floor_div(x: Value, y: Value) -> Value:
 
 @lowers("tfl.ATAN2", "tf.Atan2")
 def atan2(y: Value, x: Value) -> Value:
-    from tensorferry.ops import trigonometry
-
     return trigonometry.atan2(y, x)
 
 
@@ -145,14 +146,10 @@ def cast(x: Value, *, Truncate: bool = False) -> Value:
     if Truncate and x.element.kind in ("float", "complex") and to.kind in ("float", "complex") and to is not x.element:
         raise Unsupported("Truncate=True is not supported")
     if x.element.kind == "complex" and to.kind != "complex":
-        from tensorferry.ops.complex import parts
-
         x, _ = parts(x)
     return core.cast(x, to=to)
 
 
 @lowers("tf.Bitcast", "tfl.BITCAST", limits="to or from a float type only for constants")
 def bitcast(x: Value) -> Value:
-    from tensorferry.ops.bits import reinterpreted
-
     return reinterpreted(x, result_type().element)

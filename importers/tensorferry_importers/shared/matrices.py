@@ -5,14 +5,14 @@ from __future__ import annotations
 from tensorferry import ops as core
 from tensorferry.ir import Value
 from tensorferry.lowering.table import lowers
+from tensorferry.ops.complex import conjugate
+from tensorferry.ops.diagonals import with_diagonals
 from tensorferry.ops.products import matrix_product, transposed
 from tensorferry.rewrite.translator import result_type
 
 
 def _adjoint(x: Value) -> Value:
     if x.element.kind == "complex":
-        from tensorferry.ops.complex import conjugate
-
         x = conjugate(x)
     return transposed(x)
 
@@ -31,13 +31,9 @@ def batch_matmul(a: Value, b: Value, *, adj_x: bool, adj_y: bool) -> Value:
 
 @lowers("tf.MatrixDiag", "tfl.MATRIX_DIAG")
 def matrix_diag(diagonal: Value) -> Value:
-    from tensorferry.ops.diagonals import with_diagonals
-
     return with_diagonals(core.scalar(0, like=diagonal), diagonal, diagonal.shape[-1], diagonal.shape[-1])
 
 
 @lowers("tf.MatrixSetDiag", "tfl.MATRIX_SET_DIAG")
 def matrix_set_diag(x: Value, diagonal: Value) -> Value:
-    from tensorferry.ops.diagonals import with_diagonals
-
     return with_diagonals(x, diagonal, x.shape[-2], x.shape[-1])

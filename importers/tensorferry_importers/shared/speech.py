@@ -12,6 +12,7 @@ from tensorferry.ir import Value
 from tensorferry.ir.sizes import larger
 from tensorferry.ir.types import f32, f64
 from tensorferry.lowering.table import lowers
+from tensorferry.ops.signal import real_dft
 from tensorferry.rewrite.translator import source_op
 
 _LEAST_ENERGY = 1e-12
@@ -21,8 +22,6 @@ _MEL_BREAK = 700  # Hz, where the scale turns from linear to logarithmic
 @lowers("tf.AudioSpectrogram", "tfl.AudioSpectrogram")
 def spectrogram(samples: Value, *, window_size: int, stride: int, magnitude_squared: bool = False) -> Value:
     """[samples, channels] becomes [channels, frames, bins]."""
-    from tensorferry.ops.signal import real_dft
-
     if window_size < 2 or stride < 1:
         raise Invalid(f"it cannot take windows of {window_size} samples in steps of {stride}")
     channels = core.move_axis(core.with_rank(samples, 2), 0, 1)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from flatbuffers import flexbuffers
 
-from tensorferry.errors import Invalid
+from tensorferry.errors import Invalid, Malformed
 from tensorferry.limits import MAX_NESTING
 from tensorferry.schemas.flatbuffer import Flatbuffer
 
@@ -23,7 +23,6 @@ def custom_options(file: Flatbuffer, content: memoryview) -> dict[str, Any]:
 
 def flex_attributes(file: Flatbuffer, content: memoryview) -> dict[str, Any]:
     """A Flex op holds the name and the NodeDef of the TensorFlow op that it runs."""
-    from tensorferry.errors import Malformed
     from tensorferry.schemas.tf_protos import parse
     from tensorferry.schemas.tf_values import read_attribute
 

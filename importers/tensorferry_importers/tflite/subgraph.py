@@ -17,6 +17,7 @@ from tensorferry.ir import Array, Block, Builder, Op, Origin, SourceTensor, Tens
 from tensorferry.ir.types import f32, i8, none
 from tensorferry.rewrite.blockers import mark_blocked
 from tensorferry.schemas.tflite import IN_BLOCKS, UPDATE_IN_PLACE
+from tensorferry_importers.tflite.blocks import scaled_by_blocks
 from tensorferry_importers.tflite.flatbuffer import Table, damaged, entry
 from tensorferry_importers.tflite.options import builtin_options
 from tensorferry_importers.tflite.tensors import declared_shape, stored_array, stored_type
@@ -137,8 +138,6 @@ class SubgraphReader:
         try:
             array = self._array(index)
             if is_in_blocks := (parameters := tensor["quantization"]) and parameters["details_type"]:
-                from tensorferry_importers.tflite.blocks import scaled_by_blocks
-
                 array, type = scaled_by_blocks(array, parameters, self._array), type.with_element(f32)
         except Invalid as error:
             raise damaged(f"tensor {name!r} is not valid: {error.reason}") from None
@@ -162,7 +161,7 @@ class SubgraphReader:
 
 
 def _custom(kind: str, operator: Table) -> tuple[str, dict[str, Any]]:
-    from tensorferry_importers.tflite.custom import custom_options, flex_attributes
+    from tensorferry_importers.tflite.custom import custom_options, flex_attributes  # which needs flatbuffers
 
     content = operator.view_or_appended("custom_options", "large_custom_options_offset", "large_custom_options_size")
     if kind.startswith(_FLEX):

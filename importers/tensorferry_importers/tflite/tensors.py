@@ -14,6 +14,7 @@ from tensorferry.ir.types import boolean, string
 from tensorferry.limits import MAX_RANK
 from tensorferry.schemas.tflite import tensor_element
 from tensorferry_importers.tflite.flatbuffer import Table
+from tensorferry_importers.tflite.sparse import densified
 
 
 def stored_type(tensor: Table) -> TensorType:
@@ -62,8 +63,6 @@ def stored_array(tensor: Table, type: TensorType, content: memoryview) -> Array:
     if type.element.bits < 8:  # such entries are unpacked anew for each tensor that shares them
         tensor.file.spend(len(content) // 4)
     if sparsity := tensor["sparsity"]:
-        from tensorferry_importers.tflite.sparse import densified
-
         return densified(sparsity, shape, lambda count: _entries(content, type.element, count))
     return _entries(content, type.element, prod(shape)).reshape(shape)
 

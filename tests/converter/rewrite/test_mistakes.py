@@ -8,7 +8,7 @@ import tensorferry
 from tensorferry import pipeline
 from tensorferry.toolkit import Toolkit
 from tests.support.command import MODELS, command
-from tests.support.reading import constant, graph_def, node, placeholder
+from tests.support.reading import graph_def, node, placeholder
 
 GRAPH = graph_def(placeholder("x", [1, 4]), node("y", "Tanh", "x"))
 TYPO = """from tensorferry.plugin import lowers
@@ -50,13 +50,13 @@ def test_a_zoo_tells_a_bug_from_a_bad_model(files):
 MALFORMED = {
     "it has 2 operands, but takes 1": node("y", "Relu", "x", "x"),
     "it lacks the attribute strides": node("y", "Conv2D", "x", "x"),
-    r"its operand 3 cannot have the shape \[2\]": node("y", "BatchToSpaceND", "x", "size", "size"),
+    r"its operand 1 cannot have the shape \[\]": node("y", "MatrixInverse", "row"),
 }
 
 
 @pytest.mark.parametrize("words", MALFORMED)
 def test_a_malformed_op_is_named_with_its_flaw(words):
-    graph = graph_def(placeholder("x", [1, 4]), constant("size", "DT_INT32", [2], int_val=[2]), MALFORMED[words])
+    graph = graph_def(placeholder("x", [1, 4]), placeholder("row", []), MALFORMED[words])
     with pytest.raises(tensorferry.BadInput, match=f"'y' is not valid: {words}"):
         tensorferry.convert(graph, to="onnx", outputs=["y"], verify=False)
 

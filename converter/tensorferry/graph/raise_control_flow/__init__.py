@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from tensorferry.graph.raise_control_flow.regions import build_regions
+from tensorferry.graph.raise_control_flow.scopes import Scopes
 from tensorferry.ir import Block, Module, Op
 from tensorferry.rewrite.passes import graph_pass
 
@@ -46,9 +48,6 @@ def raise_block(block: Block, *, prune: bool) -> list[Op]:
     """Each op of the dataflow becomes an Identity, so that every value lives on. Give those."""
     if not any(op.name in DATAFLOW_OPS for op in block.ops()):
         return []
-    from tensorferry.graph.raise_control_flow.regions import build_regions
-    from tensorferry.graph.raise_control_flow.scopes import Scopes
-
     scopes = Scopes(block, prune)
     build_regions(block, scopes)
     return scopes.identities

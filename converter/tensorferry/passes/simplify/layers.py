@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from tensorferry import ops as core
-from tensorferry.ir import Array, Op, Value
+from tensorferry.ir import Op, Value
 from tensorferry.ops.definition import CORE_OPS
-from tensorferry.passes.channels import per_channel
+from tensorferry.passes.channels import folded, per_channel
 from tensorferry.rewrite.builders import cloned
 from tensorferry.rewrite.constraints import has_one_use, is_constant, is_float_constant, is_int8, splat_of, static_at
 from tensorferry.rewrite.patterns import Capture, Match, pattern
@@ -31,27 +31,24 @@ def _fits(root: Op, layer: Op, amount: Value) -> bool:
     return _channels(layer, amount) is not None
 
 
-def _with_constants(layer: Op, weights: Value, bias: Array | None) -> Op:
-    return cloned(layer, layer.operands[0], weights, *(() if bias is None else [core.const(bias)]))
-
-
-def _bias(layer: Op) -> Array | None:
-    return core.constant(layer.operands[2]) if len(layer.operands) > 2 else None
+def _taken_in(root: Op, layer: Op, amount: Value) -> Op:
+    x, weights, *own = layer.operands
+    scale, bias = folded(root.kind, _channels(layer, amount), core.constant(own[0]) if own else None)
+    if scale is not None:
+        weights = core.mul(weights, core.const(scale.reshape(-1, *[1] * (weights.rank - 1))))
+    return cloned(layer, x, weights, *(() if bias is None else [core.const(bias)]))
 
 
 @pattern(Match(core.add, LAYER, AMOUNT, any_order=True), Match(core.sub, LAYER, AMOUNT), provided=_fits)
 def fold_bias(root: Op, layer: Op, amount: Value) -> Op:
     """Add a constant that follows a layer to the layer's bias."""
-    added, bias = _channels(layer, amount) * (1 if root.name == core.add.name else -1), _bias(layer)
-    return _with_constants(layer, layer.operands[1], added if bias is None else bias + added)
+    return _taken_in(root, layer, amount)
 
 
 @pattern(Match(core.mul, LAYER, AMOUNT, any_order=True), provided=_fits)
 def fold_scale(root: Op, layer: Op, amount: Value) -> Op:
     """Multiply a layer's weights and bias by the constant that its result is multiplied by."""
-    scale, weights, bias = _channels(layer, amount), core.constant(layer.operands[1]), _bias(layer)
-    scaled = core.mul(layer.operands[1], core.const(scale.reshape(-1, *[1] * (weights.ndim - 1))))
-    return _with_constants(layer, scaled, None if bias is None else bias * scale)
+    return _taken_in(root, layer, amount)
 
 
 def _keeps_channels(root: Op, view: Op, amount: Value) -> bool:

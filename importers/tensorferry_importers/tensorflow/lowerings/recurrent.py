@@ -6,12 +6,11 @@ from tensorferry import ops as core
 from tensorferry.ir import Value
 from tensorferry.ir.types import i32
 from tensorferry.lowering.table import lowers
+from tensorferry.ops.recurrent import gates, recurrence
 from tensorferry.rewrite.translator import source_op
 
 
 def _gate_sums(x: Value, h: Value, weights: Value, bias: Value, count: int) -> list[Value]:
-    from tensorferry.ops.recurrent import gates
-
     return gates(core.dense(core.concat(x, h, axis=1), core.transpose(weights, order=(1, 0)), bias), count)
 
 
@@ -52,8 +51,6 @@ def block_lstm(
     cell_clip: float,
     use_peephole: bool,
 ) -> list[Value]:
-    from tensorferry.ops.recurrent import recurrence
-
     def step(row: Value, c: Value, h: Value) -> tuple[list[Value], list[Value]]:
         results = lstm_cell(
             row, c, h, *parameters, forget_bias=forget_bias, cell_clip=cell_clip, use_peephole=use_peephole

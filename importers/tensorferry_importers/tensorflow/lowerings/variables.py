@@ -7,7 +7,7 @@ from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.errors import Unsupported
-from tensorferry.ir import Element, Op, TensorType, Value
+from tensorferry.ir import Element, TensorType, Value
 from tensorferry.ir.types import boolean
 from tensorferry.lowering.state import Handle
 from tensorferry.lowering.table import lowers
@@ -15,7 +15,7 @@ from tensorferry.lowering.walk import assign_operand, lowering
 from tensorferry.ops.indexing import Combine, as_indices, scatter_nd
 from tensorferry.rewrite.blockers import mark_blocked
 from tensorferry.rewrite.translator import source_op
-from tensorferry.schemas.tf_ops import VARIABLE_OPS
+from tensorferry.schemas.tf_ops import VARIABLE_OPS, variable_name
 from tensorferry_importers.shared.indexing import gathered
 from tensorferry_importers.shared.slicing import CONSTANT_STRIDES
 from tensorferry_importers.tensorflow.lowerings.shapes import strided_slice_update
@@ -23,10 +23,6 @@ from tensorferry_importers.tensorflow.lowerings.shapes import strided_slice_upda
 
 def _read(variable: Handle | Value) -> Value:
     return lowering().state.read(variable)
-
-
-def variable_name(op: Op) -> str:
-    return op.origin.name if op.origin else op.attrs.get("shared_name", "")
 
 
 @lowers(*VARIABLE_OPS)

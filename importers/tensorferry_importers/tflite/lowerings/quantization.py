@@ -1,4 +1,4 @@
-"""QUANTIZE and DEQUANTIZE between floats. `passes.quantized` sees to the integers on either side."""
+"""QUANTIZE and DEQUANTIZE between floats. The quantized walk sees to the integers on either side."""
 
 from __future__ import annotations
 
