@@ -71,6 +71,9 @@ def ops_page() -> str:
             "## .tflite\n",
             QUANTIZED,
             table([*columns, "Quantized", "Limits"], tfl),
+            "## StableHLO\n",
+            "These are the ops of [a JAX export](sources.md#jax).\n",
+            table([*columns, "Limits"], [op_row(root) for root in roots if root.startswith("stablehlo.")]),
         ]
     )
 

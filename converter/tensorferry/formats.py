@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _TABLE = (
     "tensorferry_importers.tflite.format",
     "tensorferry_importers.tensorflow.format",
+    "tensorferry_importers.stablehlo.format",
     "tensorferry_importers.ir_text.format",
     "tensorferry_exporters.tosa.format",
     "tensorferry_exporters.onnx.format",
@@ -59,6 +60,8 @@ class Dialect(NamedTuple):
     # How an op with operands of these types departs from its definition. It is asked only once a rule has failed.
     flaw: Callable[[Op, Sequence[TensorType]], str | None] = lambda op, operands: None
     quantized_walk: Callable[[Module, str], Lowering] | None = None  # given "exact" or "simulated"
+    also_lowers: tuple[str, ...] = ()  # how the names start of other dialects' ops that stand for its own
+    idioms: str | None = None  # a module of patterns that tidy up the core ops that it is lowered to
 
 
 class Source(NamedTuple):

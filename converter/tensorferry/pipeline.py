@@ -17,6 +17,7 @@ from tensorferry.lowering.walk import lower
 from tensorferry.opening import Model, opened
 from tensorferry.passes.common_subexpressions import common_subexpressions
 from tensorferry.passes.dead_code import dead_code
+from tensorferry.passes.idioms import recognise_idioms
 from tensorferry.passes.simplify import simplify
 from tensorferry.passes.state import thread_state
 from tensorferry.rewrite.blockers import find_blockers
@@ -98,6 +99,7 @@ def to_core(module: Module, quantized: str = "exact", *, recognise: Sequence[Cal
     lower(module, quantized=quantized)
     thread_state(module)
     dead_code(module)  # first, since most patterns ask whether a value has other users
+    recognise_idioms(module)
     common_subexpressions(module)
     for step in recognise:
         step(module)

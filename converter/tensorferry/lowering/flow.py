@@ -32,6 +32,16 @@ class _Wider(Exception):
         self.items = items
 
 
+def called(function: FunctionRef) -> Body:
+    return partial(lowering().call, function)
+
+
+def own_region(position: int = 0) -> Body:
+    """A region of the op that is being lowered."""
+    walk = lowering()
+    return partial(walk.inline, walk.current_op.regions[position])
+
+
 def truth(x: Value) -> Value:
     """TensorFlow's rule: a scalar is true unless it is zero, and any other tensor unless it is empty."""
     if x.type.shape is None and x.element is boolean:
@@ -65,14 +75,14 @@ def branch(condition: Value, then: Body, otherwise: Body, arguments: Sequence[An
     raise _unsettled()
 
 
-def switch(index: Value, branches: Sequence[FunctionRef], arguments: Sequence[Any]) -> Sequence[Any]:
+def switch(index: Value, branches: Sequence[Body], arguments: Sequence[Any]) -> Sequence[Any]:
     """An index that is out of range takes the last branch. Halving keeps the nesting shallow."""
     last, index = len(branches) - 1, core.reshape(index, ())
     index = core.select(core.less(index, 0), core.scalar(last, like=index), index)
 
     def among(low: int, high: int, arguments: Sequence[Any]) -> Sequence[Any]:
         if low >= high:
-            return lowering().call(branches[low], arguments)
+            return branches[low](arguments)
         middle = (low + high) // 2
         lower, upper = partial(among, low, middle), partial(among, middle + 1, high)
         return branch(core.less_equal(index, middle), lower, upper, arguments)

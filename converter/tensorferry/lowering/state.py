@@ -10,6 +10,7 @@ from tensorferry.errors import Invalid, NotKnown, TensorferryError, Unsupported
 from tensorferry.ir import Symbol, TensorType, Value, Variable
 from tensorferry.ir.sizes import shape_text
 from tensorferry.ir.types import resource, unknown
+from tensorferry.ops.control import READ_STATE
 from tensorferry.rewrite.blockers import mark_blocked
 
 
@@ -63,7 +64,13 @@ class State:
             except Invalid:
                 shapes = f"from {shape_text(type.shape)} to {shape_text(value.shape)}"
                 raise Unsupported(f"it changes the shape of a variable {shapes}") from None
-        self._write(variable.name, value)
+        if variable.name in self.constants and value.constant is self.variables[variable.name].initial:
+            return
+        if (read := value.defined_by(READ_STATE)) and read.attrs["name"] == variable.name:
+            # Putting back what was read, as Keras on JAX does with its statistics, cannot by itself change a variable.
+            core.write_state(variable.name, value)
+        else:
+            self._write(variable.name, value)
 
     def mark_unknown(self, variable: Handle, error: TensorferryError) -> None:
         """Give the variable a value that could not be computed."""

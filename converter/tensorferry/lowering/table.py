@@ -8,7 +8,8 @@ from tensorferry.rewrite.rules import Rules
 def lowering_name(op_name: str) -> str:
     """What --disable calls it: TFMatMul for tf.MatMul, TFLConv2D for tfl.CONV_2D."""
     dialect, _, kind = op_name.partition(".")
-    return dialect.upper() + (kind.title() if kind.isupper() and dialect == "tfl" else kind).replace("_", "")
+    has_one_case = dialect != "tf" and (kind.isupper() or kind.islower())
+    return dialect.upper() + (kind.title() if has_one_case else kind).replace("_", "")
 
 
 lowers = Rules(lowering_name)

@@ -55,12 +55,19 @@ class Inexact(NamedTuple):
     tensors: frozenset[str] = frozenset()
 
 
+class Idioms(NamedTuple):
+    """The modules of patterns that the dialects of the lowered ops ask for."""
+
+    modules: tuple[str, ...] = ()
+
+
 class Frame(NamedTuple):
     """Where the walk is. The source tensors in here are named with `prefix`, or cannot be named if that is None."""
 
     function: str
     prefix: str | None
     bindings: Mapping[str, Any]  # the values of attributes that the function leaves to its caller
+    functions: Mapping[str, Function] | None = None  # those that it can call, in a module that one op holds
 
 
 class Lowering(Translator):
@@ -76,16 +83,19 @@ class Lowering(Translator):
         self.fixed: Flags = {}  # flags that are given another value, as a trial
 
     def function(self, old: Function) -> Function:
-        prefixes = {name.partition(".")[0] for name in {op.name for op in self.module.walk()}}
+        names = {op.name for op in self.module.walk()}
         for dialect in self.dialects.values():
-            if dialect.prefix in prefixes:
+            if any(name.startswith((f"{dialect.prefix}.", *dialect.also_lowers)) for name in names):
                 dialect.load()
+                if dialect.idioms:
+                    self.module.attach(Idioms((*self.module.attached(Idioms).modules, dialect.idioms)))
         with folding_budget():
             return super().function(old)
 
     def call(self, callee: FunctionRef, arguments: Sequence[Any], *, named: bool = False) -> list[Any]:
         """Lower a function's body at the current place. If `named`, its tensors are known as "caller/tensor"."""
-        function, outer, origin = self.module.functions.get(callee.name), self.frames[-1], current().origin
+        outer, origin = self.frames[-1], current().origin
+        function = (outer.functions or self.module.functions).get(callee.name)
         if function is None:
             raise Invalid(f"it calls {callee.name!r}, which is not in the model")
         if any(call.function == callee.name for call in self.frames):
@@ -93,7 +103,7 @@ class Lowering(Translator):
         if len(arguments) != len(function.body.arguments):
             raise Invalid(f"{callee.name!r} takes {len(function.body.arguments)} arguments, not {len(arguments)}")
         prefix = f"{outer.prefix}{origin.name}/" if named and origin and outer.prefix is not None else None
-        with self.inside(Frame(callee.name, prefix, self.bound(dict(callee.attrs)))):
+        with self.inside(Frame(callee.name, prefix, self.bound(dict(callee.attrs)), outer.functions)):
             return self.inline(function.body, arguments)
 
     @contextmanager

@@ -36,16 +36,16 @@ _ONE_TO_ONE: dict[tuple[str, ...], Callable[..., Value]] = {
     ("tf.Expm1",): core.expm1,
     ("tf.Log1p",): core.log1p,
     ("tf.Sign", "tfl.SIGN"): core.sign,
-    ("tf.Add", "tf.AddV2", "tfl.ADD", "tfl.STABLEHLO_ADD"): core.add,
+    ("tf.Add", "tf.AddV2", "tfl.ADD"): core.add,
     ("tf.Sub", "tfl.SUB"): core.sub,
-    ("tf.Mul", "tfl.MUL", "tfl.STABLEHLO_MULTIPLY"): core.mul,
+    ("tf.Mul", "tfl.MUL"): core.mul,
     ("tf.Div", "tf.RealDiv", "tfl.DIV"): core.div,
     ("tf.FloorDiv",): core.floor_div,
     ("tf.FloorMod", "tfl.FLOOR_MOD"): core.floor_mod,
     ("tf.Mod", "tf.TruncateMod"): core.remainder,
     ("tf.Pow", "tfl.POW"): core.pow_,
-    ("tf.Maximum", "tfl.MAXIMUM", "tfl.STABLEHLO_MAXIMUM"): core.maximum,
-    ("tf.Minimum", "tfl.MINIMUM", "tfl.STABLEHLO_MINIMUM"): core.minimum,
+    ("tf.Maximum", "tfl.MAXIMUM"): core.maximum,
+    ("tf.Minimum", "tfl.MINIMUM"): core.minimum,
     ("tf.Greater", "tfl.GREATER"): core.greater,
     ("tf.GreaterEqual", "tfl.GREATER_EQUAL"): core.greater_equal,
     ("tf.Less", "tfl.LESS"): core.less,
@@ -150,6 +150,6 @@ def cast(x: Value, *, Truncate: bool = False) -> Value:
     return core.cast(x, to=to)
 
 
-@lowers("tf.Bitcast", "tfl.BITCAST", limits="to or from a float type only for constants")
+@lowers("tf.Bitcast", "tfl.BITCAST", limits="of the float types only float32, except for constants")
 def bitcast(x: Value) -> Value:
     return reinterpreted(x, result_type().element)

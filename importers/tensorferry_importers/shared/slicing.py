@@ -73,16 +73,17 @@ def lite_strided_slice(x: Value, begin: Value, end: Value, strides: Value, *, of
     return strided_slice(x, starts, stops, strides, **masks)
 
 
-@lowers("tf.XlaDynamicSlice", limits="its sizes must be constants")
-def dynamic_slice(x: Value, start: Value, sizes: Value) -> Value:
+@lowers("tf.XlaDynamicSlice")
+def dynamic_slice(x: Value, start: core.Sizes, sizes: core.Sizes) -> Value:
     """A start that would put the slice out of range is moved."""
-    counts = core.integers(sizes, "its sizes")
-    starts = [smaller(larger(at, 0), size - count) for at, size, count in zip(core.entries(start), x.shape, counts)]
+    counts = core.entries(sizes)
+    rooms = [size - count for size, count in zip(x.shape, counts)]
+    starts = [room and smaller(larger(at, 0), room) for at, room in zip(core.entries(start), rooms)]
     return core.slice_(x, starts, counts, axes=tuple(range(x.rank)))
 
 
 @lowers("tf.XlaDynamicUpdateSlice", "tfl.DYNAMIC_UPDATE_SLICE")
-def dynamic_update_slice(x: Value, update: Value, start: Value) -> Value:
+def dynamic_update_slice(x: Value, update: Value, start: core.Sizes) -> Value:
     """A start that would put the update out of range is moved.
 
     The rows that are scattered are as long as they can be: the last axes, which the update covers whole, stay together.

@@ -12,7 +12,7 @@ REFUSED = {
     "StridedSlice": (case(noise(4), const([0]), const([4]), int32([2])), "its strides must be a constant"),
     "Squeeze": (case(noise(1, 3, open=[0])), "it names no axes"),
     "Cast": (case(noise(2), DstT="bfloat16", Truncate=True), "Truncate=True"),
-    "Bitcast": (case(noise(2), type="int32"), "reads the bits of float32 as int32"),
+    "Bitcast": (case(noise(2, dtype="float16"), type="int16"), "reads the bits of float16 as int16"),
     "Einsum": (case([noise(2)], equation="i->ii"), "a label stands twice"),
 }
 

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import re
 
+from tensorferry.errors import TensorferryError
+from tensorferry.schemas.stablehlo import stablehlo_text
+
 # A name stands for all of its versions, such as Gather and GatherV2. What is not here is not run.
 _OPS = """
 Abs AccumulateN Acos Acosh Add AddN AdjustContrast AdjustContrastv2 AdjustHue AdjustSaturation All Angle Any ApproxTopK
@@ -49,7 +52,7 @@ StridedSliceAssign StridedSliceGrad StringFormat StringJoin StringLength StringL
 StringStrip StringToHashBucket StringToHashBucketFast StringToHashBucketStrong StringToNumber StringUpper Sub Substr Sum
 Svd Switch Tan Tanh TanhGrad TemporaryVariable TensorStridedSliceUpdate Tile ToBool TopK Transpose TruncateDiv
 TruncateMod TruncatedNormal Unique UniqueWithCounts Unpack UnravelIndex UpperBound VarHandleOp VarIsInitializedOp
-Variable VariableShape Where While Xdivy XlaClusterOutput XlaDynamicSlice XlaDynamicUpdateSlice Xlog1py Xlogy ZerosLike
+Variable VariableShape Where While Xdivy XlaClusterOutput Xlog1py Xlogy ZerosLike
 Zeta _FusedBatchNormEx _FusedConv2D _FusedDepthwiseConv2dNative _FusedMatMul _MklLayerNorm _MklSwish
 """
 _NAMES = frozenset(_OPS.split())
@@ -57,7 +60,27 @@ _FAMILIES = re.compile(
     r"Bessel[IJKY][01]e?|I?R?FFT([23N]D)?|FakeQuantWithMinMax\w+|Quantize\w*|Uniform(Quantize|Dequantize|Requantize)\w*"
     r"|LookupTable(Export|Find|Import|Insert|Remove|Size)|(Resource|Tensor)?Scatter(Nd)?(Add|Div|Max|Min|Mul|Sub|Update)?"
     r"|(Sparse|Unsorted)?Segment\w+|Matrix\w+|Ragged\w+|StatelessRandom\w+|Tensor(Array|List)\w*|Unicode\w+"
+    r"|Xla(BroadcastHelper|Conv|Dot|Dynamic(Update)?Slice|Einsum|Gather|If|(KeyValue|Variadic)?Sort|OptimizationBarrier)"
+    r"|Xla(Pad|(Variadic)?Reduce|ReducePrecision|ReduceWindow|Scatter|Sharding|While)"
 )
+
+
+# In a StableHLO module only these ops reach outside, and a custom call unless it is one that just computes.
+_TRANSFERS = re.compile(r'"stablehlo\.(?:infeed|outfeed|send|recv)"')
+_CUSTOM_CALL = re.compile(r'\bcall_target_name = "(.*?)"')
+_COMPUTING_CALLS = re.compile(
+    r"shape_assertion|Sharding|LayoutConstraint|annotate_device_placement|ApproxTopK|lapack_\w+"
+    r"|(mhlo|stablehlo|xla\.sdy)\.\w+"
+)
+
+
+def is_harmless_module(bytecode: bytes) -> bool:
+    """Whether the module of an XlaCallModule only computes. JAX can put calls to Python in it."""
+    try:
+        text = stablehlo_text(bytecode)
+    except TensorferryError:
+        return False
+    return not _TRANSFERS.search(text) and all(map(_COMPUTING_CALLS.fullmatch, _CUSTOM_CALL.findall(text)))
 
 
 def is_harmless(op: str) -> bool:

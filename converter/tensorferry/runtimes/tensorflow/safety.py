@@ -9,7 +9,7 @@ from typing import Any
 from tensorferry.errors import CannotRun
 from tensorferry.limits import MAX_NESTING
 from tensorferry.runtimes.tensorflow.graphs import Graph, node_of
-from tensorferry.runtimes.tensorflow.harmless import is_harmless
+from tensorferry.runtimes.tensorflow.harmless import is_harmless, is_harmless_module
 from tensorferry.schemas.tf_ops import op_schema
 
 # The ops that read a file, and which of their inputs is its path.
@@ -58,6 +58,8 @@ class _Audit:
                 allowed = _copied_from(nodes, node.input[_READERS[node.op]], paths)
             elif node.op == "PrintV2":
                 allowed = "output_stream" not in node.attr or node.attr["output_stream"].s in _STREAMS
+            elif node.op == "XlaCallModule":
+                allowed = is_harmless_module(node.attr["module"].s)
             else:
                 allowed = is_call or is_harmless(node.op)
             if not allowed and op_schema(node.op) is None:

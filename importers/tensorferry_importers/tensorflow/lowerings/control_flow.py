@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.ir import FunctionRef, Value
-from tensorferry.lowering.flow import Body, branch, loop, switch, truth
+from tensorferry.lowering.flow import Body, branch, called, loop, own_region, switch, truth
 from tensorferry.lowering.table import lowers
 from tensorferry.lowering.walk import lowering
 from tensorferry.rewrite.translator import source_op
@@ -31,48 +30,38 @@ def to_bool(x: Value) -> Value:
     return truth(x)
 
 
-def _calling(function: FunctionRef) -> Body:
-    return partial(lowering().call, function)
-
-
-def _regions() -> list[Body]:
-    return [partial(lowering().inline, region) for region in source_op().regions]
-
-
-@lowers("tf.If", "tf.StatelessIf", ignores=["output_shapes"])
+@lowers("tf.If", "tf.StatelessIf", "tf.XlaIf", ignores=["output_shapes"])
 def if_(condition: Value, *arguments: Any, then_branch: FunctionRef, else_branch: FunctionRef) -> Sequence[Any]:
-    return branch(truth(condition), _calling(then_branch), _calling(else_branch), arguments)
+    return branch(truth(condition), called(then_branch), called(else_branch), arguments)
 
 
 @lowers("tf.IfRegion")
 def if_region(condition: Value) -> Sequence[Any]:
-    then, otherwise = _regions()
-    return branch(core.reshape(condition, ()), then, otherwise)
+    return branch(core.reshape(condition, ()), own_region(0), own_region(1))
 
 
 @lowers("tf_device.cluster")
 def cluster(**ignored: Any) -> Sequence[Any]:
-    return _regions()[0](())
+    return own_region()(())
 
 
 @lowers("tf.Case", "tf.StatelessCase", ignores=["output_shapes"])
 def case(index: Value, *arguments: Any, branches: tuple[FunctionRef, ...]) -> Sequence[Any]:
-    return switch(index, branches, arguments)
+    return switch(index, list(map(called, branches)), arguments)
 
 
 def _while(initial: Sequence[Any], test: Body, step: Body) -> Sequence[Any]:
     return loop(initial, lambda items: truth(test(items)[0]), step)
 
 
-@lowers("tf.While", "tf.StatelessWhile", ignores=["output_shapes"])
+@lowers("tf.While", "tf.StatelessWhile", "tf.XlaWhile", ignores=["output_shapes"])
 def while_(*initial: Any, cond: FunctionRef, body: FunctionRef) -> Sequence[Any]:
-    return _while(initial, _calling(cond), _calling(body))
+    return _while(initial, called(cond), called(body))
 
 
 @lowers("tf.WhileRegion")
 def while_region(*initial: Any) -> Sequence[Any]:
-    test, step = _regions()
-    return _while(initial, test, step)
+    return _while(initial, own_region(0), own_region(1))
 
 
 @lowers("tf.For")

@@ -13,7 +13,7 @@ from tensorferry.ops.einsum import einsum
 from tensorferry.ops.shapes import merged
 
 
-@lowers("tf.Einsum", limits="no label may stand twice in the result")
+@lowers("tf.Einsum", "tf.XlaEinsum", limits="no label may stand twice in the result")
 def einsum_(*operands: Value, equation: str) -> Value:
     equation = equation.replace(" ", "")
     letters = equation.partition("->")[2].replace(".", "")

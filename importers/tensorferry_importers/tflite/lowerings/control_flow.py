@@ -9,17 +9,12 @@ from typing import Any
 from tensorferry import ops as core
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Block, Builder, FunctionRef, Value, Variable
-from tensorferry.lowering.flow import branch, loop, switch
+from tensorferry.lowering.flow import branch, loop
 from tensorferry.lowering.state import Handle
 from tensorferry.lowering.table import lowers
 from tensorferry.lowering.walk import lowering
 from tensorferry.ops.control import WRITE_STATE
 from tensorferry.rewrite.blockers import BLOCKED
-
-
-@lowers("tfl.STABLEHLO_COMPOSITE")
-def composite(*arguments: Any, decomposition_subgraph_index: FunctionRef, **ignored: Any) -> list[Any]:
-    return lowering().call(decomposition_subgraph_index, arguments)
 
 
 @lowers("tfl.IF")
@@ -31,12 +26,7 @@ def if_(
     return branch(core.reshape(condition, ()), then, otherwise, arguments)
 
 
-@lowers("tfl.STABLEHLO_CASE")
-def case(index: Value, *arguments: Any, branch_subgraph_indices: Sequence[FunctionRef]) -> Sequence[Any]:
-    return switch(index, branch_subgraph_indices, arguments)
-
-
-@lowers("tfl.WHILE")
+@lowers("tfl.WHILE", "tfl.STABLEHLO_WHILE")
 def while_(*initial: Any, cond_subgraph_index: FunctionRef, body_subgraph_index: FunctionRef) -> Sequence[Any]:
     call = lowering().call
     return loop(
