@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from tensorferry.errors import CannotConvert
-from tests.support.targets import converted, run_module, session_on
+from tests.support.targets import converted, run_graph, run_module
 
 
 class Operand(NamedTuple):
@@ -136,12 +136,7 @@ def _graph_model(key, function, row):
         results = tf.nest.flatten(function(*map(tensor, row.operands), **row.attrs))
         outputs = [tf.identity(result, f"y{position}") for position, result in enumerate(results)]
     feeds = {f"{name}:0": value.array for name, value in fed.items()}
-    try:
-        with session_on(graph) as session:
-            expected = session.run(outputs, feeds)
-    except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
-        with session_on(graph, optimize=True) as session:  # channels-first ops run on a CPU only once rewritten
-            expected = session.run(outputs, feeds)
+    (expected,) = run_graph(graph, [output.name for output in outputs], [feeds])
     shapes = {name: value.array.shape for name, value in fed.items()}
     interface = {"inputs": dict.fromkeys(fed), "outputs": [output.op.name for output in outputs]}
     data = graph.as_graph_def().SerializeToString()

@@ -1,6 +1,7 @@
 """Convert a model in this process, and run what was written."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -91,8 +92,7 @@ def run_graphdef(module, folder, calls):
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(tf.compat.v1.GraphDef.FromString(path.read_bytes()), name="")
     inputs, outputs = tensor_names(module)
-    with session_on(graph) as session:
-        return [session.run(outputs, dict(zip(inputs, arrays, strict=True))) for arrays in calls]
+    return run_graph(graph, outputs, [dict(zip(inputs, arrays, strict=True)) for arrays in calls])
 
 
 def run_tflite(module, folder, calls):
@@ -123,11 +123,27 @@ def _fetched(interpreter, details):
     return interpreter.get_tensor(details["index"])
 
 
-def session_on(graph, optimize=False):
-    """Grappler takes far longer than a small graph does, so it is off unless asked for."""
+def run_graph(graph, outputs, feeds):
+    """The outputs for each mapping of inputs. Only oneDNN has CPU kernels for some ops, such as channels-first ones.
+
+    So that no test depends on whether that is on, XLA runs what the plain kernels refuse.
+    """
+    import tensorflow as tf
+
+    try:
+        with session_on(graph) as session:
+            return [session.run(outputs, feed) for feed in feeds]
+    except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError, tf.errors.InternalError):
+        imported = partial(tf.import_graph_def, graph.as_graph_def(), return_elements=outputs)
+        compiled = tf.function(lambda feed: imported(feed), jit_compile=True, autograph=False)
+        return [[result.numpy() for result in compiled(feed)] for feed in feeds]
+
+
+def session_on(graph):
+    """Grappler takes far longer than a small graph does, so it is off."""
     import tensorflow as tf
 
     config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
-    config.graph_options.rewrite_options.disable_meta_optimizer = not optimize
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
     config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
     return tf.compat.v1.Session(graph=graph, config=config)
