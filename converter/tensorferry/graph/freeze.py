@@ -8,10 +8,9 @@ from tensorferry.ir.sizes import shape_text
 from tensorferry.ir.types import element_of, type_of
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.schemas.tf_effects import written_values
-from tensorferry.schemas.tf_ops import VARIABLE_OPS
+from tensorferry.schemas.tf_ops import MUTABLE_TABLES, VARIABLE_OPS
 from tensorferry.schemas.tf_records import GraphExtras, SavedValues
 
-_MUTABLE_TABLES = ("tf.MutableHashTableV2", "tf.MutableHashTableOfTensorsV2", "tf.MutableDenseHashTableV2")
 _TABLE_UPDATES = ("tf.LookupTableInsertV2", "tf.LookupTableRemoveV2")
 
 
@@ -36,7 +35,7 @@ def tf_freeze_variables(module: Module) -> None:
     or initializers and optimizers count as writes.
     """
     saved_values = module.attached(SavedValues)
-    for table in module.main.body.walk(*_MUTABLE_TABLES):
+    for table in module.main.body.walk(*MUTABLE_TABLES):
         if table.origin and (saved := saved_values.tables.get(table.origin.name)):
             _fill_table(module, table, table.origin.name, *(read() for read in saved))
     module.attach(saved_values._replace(tables={}))

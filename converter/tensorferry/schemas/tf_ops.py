@@ -19,6 +19,7 @@ _HINTS = frozenset({
 })  # fmt: skip
 MAX_RESULTS = 1 << 16  # of one node
 RESULT_NAMES = "_tensorferry.results"  # on an unknown op in a function: what the body calls its results, as "out:0"
+MUTABLE_TABLES = ("tf.MutableHashTableV2", "tf.MutableHashTableOfTensorsV2", "tf.MutableDenseHashTableV2")
 TABLE_IMPORTS = ("tf.LookupTableImport", "tf.LookupTableImportV2")
 CALL_OPS = ("tf.PartitionedCall", "tf.StatefulPartitionedCall", "tf.LegacyCall")
 VARIABLE_OPS = ("tf.VarHandleOp", "tf.VariableV2", "tf.Variable")

@@ -259,3 +259,18 @@ def test_weights_are_needed_only_to_freeze(saved):
     assert pipeline.load(saved).attached(Signatures).chosen.name == "serving_default"
     with pytest.raises(BadInput, match="variables are missing"):
         frozen(saved)
+
+
+def test_without_a_saver_the_objects_name_the_variables(tmp_path):
+    module = tf.Module()
+    module.unread, module.w, module.table = (
+        tf.Variable(3),
+        tf.Variable(WEIGHTS),
+        tf.lookup.experimental.MutableHashTable("int64", "float32", 0),
+    )
+    module.table.insert(np.int64([7]), [2.0])
+    serve = tf.function(
+        lambda x: x @ module.w * module.table.lookup(np.int64(7)) / 2, [tf.TensorSpec([2, 10])], autograph=False
+    )
+    tf.saved_model.save(module, tmp_path, serve, tf.saved_model.SaveOptions(experimental_skip_saver=True))
+    assert_multiplies(tmp_path)

@@ -13,9 +13,11 @@ from functools import partial
 import numpy as np
 
 from tensorferry.formats import Opened
+from tensorferry.graph.nodes import node_name
 from tensorferry.ir import Module, Op, TensorType
 from tensorferry.ir.ordering import upstream
 from tensorferry.ir.types import string
+from tensorferry.schemas.tf_ops import MUTABLE_TABLES
 from tensorferry.schemas.tf_records import SavedModelExtras, SavedValues
 from tensorferry_importers.tensorflow.graphdef import Graph
 from tensorferry_importers.tensorflow.graphdef.initializers import (
@@ -27,6 +29,7 @@ from tensorferry_importers.tensorflow.graphdef.initializers import (
 from tensorferry_importers.tensorflow.recognising import is_saved_model
 from tensorferry_importers.tensorflow.savedmodel.checkpoint import Checkpoint
 from tensorferry_importers.tensorflow.savedmodel.metagraphs import MetaGraph, meta_graphs, with_tags
+from tensorferry_importers.tensorflow.savedmodel.objects import ObjectValues, captured_objects
 from tensorferry_importers.tensorflow.savedmodel.restoring import Restoration
 
 
@@ -50,6 +53,13 @@ def read_saved_model(file: Opened, signature: str | None, tags: Collection[str] 
         restored = Restoration(graph.block, restore, graph.library)
         variables |= {name: partial(checkpoint.read, *saved) for name, saved in restored.variables.items()}
         tables = {name: [partial(checkpoint.read, *saved) for saved in pair] for name, pair in restored.tables.items()}
+    else:
+        read = ObjectValues(checkpoint).read
+        for handle, number in captured_objects(graph.block, meta.objects):
+            if handle.name == "tf.VarHandleOp":
+                variables[node_name(handle)] = partial(read, number)
+            elif handle.name in MUTABLE_TABLES:
+                tables[node_name(handle)] = [partial(read, number, part) for part in ("-keys", "-values")]
     if init := graph.body.ops.get(meta.init_op or ""):
         _apply_init_op(init, variables)
     for op in (save, restore):
