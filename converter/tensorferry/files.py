@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,7 +11,14 @@ from pathlib import Path
 from tensorferry.errors import BadInput
 
 _STAGE = ".tensorferry-"
-_PARTS_OF_A_SAVED_MODEL = {"saved_model.pb", "saved_model.pbtxt", "fingerprint.pb", "variables", "assets"}
+_PARTS_OF_A_SAVED_MODEL = {
+    "saved_model.pb",
+    "saved_model.pbtxt",
+    "fingerprint.pb",
+    "variables",
+    "assets",
+    "assets.extra",
+}
 
 
 def check_destination(output: Path, *sources: object, folder: bool = False) -> None:
@@ -29,8 +37,20 @@ def check_destination(output: Path, *sources: object, folder: bool = False) -> N
         raise BadInput(f"there is no permission to write {str(output)!r}")
     if real.exists() and not (real.is_dir() if folder else real.is_file()):
         raise BadInput(f"{str(output)!r} exists and is not a {'folder' if folder else 'regular file'}")
-    if folder and real.exists() and not _PARTS_OF_A_SAVED_MODEL.issuperset(os.listdir(real)):
+    if folder and real.exists() and _would_lose_files(real, sources):
         raise BadInput(f"{str(output)!r} holds files that would be lost", "choose a new or empty folder with -o")
+
+
+def _would_lose_files(folder: Path, sources: Iterable[object]) -> bool:
+    """People put files of their own in `assets.extra`, so each one there must be a copy of one of the source's."""
+    if not _PARTS_OF_A_SAVED_MODEL.issuperset(os.listdir(folder)):
+        return True
+    homes = [Path(each) for each in sources if isinstance(each, str | os.PathLike)]
+    for file in (folder / "assets.extra").rglob("*"):
+        originals = ((home.parent if home.is_file() else home) / file.relative_to(folder) for home in homes)
+        if file.is_file() and not any(each.is_file() and filecmp.cmp(file, each, False) for each in originals):
+            return True
+    return False
 
 
 @contextmanager

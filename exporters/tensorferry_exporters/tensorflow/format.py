@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def _legalize(module: Module, *, device: str | None, quantized: str, has_checkpoint: bool = False) -> None:
+    from tensorferry.graph.assets import embed_assets
     from tensorferry.graph.optimize import finish_graph, optimize_graph
     from tensorferry.graph.prune import tf_prune
     from tensorferry.pipeline import is_tensorflow, note_training_mode, to_core
@@ -22,6 +23,8 @@ def _legalize(module: Module, *, device: str | None, quantized: str, has_checkpo
     if is_tensorflow(module):
         optimize_graph(module)
         note_training_mode(module)
+        if not has_checkpoint:
+            embed_assets(module)
     else:
         from tensorferry_exporters.tensorflow.legalize import legalize_tensorflow
 
@@ -40,8 +43,10 @@ def _write_graph(module: Module, path: Path) -> None:
 
 
 def _write_as_it_is(module: Module, path: Path) -> None:
+    from tensorferry.graph.assets import name_assets_by_file
     from tensorferry.graph.boundary import initialize_on_first_use, name_outputs, spell_out_types
 
+    name_assets_by_file(module)
     spell_out_types(module)
     initialize_on_first_use(module, has_checkpoint=False)
     if module.main.body.results:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -11,14 +11,11 @@ import numpy as np
 from tensorferry import ops as core
 from tensorferry.errors import Invalid, NotKnown, Unsupported
 from tensorferry.ir import Array, Element, Value
-from tensorferry.ir.types import i64, string
+from tensorferry.ir.types import i64
 from tensorferry.lowering.table import lowers
 from tensorferry.lowering.walk import Lowering, lowering
 from tensorferry.ops.lookup import position_in
 from tensorferry.rewrite.translator import source_op
-from tensorferry.schemas.tf_records import SavedModelExtras
-
-_WHOLE_LINE, _LINE_NUMBER = -2, -1
 
 
 class Table(NamedTuple):
@@ -70,32 +67,14 @@ def fill_table(table: Table, keys: Value, values: Value) -> None:
     _fill(table, core.constant(keys, "its keys"), core.constant(values, "its values"))
 
 
-def _asset_lines(path: str) -> list[bytes]:
-    """A model must not make us copy just any file into the output."""
-    folder = lowering().module.attached(SavedModelExtras).folder
-    if folder is None or not os.path.realpath(path).startswith(os.path.join(os.path.realpath(folder), "")):
-        raise Unsupported("it reads a file that is not one of the model's assets")
-    if not os.path.isfile(path):
-        raise Invalid(f"its asset {os.path.basename(path)!r} is missing")
-    with open(path, "rb") as file:
-        return [line.rstrip(b"\n").replace(b"\r", b"") for line in file]
-
-
 @lowers("tf.InitializeTableFromTextFile", "tf.InitializeTableFromTextFileV2", limits="the file is an asset")
 def fill_table_from_file(
     table: Table, path: Value, *, key_index: int, value_index: int, vocab_size: int, delimiter: str, offset: int
 ) -> None:
-    lines = _asset_lines(os.fsdecode(core.constant(path, "its file name").item()))
-    lines = lines[:vocab_size] if vocab_size > 0 else lines
+    from tensorferry.graph.assets import read_asset, table_column  # which needs protobuf
 
-    def column(index: int, element: Element) -> Array:
-        if index == _LINE_NUMBER:
-            return np.arange(offset, offset + len(lines)).astype(element.dtype)
-        texts = lines if index == _WHOLE_LINE else [line.split(delimiter.encode())[index] for line in lines]
-        if element is string:
-            return np.array(texts, object)
-        return np.array([float(text) if element.is_float else int(text) for text in texts], element.dtype)
-
+    text = read_asset(lowering().module, core.constant(path, "its file name"))
+    column = partial(table_column, text, vocab_size=vocab_size, delimiter=delimiter, offset=offset)
     _fill(table, column(key_index, table.key), column(value_index, table.value))
 
 

@@ -6,10 +6,11 @@ import tensorflow as tf
 
 import tensorferry
 from tensorferry import pipeline
+from tensorferry.errors import BadInput, CannotConvert
 from tensorferry_exporters.tensorflow.format import SAVEDMODEL
 from tensorferry_exporters.tensorflow.savedmodel import write_savedmodel
 from tests.support.command import MODELS
-from tests.support.graphs import graph_of, v1, values
+from tests.support.graphs import graph_of, rewritten, run, v1, values
 
 
 def converted(source, folder, **options):
@@ -83,3 +84,41 @@ def test_a_folder_with_other_files_is_not_replaced(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(tensorferry.BadInput, match="would be lost"):
         tensorferry.convert(MODELS / "digits", tmp_path, to="savedmodel")
+
+
+@pytest.fixture
+def with_assets(tmp_path):
+    (words := tmp_path / "words.txt").write_text("cat\r\ndog\n")
+    module = tf.Module()
+    module.file = tf.saved_model.Asset(str(words))
+    module.table = tf.lookup.StaticHashTable(tf.lookup.TextFileInitializer(str(words), tf.string, -2, tf.int64, -1), -1)
+    functions = {
+        "serving_default": lambda word: {"id": module.table.lookup(word), "text": tf.io.read_file(module.file)},
+        "path": lambda word: {"path": word + module.file},
+    }
+    spec = [tf.TensorSpec([None], tf.string, "word")]
+    tf.saved_model.save(
+        module, tmp_path / "source", {key: tf.function(f, spec, autograph=False) for key, f in functions.items()}
+    )
+    return tmp_path / "source"
+
+
+def test_a_graphdef_holds_what_the_assets_held(with_assets):
+    graph = rewritten(with_assets)
+    with pytest.raises(CannotConvert, match="--to savedmodel"):
+        rewritten(with_assets, signature="path")
+    shutil.rmtree(with_assets)
+    assert b"assets/" not in graph.SerializeToString()
+    ids, text = run(graph, ["id:0", "text:0"], {"word:0": ["dog", "eel", "cat"]})
+    assert (ids.tolist(), text) == ([1, -1, 0], b"cat\r\ndog\n")
+
+
+def test_extra_assets_are_copied_and_none_is_lost(with_assets, tmp_path):
+    (with_assets / "assets.extra").mkdir()
+    (with_assets / "assets.extra/warmup").write_text("requests")
+    for _ in range(2):
+        tensorferry.convert(with_assets, tmp_path / "out", to="savedmodel", verify=False)
+    assert (tmp_path / "out/assets.extra/warmup").read_text() == "requests"
+    (tmp_path / "out/assets.extra/own").write_text("added later")
+    with pytest.raises(BadInput, match="would be lost"):
+        tensorferry.convert(with_assets, tmp_path / "out", to="savedmodel", verify=False)

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from tensorferry.errors import BadInput
-from tensorferry.interface.records import Signatures
+from tensorferry.graph.assets import name_assets_by_file
+from tensorferry.interface.records import DEFAULT_SIGNATURE, Signatures
 from tensorferry.ir import Builder, Module, Op, Origin
 from tensorferry.ir.types import string
 from tensorferry.rewrite.builders import tf_op
@@ -73,7 +74,7 @@ def _signatures(module: Module) -> dict[str, Any]:
         }
         for ports, names in zip((module.main.inputs, module.main.outputs), tensor_names(module))
     )
-    key = signatures.chosen.name if signatures.chosen else "serving_default"
+    key = signatures.chosen.name if signatures.chosen else DEFAULT_SIGNATURE
     return {
         key: message_class("SignatureDef")(inputs=inputs, outputs=outputs, method_name="tensorflow/serving/predict")
     }
@@ -100,18 +101,20 @@ def _copy_assets(module: Module, folder: Path) -> dict[Op, str]:
     source, body = module.attached(SavedModelExtras), module.main.body
     if not (home := source.folder):
         return {}
-    paths = [op for op in body.walk("tf.Const") if op.result.element is string and not op.result.shape]
-    assets: dict[Op, str] = {}
+    assets = name_assets_by_file(module)
     for filename in dict.fromkeys(source.assets.values()):
-        path = Path(home, "assets", filename)
-        if not path.is_file() or not path.resolve().is_relative_to(Path(home).resolve()):
-            raise BadInput(f"the asset {filename!r} is missing, or is a link that leads out of the model's folder")
-        (folder / "assets" / filename).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, folder / "assets" / filename)
-        name = np.array(os.fsencode(filename), object)
-        with Builder(body, body.first, Origin("Const", "asset")):
-            fed = [op for op in paths if op.attrs["value"].item() == os.fsencode(path)]
-            fed = fed or [tf_op("Const", dtype=string, value=name)]
-        for op in fed:
-            op.attrs["value"], assets[op] = name, filename
+        _copy(Path("assets", filename), Path(home), folder)
+        if filename not in assets.values():
+            with Builder(body, body.first, Origin("Const", "asset")):
+                assets[tf_op("Const", dtype=string, value=np.array(os.fsencode(filename), object))] = filename
+    for path in sorted(Path(home, "assets.extra").rglob("*")):  # such as TF Serving's requests for warming up
+        if not path.is_dir():
+            _copy(path.relative_to(home), Path(home), folder)
     return assets
+
+
+def _copy(name: Path, home: Path, folder: Path) -> None:
+    if not (home / name).is_file() or not (home / name).resolve().is_relative_to(home.resolve()):
+        raise BadInput(f"the asset {str(name)!r} is missing, or is a link that leads out of the model's folder")
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(home / name, folder / name)
