@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorferry import pipeline
 from tensorferry.api.catalog import checked_toolkit
-from tensorferry.api.summary import Port, count_ops, interface_lines, model_name, port
+from tensorferry.api.summary import Port, count_ops, interface_lines, model_name, port, with_keys
 from tensorferry.errors import BadInput, Mismatch
 from tensorferry.files import check_destination, staged
 from tensorferry.flags import PathLike
@@ -110,6 +110,7 @@ def convert(
             )
             check.warm_up(source.format, target.name, options)
         source_inputs, source_outputs, source_ops = source.main.inputs, source.main.outputs, count_ops(source)
+        keys = source.main.argument_attrs, source.main.result_attrs
         module = whole or (source.clone() if verify else source)
         blockers = pipeline.to_target(module, target, target_options)
         refuse(f"{model_name(model)} cannot be written as {target.title}", blockers)
@@ -123,8 +124,8 @@ def convert(
                 source.format,
                 target.name,
                 None if path is None else str(path),
-                _ports(source_inputs, ends.inputs),
-                _ports(source_outputs, ends.outputs),
+                with_keys(_ports(source_inputs, ends.inputs), keys[0]),
+                with_keys(_ports(source_outputs, ends.outputs), keys[1]),
                 source_ops,
                 count_ops(module),
                 module.notes,

@@ -11,7 +11,7 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from tensorferry import pipeline
-from tensorferry.api.summary import Port, count_ops, interface_lines, model_name, port
+from tensorferry.api.summary import Port, count_ops, interface_lines, model_name, port, with_keys
 from tensorferry.errors import BadInput, Blocker, CannotConvert, Unsupported
 from tensorferry.flags import PathLike
 from tensorferry.formats import FOR_NPU, INTEGER_IO, Needs, Opened, Target
@@ -116,7 +116,8 @@ def inspect(
         trials = [module.clone() for _ in targets]
         prospects = {target.name: _prospect(trial, target, options) for target, trial in zip(targets, trials)}
         results = [port(name, _output_type(at, module, trials)) for at, (name, _) in enumerate(main.outputs)]
-        return found([port(name, value.type) for name, value in main.inputs], results, ops, weights, prospects)
+        arguments = with_keys((port(name, value.type) for name, value in main.inputs), main.argument_attrs)
+        return found(arguments, with_keys(results, main.result_attrs), ops, weights, prospects)
 
 
 def _output_type(position: int, module: Module, trials: Sequence[Module]) -> TensorType:

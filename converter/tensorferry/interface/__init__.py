@@ -15,7 +15,7 @@ from tensorferry.flags import listed
 from tensorferry.interface.fixing import fix
 from tensorferry.interface.inputs import find_inputs
 from tensorferry.interface.names import Endpoint, Endpoints
-from tensorferry.interface.records import FedTensors
+from tensorferry.interface.records import FedTensors, Signatures
 from tensorferry.interface.rewiring import forget_shapes, set_arguments
 from tensorferry.ir import NAME, Element, Module, Symbol, TensorType
 from tensorferry.ir.sizes import shape_text
@@ -58,6 +58,8 @@ def choose_interface(
     shapes, literals = ports.inputs_named(inputs), ports.inputs_named(fixed)
     named = {port.value for port in (*shapes, *literals)}
     declared = {port.value: port for port in ports.inputs}
+    if not outputs and (undecided := module.attached(Signatures).undecided):
+        raise undecided
     results = list(map(ports.output, outputs)) or ports.outputs
     if not results:
         from tensorferry.interface.outputs import find_outputs  # which needs protobuf

@@ -8,7 +8,6 @@ from collections.abc import Collection
 from tensorferry.errors import BadInput
 from tensorferry.interface.inputs import PLACEHOLDERS, READERS, downstream
 from tensorferry.interface.names import Endpoint
-from tensorferry.interface.records import Signatures
 from tensorferry.ir import Module, Op, Value
 from tensorferry.ir.types import resource, variant
 from tensorferry.schemas.tf_effects import is_diagnostic, writes_variable
@@ -35,8 +34,6 @@ _SPARE_OPS = (
 
 def find_outputs(module: Module, fed: Collection[Value]) -> list[Endpoint]:
     """The tensors that nothing reads and that depend on an input, once the machinery of training is set aside."""
-    if undecided := module.attached(Signatures).undecided:
-        raise undecided
     body = module.main.body
     ops = body.ops()[:-1]
     if returned := [op.operands[0] for op in ops if op.name == "tf._Retval" and op.operands]:

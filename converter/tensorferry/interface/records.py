@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from tensorferry.errors import BadInput
+from tensorferry.errors import BadInput, no_such
 from tensorferry.ir import Array, TensorType
+
+DEFAULT_SIGNATURE = "serving_default"
 
 
 class Signature(NamedTuple):
@@ -22,12 +24,24 @@ class Signature(NamedTuple):
 
 
 class Signatures(NamedTuple):
-    """From a reader whose `@main` holds the tensors of all signatures, and has no interface of its own."""
+    """`offered` and `chosen` are from a reader whose `@main` holds the tensors of all signatures."""
 
     offered: Mapping[str, Signature] = {}
     chosen: Signature | None = None
     undecided: BadInput | None = None  # says how to choose; it is raised unless flags name the outputs
     are_all_kept: bool = False  # the interface is that of all of them together
+
+
+def choose_signature(name: str | None, offered: Collection[str]) -> tuple[str | None, BadInput | None]:
+    """The one that is meant. With no obvious choice, the error is only given back: flags may yet name the outputs."""
+    if name is not None and name not in offered:
+        raise no_such("signature", name, offered)
+    if name is not None or DEFAULT_SIGNATURE in offered:
+        return DEFAULT_SIGNATURE if name is None else name, None
+    if len(offered) > 1:
+        hint = f"choose one with --signature: {', '.join(map(repr, offered))}"
+        return None, BadInput("the model has several signatures", hint)
+    return next(iter(offered), None), None
 
 
 class FedTensors(NamedTuple):

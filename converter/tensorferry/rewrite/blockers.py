@@ -6,11 +6,19 @@ Only the markers that an output still depends on, once dead code is gone, stop a
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from tensorferry.errors import BadInput, Blocker, CannotConvert, NotKnown, TensorferryError, Unsupported
 from tensorferry.ir import Block, Module, Op, TensorType, Value, build
 
 BLOCKED = "core.blocked"
+
+
+class AssumedSizes(NamedTuple):
+    """Inputs whose open sizes a target has filled in by itself. An op that does not fit them may well fit others."""
+
+    shapes: tuple[str, ...] = ()  # each as "x=[1,1,3]"
+    hint: str = ""
 
 
 def mark_blocked(error: TensorferryError, operands: Iterable[Value], types: Iterable[TensorType]) -> Op:
@@ -43,7 +51,11 @@ def find_blockers(module: Module) -> list[Blocker]:
     found: list[Op] = []
     if is_blocked(module):
         _own_faults(module.main.body, set(), found)
+    assumed = module.attached(AssumedSizes)
     for op in found:
+        if op.attrs["cause"] == "invalid" and assumed.shapes:
+            reason = f"it is not valid with the assumed input {', '.join(assumed.shapes)}: {op.attrs['reason']}"
+            op.attrs |= {"cause": "unknown", "reason": reason, "hint": assumed.hint}
         if op.attrs["cause"] == "invalid":
             kind, node = op.origin or ("op", "?")
             raise BadInput(f"{kind} {node!r} is not valid: {op.attrs['reason']}", op.attrs["hint"])

@@ -11,6 +11,7 @@ from tensorferry.ir.types import element_of
 
 OPSET = "onnx.opset"  # on the module
 DEFAULT = "onnx.default"  # on an argument of @main: the array that stands in when the caller gives none
+SIGNATURE_KEYS = "tensorferry.signature_keys"  # in a file's metadata: JSON, from each side's keys to its names
 SOURCES = "tensorferry.sources"  # in a file's metadata: JSON, from a value's name to the fields of its `SourceTensor`
 
 # For each opset, the oldest version of the file format that has it.

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from tensorferry import __version__
-from tensorferry.ir import Array, Module
-from tensorferry.schemas.onnx import IR_VERSIONS, OPSET, SOURCES, message_classes
+from tensorferry.ir import Array, Function, Module
+from tensorferry.schemas.onnx import IR_VERSIONS, OPSET, SIGNATURE_KEYS, SOURCES, message_classes
+from tensorferry.schemas.tflite import ALIAS
 from tensorferry_exporters.onnx.graphs import GraphWriter
 from tensorferry_exporters.shared.wire import MAX_MESSAGE_BYTES, Field, Part, field, size_of, write_parts
 
@@ -32,12 +33,19 @@ def write_onnx(
     for domain in writer.domains:
         model.opset_import.add(domain=domain, version=_ML_OPSET)
     model.metadata_props.add(key=SOURCES, value=json.dumps(writer.sources, separators=(",", ":")))
+    if any((keys := _signature_keys(module.main, graph)).values()):
+        model.metadata_props.add(key=SIGNATURE_KEYS, value=json.dumps(keys))
     head, nodes = model.SerializeToString(), graph.SerializeToString()
     parts: list[Part] = [head, field(_GRAPH, nodes, *(_inside(*weight) for weight in writer.weights))]
     if size_of(parts) > limit:
         name, data = data_file()
         parts = [head, field(_GRAPH, nodes, *(_outside(*weight, name, data) for weight in writer.weights))]
     write_parts(file, parts)
+
+
+def _signature_keys(main: Function, graph: Any) -> dict[str, dict[str, str]]:
+    sides = {"inputs": zip(main.argument_attrs, graph.input), "outputs": zip(main.result_attrs, graph.output)}
+    return {side: {own[ALIAS]: info.name for own, info in pairs if ALIAS in own} for side, pairs in sides.items()}
 
 
 def _inside(tensor: Any, array: Array) -> Field:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from shlex import quote
+
 from tensorferry.errors import Unsupported
-from tensorferry.ir import Module, Symbol, Value
+from tensorferry.ir import Module, Shape, Symbol, Value
 from tensorferry.ir.sizes import shape_text
+from tensorferry.rewrite.blockers import AssumedSizes
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.schemas.tflite import ALIAS, STORED_SHAPE
 from tensorferry.schemas.tosa import SCALE, ZERO_POINT
@@ -23,7 +26,7 @@ from tensorferry.schemas.tosa import SCALE, ZERO_POINT
 )
 def fix_open_inputs(module: Module) -> None:
     """Give an input with open sizes the shape that its .tflite file stores, or else make its leading size 1."""
-    main = module.main
+    main, shapes, flags = module.main, [], []
     for (name, argument), attrs in zip(main.inputs, main.argument_attrs):
         shape, stored = argument.type.shape, attrs.pop(STORED_SHAPE, None)
         if not shape:
@@ -35,6 +38,13 @@ def fix_open_inputs(module: Module) -> None:
         if fixed != shape:
             argument.type = argument.type.with_shape(fixed)
             module.note(f"input {name!r} {shape_text(shape)} is fixed at {shape_text(fixed)}; --input sets other sizes")
+            shapes.append(f"{name}={shape_text(fixed)}")
+            flags.append(_flag(name, shape))
+    module.attach(AssumedSizes(tuple(shapes), f"add {' '.join(flags)}"))
+
+
+def _flag(name: str, shape: Shape) -> str:
+    return f"--input {quote(name + '=' + shape_text(shape).replace('?', 'SIZE'))}"
 
 
 def describe_interface(module: Module) -> None:
@@ -54,12 +64,10 @@ def describe_interface(module: Module) -> None:
 
 def open_input(name: str, argument: Value) -> Unsupported:
     """The error for an input that still has open sizes."""
-    from shlex import quote
-
     shape = argument.type.shape
     if shape is None:
         return Unsupported("its shape is not known", f"add --input {quote(f'{name}=[SIZE,...]')}")
     *others, last = [str(axis) for axis, size in enumerate(shape) if isinstance(size, Symbol)]
     which = f"sizes on axes {', '.join(others)} and {last}" if others else f"size on axis {last}"
-    flag = quote(f"{name}={shape_text(shape).replace('?', 'SIZE')}")
-    return Unsupported(f"its {which} of {shape_text(shape)} {'are' if others else 'is'} open", f"add --input {flag}")
+    reason = f"its {which} of {shape_text(shape)} {'are' if others else 'is'} open"
+    return Unsupported(reason, f"add {_flag(name, shape)}")

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tensorferry.errors import BadInput, no_such
+from tensorferry.errors import BadInput
+from tensorferry.interface.records import Signatures, choose_signature
 from tensorferry.ir import NAME, Function, Module
 from tensorferry.ir.calls import functions_in
 from tensorferry.schemas.tflite import ALIAS, STORED_SHAPE, LiteTensors, subgraph_name
@@ -17,7 +18,7 @@ Aliases = dict[str, dict[int, str]]  # for "inputs" and "outputs", what a signat
 
 
 def read_tflite(data: memoryview, *, signature: str | None = None) -> Module:
-    """The first subgraph, or that of a signature, with all that it calls. Damage is found in any part of the file."""
+    """The subgraph of a signature, or else the first, with all that it calls. Damage is found anywhere in the file."""
     model = Flatbuffer(data).root("Model")
     buffers = [buffer.view_or_appended("data", "offset", "size") for buffer in model["buffers"]]
     _check_unused_parts(model)
@@ -25,7 +26,9 @@ def read_tflite(data: memoryview, *, signature: str | None = None) -> Module:
     subgraphs = model["subgraphs"]
     if not subgraphs:
         raise damaged("it has no subgraph")
-    main, aliases = _chosen(model, len(subgraphs), signature)
+    signatures = _signatures(model, len(subgraphs))
+    key, undecided = choose_signature(signature, signatures)
+    main, aliases = (0, {}) if key is None else signatures[key]
 
     places: dict[str, tuple[int, int]] = {}
     readers, functions = {}, {}
@@ -39,6 +42,9 @@ def read_tflite(data: memoryview, *, signature: str | None = None) -> Module:
     module = Module([_entry_function(readers[called[0]], aliases), *(functions[name] for name in called[1:])])
     module.variables = {name: variable for each in called for name, variable in readers[each].variables.items()}
     module.attach(LiteTensors(main, places))
+    module.attach(Signatures(undecided=undecided))
+    if signature is None and key is not None and len(signatures) > 1:
+        module.note(f"of the signatures {', '.join(map(repr, signatures))}, this is {key!r}; --signature takes another")
     return module
 
 
@@ -48,18 +54,14 @@ def _check_unused_parts(model: Table) -> list[Any]:
     return [model["description"], model["metadata_buffer"], names]
 
 
-def _chosen(model: Table, count: int, key: str | None) -> tuple[int, Aliases]:
-    """The entry subgraph, and the names in its signature."""
+def _signatures(model: Table, count: int) -> dict[str, tuple[int, Aliases]]:
+    """The subgraph of each, and its names for the tensors."""
     signatures: dict[str, tuple[int, Aliases]] = {}
     for each in model["signature_defs"]:
         index = entry(range(count), each["subgraph_index"], "subgraph", f"signature {each['signature_key']!r}")
         keys = {role: {item["tensor_index"]: item["name"] for item in each[role]} for role in ("inputs", "outputs")}
         signatures[each["signature_key"]] = index, keys
-    if key is None:
-        return next((found for found in signatures.values() if found[0] == 0), (0, {}))
-    if key not in signatures:
-        raise no_such("signature", key, signatures)
-    return signatures[key]
+    return signatures
 
 
 def _unique_names(tensors: Sequence[Table], subgraph: int, places: dict[str, tuple[int, int]]) -> list[str]:

@@ -1,10 +1,12 @@
 """Files as they really come, and what the importer makes of them."""
 
 import io
+import json
 import struct
 import zipfile
 
 import numpy as np
+import onnx
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
@@ -66,19 +68,23 @@ def test_every_tensor_gets_a_name_of_its_own(names):
     ]
 
 
-def two_signatures():
+def two_signatures(second="negate"):
     graph = dense_graph()
     graph.function(lambda graph, x: graph.op("NEG", x), X)
     graph.model.signatureDefs = [
         schema.SignatureDefT([schema.TensorMapT("in", 0)], [schema.TensorMapT("out", last)], key, index)
-        for key, index, last in (("negate", 1, 1), ("layer", 0, 3))
+        for key, index, last in ((second, 1, 1), ("layer", 0, 3))
     ]
     return graph
 
 
-def test_the_first_subgraph_is_taken_unless_a_signature_is_named():
+def test_among_several_signatures_only_the_default_is_taken_unasked():
+    result = tensorferry.convert(two_signatures("serving_default").data(), to="onnx")
+    assert result.source_ops == {"NEG": 1} and "'layer'" in result.notes[0]
     graph = two_signatures()
-    assert [op.kind for op in read(graph).walk("tfl.TANH", "tfl.NEG")] == ["TANH"]
+    with pytest.raises(BadInput, match="--signature: 'negate', 'layer'"):
+        pipeline.read(graph.data())
+    assert "several signatures" in tensorferry.inspect(graph.data()).problem
     module = read(graph, signature="negate")
     assert [op.kind for op in module.walk("tfl.TANH", "tfl.NEG")] == ["NEG"]
     assert module.attached(LiteTensors).subgraph == 1
@@ -87,8 +93,22 @@ def test_the_first_subgraph_is_taken_unless_a_signature_is_named():
 
 
 def test_the_keys_of_a_signature_name_tensors_too():
-    module = pipeline.read(two_signatures().data(), inputs={"in": (5, 4)}, outputs=["out"])
+    module = pipeline.read(two_signatures().data(), signature="layer", inputs={"in": (5, 4)}, outputs=["out"])
     assert module.main.body.arguments[0].shape == (5, 4)
+
+
+def test_the_summary_and_the_onnx_file_give_the_keys():
+    result = tensorferry.convert(two_signatures().data(), to="onnx", signature="layer", verify=False)
+    assert [each.key for each in (*result.inputs, *result.outputs)] == ["in", "out"]
+    model = onnx.load_from_string(result.data)
+    keys = json.loads({each.key: each.value for each in model.metadata_props}["tensorferry.signature_keys"])
+    assert keys == {"inputs": {"in": model.graph.input[0].name}, "outputs": {"out": model.graph.output[0].name}}
+
+
+def test_an_op_that_does_not_fit_the_stored_sizes_asks_for_others():
+    graph = LiteGraph().build(lambda graph, x: graph.op("RESHAPE", x, const([-1, 8])), noise(1, 4, open=[0]))
+    with pytest.raises(CannotConvert, match=r"add --input '.*=\[SIZE,4\]'"):
+        tensorferry.convert(graph.data(), to="tosa")
 
 
 def test_a_zip_of_metadata_may_follow():

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from tensorferry.errors import BadInput, CutShort, no_such
+from tensorferry.errors import BadInput, CutShort
 from tensorferry.formats import Opened
-from tensorferry.interface.records import Signature, Signatures
+from tensorferry.interface.records import Signature, Signatures, choose_signature
 from tensorferry.schemas.tf_protos import parse
 from tensorferry.schemas.tf_values import element_of_data_type, read_shape
 from tensorferry.schemas.wire import merged, split
@@ -24,7 +24,7 @@ class MetaGraph:
 
     def __init__(self, data: memoryview) -> None:
         graphs, objects, rest = split(data, _GRAPH, _OBJECT_GRAPH)
-        self._is_tf2 = bool(objects)
+        self._objects = objects
         self.graph = merged(graphs)
         self.header = parse("MetaGraphDef", rest)
         self.tags: tuple[str, ...] = tuple(self.header.meta_info_def.tags)
@@ -35,19 +35,17 @@ class MetaGraph:
         }
 
     def choose(self, name: str | None) -> Signatures:
-        """With no name and no obvious choice, the error is only recorded: flags may yet name the outputs."""
         offered = self.signatures
-        if name is not None and name not in offered:
-            raise no_such("signature", name, offered)
-        if name is not None or "serving_default" in offered:
-            return Signatures(offered, offered["serving_default" if name is None else name])
-        if len(offered) > 1:
-            hint = f"choose one with --signature: {', '.join(map(repr, offered))}"
-            return Signatures(offered, undecided=BadInput("the model has several signatures", hint))
-        if self._is_tf2 and not offered:  # its functions are there, but no node of the graph calls them
+        name, undecided = choose_signature(name, offered)
+        if self._objects and not offered:  # its functions are there, but no node of the graph calls them
             hint = "load it, and save it again with tf.saved_model.save(model, FOLDER, signatures=FUNCTION)"
             return Signatures(undecided=BadInput("the model was saved without a signature", hint))
-        return Signatures(offered, next(iter(offered.values()), None))
+        return Signatures(offered, None if name is None else offered[name], undecided)
+
+    @property
+    def objects(self) -> Any:
+        """TF2's tree of saved objects. It is empty in a model from TF1."""
+        return parse("SavedObjectGraph", merged(self._objects))
 
     def collection(self, name: str) -> Any:
         collections = self.header.collection_def
