@@ -1,9 +1,12 @@
 """Models written in core ops, taken to ONNX and held against the core's own NumPy evaluation."""
 
+import io
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 
 from tensorferry.ir import Symbol
 from tensorferry.ir.types import type_of
@@ -11,6 +14,7 @@ from tensorferry.ir.verifier import verify_module
 from tensorferry.passes.dead_code import dead_code
 from tensorferry.rewrite.blockers import find_blockers, refuse
 from tensorferry_exporters.onnx.legalize import legalize_onnx
+from tensorferry_exporters.onnx.writer import write_onnx
 from tests.support.cases import assert_close
 from tests.support.core_graphs import core_module
 from tests.support.core_runtime import CoreProgram
@@ -24,6 +28,17 @@ def legalized(module, **options):
     refuse("the model cannot be written as ONNX", find_blockers(module))
     verify_module(module)
     return module
+
+
+def optimized(module):
+    """The graph that ONNX Runtime makes of a legalized module, short of the layouts that depend on the processor."""
+    with tempfile.TemporaryDirectory() as folder, io.BytesIO() as file:
+        write_onnx(module, file, None)
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.optimized_model_filepath, options.log_severity_level = f"{folder}/optimized.onnx", 3
+        onnxruntime.InferenceSession(file.getvalue(), options)
+        return onnx.load(options.optimized_model_filepath).graph
 
 
 def as_fed(array):

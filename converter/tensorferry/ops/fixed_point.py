@@ -115,7 +115,7 @@ def _leading_zeros_by_halving(x: Value) -> Value:
     rest, count = x, scalar(32, like=x)
     for bits in (16, 8, 4, 2, 1):
         longer = e.greater_equal(rest, 1 << bits)
-        rest, count = e.select(longer, e.div(rest, 1 << bits), rest), e.select(longer, e.sub(count, bits), count)
+        rest, count = e.select(longer, e.shift_right(rest, bits), rest), e.select(longer, e.sub(count, bits), count)
     return e.select(e.less(x, 0), scalar(0, like=x), e.sub(count, rest))
 
 

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from tensorferry.ir import Module
 
 
-def _legalize(module: Module, *, opset: int, channels_first: Sequence[str], quantized: str) -> None:
+def _legalize(
+    module: Module, *, opset: int, channels_first: Sequence[str], quantized: str, signed_weights: bool
+) -> None:
     from tensorferry.passes.dead_code import dead_code
     from tensorferry.passes.recognise import recognise_functions
     from tensorferry.passes.recognise_recurrent import recognise_recurrent
@@ -24,7 +26,7 @@ def _legalize(module: Module, *, opset: int, channels_first: Sequence[str], quan
 
     to_core(module, quantized, recognise=[recognise_functions])
     recognise_recurrent(module)
-    legalize_onnx(module, opset=opset, channels_first=channels_first)
+    legalize_onnx(module, opset=opset, channels_first=channels_first, signed_weights=signed_weights)
     dead_code(module)
 
 
@@ -46,6 +48,7 @@ _OPTIONS = (
     Option("opset", 21, "The opset, from 17 up.", "N"),
     Option("channels_first", (), "Make this input or output NCHW.", "NAME"),
     QUANTIZED,
+    Option("signed_weights", False, "Leave int8 weights signed: faster, but wrong on x86 without VNNI."),
 )
 ONNX = Target("onnx", "ONNX", "onnx", (".onnx",), _legalize, _write, _OPTIONS, runtime="onnx", recognises=_recognises)
 FORMATS = (ONNX,)

@@ -1,4 +1,4 @@
-"""The element types that both ONNX and ONNX Runtime's CPU kernels take. An op that is not listed takes all of them."""
+"""The element types that both ONNX and ONNX Runtime 1.18's CPU kernels take. An op that is not listed takes all."""
 
 from __future__ import annotations
 
@@ -22,24 +22,29 @@ _ORDERED = (u8, i8, i32, u32, i64, u64, *_FLOATS)
 _NUMBERS = (u8, i8, i16, u16, i32, u32, i64, u64, *_FLOATS)
 
 _ROWS = {
-    "Abs Add Sub Mul Div Mod Greater GreaterOrEqual": Kernel(_NUMBERS, None),
-    "Equal": Kernel((boolean, *_NUMBERS, string), None),
+    "Abs Mod": Kernel(_NUMBERS, None),
+    "Add Sub Mul Div Greater GreaterOrEqual MatMul Einsum": Kernel(_WIDE, None),
+    "Equal": Kernel((boolean, *_WIDE, string), None),
+    "BitShift": Kernel((u32, u64), None),
     "Sign": Kernel((u8, i8, i16, u16, i32, u32, i64, u64, f32, f64)),  # in float16 it loses NaN
-    "Neg": Kernel((i8, i16, *_WIDE)),
-    "Ceil Floor Round Exp Log Sqrt Reciprocal Sin Cos Tanh Sigmoid Relu Softmax LogSoftmax IsNaN": Kernel(_FLOATS),
+    "Ceil Floor Round Exp Log Sqrt Reciprocal Sin Tanh Sigmoid Relu Softmax LogSoftmax IsNaN": Kernel(_FLOATS),
     "Erf Elu Selu Softplus LeakyRelu PRelu HardSigmoid HardSwish Gelu LRN": Kernel(_SINGLE, None),
-    "Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh": Kernel(_SINGLE),
+    "Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh": Kernel(_SINGLE),
     "Conv ConvTranspose AveragePool GlobalAveragePool LayerNormalization": Kernel(_SINGLE, None),
     "Gemm Pow Sum": Kernel(_FLOATS, None),
-    "MatMul Einsum": Kernel(_WIDE, None),
-    "Max Min Clip": Kernel(_ORDERED, None),
-    "Where": Kernel((u8, i8, i32, u32, i64, *_FLOATS, string), (1, 2)),
+    "Max Min": Kernel((i32, u32, i64, u64, *_FLOATS), None),
+    "Clip": Kernel(_ORDERED, None),
+    "Where": Kernel((u8, *_WIDE, string), (1, 2)),
     "Pad": Kernel((boolean, *_ORDERED), (0, 2)),
     "Expand Tile": Kernel((boolean, *_NUMBERS, string)),
-    "CumSum": Kernel(_WIDE),
-    "ReduceSum ReduceProd ReduceMean": Kernel((i64, *_FLOATS)),  # int32 would saturate
-    "ReduceMax ReduceMin ArgMax ArgMin TopK": Kernel((u8, i8, *_WIDE)),
-    "MaxPool DepthToSpace SpaceToDepth": Kernel((u8, i8, *_FLOATS)),
+    "Neg CumSum TopK": Kernel(_WIDE),
+    "ReduceSum": Kernel((i64, *_FLOATS)),  # int32 would saturate
+    "ReduceProd": Kernel((i64, *_SINGLE)),
+    "ReduceMean DepthToSpace SpaceToDepth": Kernel(_FLOATS),
+    "ReduceMax ReduceMin": Kernel((u8, i8, *_WIDE)),
+    "ArgMax": Kernel((u8, i8, i32, *_FLOATS)),
+    "ArgMin": Kernel((i32, *_FLOATS)),
+    "MaxPool": Kernel((u8, i8, *_FLOATS)),
     "Resize": Kernel((u8, i8, i32, *_SINGLE)),
     "ScatterElements": Kernel((boolean, u8, i8, i16, u16, i32, u32, i64, u64, f32, f64, string), (0, 2)),
     "NonZero": Kernel((boolean, u8, i32, i64, f32)),
@@ -48,7 +53,9 @@ _ROWS = {
 KERNELS = {kind: kernel for kinds, kernel in _ROWS.items() for kind in kinds.split()}
 
 # These give the same bits whether or not the top one is a sign.
-_SIGNLESS = {"Neg", "MatMul", "Einsum", "Where", "CumSum", "Unique"}
+_SIGNLESS = {"Add", "Sub", "Mul", "Neg", "Equal", "MatMul", "Einsum", "Where", "CumSum", "Unique"}
+# Their results can leave the range of their operands' type.
+OVERFLOWING = {"Add", "Sub", "Mul", "Div", "Neg", "BitShift", "MatMul", "Einsum", "CumSum", "ReduceSum", "ReduceProd"}
 
 
 def holds(wide: Element, element: Element) -> bool:

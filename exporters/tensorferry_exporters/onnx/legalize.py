@@ -20,8 +20,8 @@ from tensorferry_exporters.onnx import layout
 from tensorferry_exporters.onnx.interface import declarable, expose_state, note_renamed_outputs, turned_names
 from tensorferry_exporters.onnx.layout import View
 from tensorferry_exporters.onnx.nodes import constant, node
+from tensorferry_exporters.onnx.pairs import prepare_pairs
 from tensorferry_exporters.onnx.rules.control import stored_type
-from tensorferry_exporters.onnx.rules.unsigned import make_activations_unsigned
 from tensorferry_exporters.onnx.table import legalizes
 from tensorferry_exporters.shared.expansions import OpenSizeTranslator
 
@@ -133,10 +133,13 @@ def _shrink_constants(module: Module) -> None:
           }
         }""",
 )
-def legalize_onnx(module: Module, *, opset: int = 21, channels_first: Sequence[str] = ()) -> None:
+def legalize_onnx(
+    module: Module, *, opset: int = 21, channels_first: Sequence[str] = (), signed_weights: bool = False
+) -> None:
     """Rewrite core ops as ONNX ops. A transpose is put off until an op needs it, and so most cancel out.
 
-    `channels-first` names the inputs and outputs whose last axis is to come second.
+    `channels-first` names the inputs and outputs whose last axis is to come second. `signed-weights` leaves quantized
+    weights int8.
     """
     if opset not in IR_VERSIONS:
         raise BadInput(f"--opset must be from {min(IR_VERSIONS)} to {max(IR_VERSIONS)}, not {opset}")
@@ -147,8 +150,6 @@ def legalize_onnx(module: Module, *, opset: int = 21, channels_first: Sequence[s
     expose_state(module)
     module.functions = {"main": Legalization(module, turned).function(module.main)}
     dead_code(module)
-    if next(module.walk("onnx.QuantizeLinear", "onnx.DequantizeLinear"), None):
-        make_activations_unsigned(module)
-        dead_code(module)
+    prepare_pairs(module, signed_weights)
     merge_equal_ops(module.main.body, lambda op: is_pure(op) and op.name != BLOCKED)
     _shrink_constants(module)

@@ -12,10 +12,12 @@ import numpy as np
 
 from tensorferry.ir import Element, TensorType, Value, build
 from tensorferry.ir.attributes import stored
-from tensorferry.ir.types import f64, i64, none, type_of
+from tensorferry.ir.types import f64, i32, i64, none, type_of
 from tensorferry.rewrite.translator import translator
 from tensorferry.schemas.onnx import storage
-from tensorferry_exporters.onnx.kernels import KERNELS, computed_in
+from tensorferry_exporters.onnx.bounds import fits
+from tensorferry_exporters.onnx.kernels import KERNELS, OVERFLOWING, computed_in
+from tensorferry_exporters.onnx.table import opset
 
 
 class Pending(Protocol):
@@ -44,7 +46,32 @@ def cast(operand: Operand, to: Element) -> Value:
         return x
     if x.constant is not None:
         return constant(np.broadcast_to(stored(x.constant).astype(to.dtype), x.constant.shape))
+    if (earlier := x.defined_by("onnx.Cast")) and fits(earlier.operands[0], x.element):
+        return cast(earlier.operands[0], to)
     return build("onnx.Cast", (x,), (x.type.with_element(to),), {"to": to}).result
+
+
+def wrapped(x: Value, to: Element) -> Value:
+    """A cast in which integers wrap around. To 8 or 16 bits that is spelled out, since OpenVINO's Cast may not wrap."""
+    to = storage(to)
+    if not (x.element.is_integer and to.is_integer) or to.bits > 16 or x.constant is not None or fits(x, to):
+        return cast(x, to)
+    wide, count, least = cast(x, i32 if x.element.bits < 32 else x.element), 1 << to.bits, to.bounds[0]
+    if least and wide.element.kind == "uint":
+        wide = cast(wide, i64)
+    rest = low_bits(wide, constant(count, wide.element))
+    if least:
+        rest = low_bits(node("Sub", rest, constant(least, rest.element)), constant(count, rest.element))
+        rest = node("Add", rest, constant(least, rest.element))
+    return cast(rest, to)
+
+
+def low_bits(x: Value, power: Value) -> Value:
+    """`x` modulo a power of two. BitwiseAnd is much faster than Mod, and OpenVINO does not take it through floats."""
+    if opset() < 18:
+        return node("Mod", x, power)
+    mask = node("Sub", power, constant(1, x.element)) if power.constant is None else constant(power.constant - 1)
+    return node("BitwiseAnd", x, mask)
 
 
 def node(kind: str, *operands: Operand, gives: Element | None = None, **attrs: Any) -> Value:
@@ -65,4 +92,5 @@ def nodes(kind: str, *operands: Operand, gives: Sequence[Element | None], **attr
             if own is f64:
                 translator().module.note(f"{kind} is computed in float32, since ONNX Runtime has none for float64")
     results = build(f"onnx.{kind}", values, [TensorType(element or wide, None) for element in gives], attrs).results
-    return results if wide is own else [each if element else cast(each, own) for each, element in zip(results, gives)]
+    narrowed = wrapped if kind in OVERFLOWING else cast
+    return [each if element or wide is own else narrowed(each, own) for each, element in zip(results, gives)]

@@ -1,7 +1,6 @@
 """The interface of a model, its control flow, and how it is written."""
 
 import json
-from collections import Counter
 from contextlib import ExitStack
 
 import numpy as np
@@ -13,8 +12,7 @@ from onnxruntime.capi._pybind_state import get_all_opkernel_def
 from tensorferry import ops as core
 from tensorferry.errors import BadInput, CannotConvert
 from tensorferry.ir import NAME, SourceTensor, Symbol, TensorType, Variable
-from tensorferry.ir.types import c64, f16, f32, i8, i16, i32, u8
-from tensorferry.ops.quantization import dequantize, quantize
+from tensorferry.ir.types import c64, f16, f32, i32
 from tensorferry.schemas.onnx import DATA_TYPES, IR_VERSIONS, SOURCES, data_type, message_classes
 from tensorferry_exporters.onnx.kernels import KERNELS
 from tensorferry_exporters.onnx.writer import write_onnx
@@ -208,45 +206,3 @@ def test_a_loop_that_grows_and_branches(rounds):
         return core.while_loop([core.scalar(0, i32), turned, turned], lambda count, *_: core.less(count, limit), step)
 
     assert_onnx_agrees(function, sample(20, 1), np.array(rounds, np.int32), atol=1e-5)
-
-
-@pytest.mark.parametrize("opset", [17, 21])
-@pytest.mark.parametrize("element", [i8, u8, i16, i32], ids=repr)
-def test_quantizing(element, opset):
-    def function(x):
-        x = core.transpose(x, order=(1, 0))
-        whole, each = (
-            {"scales": (0.01,), "zero_points": (3,)},
-            {"scales": (0.5, 0.02), "zero_points": (0, 9), "axis": 1},
-        )
-        stored = [quantize(x, to=element, **options) for options in (whole, each)]
-        moved = core.pad_axis(core.clamp(stored[0], low=2), 0, 1, 0, fill=7)
-        return [*stored, core.add(moved, 1), dequantize(moved, **whole), dequantize(stored[1], **each)]
-
-    assert_onnx_agrees(function, sample(2, 9), opset=opset)
-
-
-@pytest.mark.parametrize("element", [i8, u8], ids=repr)
-def test_the_runtime_fuses_quantized_layers(element, written, tmp_path):
-    def real(x):
-        return dequantize(x, scales=(0.05,), zero_points=(3,))
-
-    def stored(x):
-        return quantize(x, scales=(0.05,), zero_points=(3,), to=element)
-
-    def constants(*shape):
-        zeros = {"zero_points": (0,) * shape[0], "axis": 0}
-        weights = dequantize(core.const(sample(*shape, dtype="int8")), scales=(2.0**-7,) * shape[0], **zeros)
-        return weights, dequantize(core.const(np.arange(shape[0]), i32), scales=(0.05 / 128,) * shape[0], **zeros)
-
-    def function(x):
-        image = stored(core.conv(real(x), *constants(4, 3, 3, 3), **ONE_BY_ONE))
-        image = stored(core.add(real(image), real(core.reverse(image, axes=(1,)))))
-        rows = stored(core.dense(real(image), *constants(6, 4)))
-        return stored(core.dense(real(core.reshape(rows, [1, 96])), *constants(2, 96)))
-
-    options = onnxruntime.SessionOptions()
-    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "optimized.onnx"), 3
-    onnxruntime.InferenceSession(written(core_module(function, sample(1, 4, 4, 3, dtype=element.dtype))), options)
-    kinds = Counter(node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node)
-    assert [kinds[kind] for kind in ("QLinearConv", "QLinearAdd", "QGemm", "DequantizeLinear")] == [1, 1, 2, 0]

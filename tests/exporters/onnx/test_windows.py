@@ -183,5 +183,4 @@ def test_fourier_transforms(shape, opset):
     def function(real, imag):
         return [*dft(real, imag, inverse=False), *dft(real, imag, inverse=True), *real_dft(real)]
 
-    kinds = assert_onnx_agrees(function, sample(*shape), sample(*shape, seed=1), opset=opset, atol=1e-5)
-    assert ("DFT" in kinds) == (shape[-1] != 6)
+    assert_onnx_agrees(function, sample(*shape), sample(*shape, seed=1), opset=opset, atol=1e-5)

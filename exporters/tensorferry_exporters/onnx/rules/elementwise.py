@@ -9,39 +9,39 @@ from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.ir import Element, Op, Value
-from tensorferry.ir.types import ELEMENTS, boolean, string
+from tensorferry.ir.types import boolean, f64, string
 from tensorferry.rewrite.translator import result_type
 from tensorferry_exporters.onnx.layout import View, elementwise
-from tensorferry_exporters.onnx.nodes import cast, constant, node
+from tensorferry_exporters.onnx.nodes import constant, node, wrapped
 from tensorferry_exporters.onnx.table import legalizes, on_narrow_floats, opset, require_opset
 from tensorferry_exporters.shared.expansions import on_floats, on_integers
 
 
-def _maps(name: str, kind: str, *where: Callable[[Op], object], **attrs: Any) -> None:
+def maps(name: str, kind: str, *where: Callable[[Op], object], **attrs: Any) -> None:
     legalizes(f"core.{name}", where=where)(partial(elementwise, partial(node, kind, **attrs)))
 
 
 for _kind in ("Abs", "Neg", "Ceil", "Floor", "Exp", "Log", "Sqrt", "Sin", "Cos", "Tanh", "Sigmoid", "Erf"):
-    _maps(_kind.lower(), _kind)
+    maps(_kind.lower(), _kind)
 for _kind in ("Add", "Sub", "Mul", "Div", "Pow"):
-    _maps(_kind.lower(), _kind)
+    maps(_kind.lower(), _kind)
 for _kind in ("Not", "And", "Or", "Xor"):
-    _maps(f"logical_{_kind.lower()}", _kind)
+    maps(f"logical_{_kind.lower()}", _kind)
 for _kind in ("Elu", "Selu", "Softplus", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"):
-    _maps(_kind.lower(), _kind, on_narrow_floats)
-_maps("maximum", "Max")
-_maps("minimum", "Min")
-_maps("select", "Where")
-_maps("greater", "Greater", gives=boolean)
-_maps("greater_equal", "GreaterOrEqual", gives=boolean)
-_maps("is_nan", "IsNaN", on_floats, gives=boolean)
-_maps("reciprocal", "Reciprocal", on_floats)
-_maps("round_half_even", "Round", on_floats)
-_maps("sign", "Sign")
-_maps("remainder", "Mod", on_floats, fmod=1)  # ONNX Runtime would take integers through float64
-_maps("floor_mod", "Mod", on_integers)
-_maps("hard_sigmoid", "HardSigmoid", on_narrow_floats, alpha=1 / 6, beta=0.5)
-_maps("hard_swish", "HardSwish", on_narrow_floats)
+    maps(_kind.lower(), _kind, on_narrow_floats)
+maps("maximum", "Max")
+maps("minimum", "Min")
+maps("select", "Where")
+maps("greater", "Greater", gives=boolean)
+maps("greater_equal", "GreaterOrEqual", gives=boolean)
+maps("is_nan", "IsNaN", on_floats, gives=boolean)
+maps("reciprocal", "Reciprocal", on_floats)
+maps("round_half_even", "Round", on_floats)
+maps("sign", "Sign")
+maps("remainder", "Mod", on_floats, fmod=1)  # ONNX Runtime would take integers through float64
+maps("floor_mod", "Mod", on_integers)
+maps("hard_sigmoid", "HardSigmoid", on_narrow_floats, alpha=1 / 6, beta=0.5)
+maps("hard_swish", "HardSwish", on_narrow_floats)
 
 
 def _has_lone_zero(op: Op) -> bool:
@@ -49,7 +49,7 @@ def _has_lone_zero(op: Op) -> bool:
     return any(x.constant is not None and x.constant.size == 1 and not x.constant.any() for x in op.operands)
 
 
-_maps("add", "Sum", on_floats, _has_lone_zero)
+maps("add", "Sum", on_floats, _has_lone_zero)
 
 
 @legalizes(core.equal)
@@ -61,7 +61,13 @@ def equal(x: View, y: View) -> View | Value:
 
 @legalizes(core.cast)
 def cast_(x: View, *, to: Element) -> View:
-    return x.holding(cast(x.value, to))
+    return x.holding(wrapped(x.value, to))
+
+
+@legalizes(core.cos, where=[lambda op: op.result.element is f64], expands=True)
+def cos_by_sine(x: Value) -> Value:
+    """ONNX Runtime 1.18 has only the sine in float64."""
+    return core.sub(1, core.mul(core.square(core.sin(core.mul(x, 0.5))), 2))
 
 
 @legalizes(core.rsqrt)
@@ -123,44 +129,3 @@ def prelu(x: View, alpha: View) -> Any:
 @legalizes(core.gelu, where=[on_narrow_floats, lambda op: opset() >= 20])
 def gelu(x: View, *, approximate: bool) -> View:
     return x.holding(node("Gelu", x.value, approximate="tanh" if approximate else "none"))
-
-
-def _bitwise(kind: str, x: View, y: View) -> View | Value:
-    require_opset(18)
-    return elementwise(partial(node, kind), x, y)
-
-
-for _kind in ("And", "Or", "Xor"):
-    legalizes(f"core.bitwise_{_kind.lower()}")(partial(_bitwise, f"Bitwise{_kind}"))
-
-
-@legalizes(core.bitwise_not, expands=True)
-def bitwise_not(x: Value) -> Value:
-    return core.sub(-1 if x.element.kind == "int" else x.element.bounds[1], x)
-
-
-def _is_signed(op: Op) -> bool:
-    return op.operands[0].element.kind == "int"
-
-
-def _unsigned(x: Value) -> Value:
-    return core.cast(x, to=ELEMENTS[f"ui{8 * x.element.dtype.itemsize}"])
-
-
-_maps("shift_left", "BitShift", direction="LEFT")
-_maps("shift_right", "BitShift", direction="RIGHT")
-
-
-@legalizes(core.shift_left, where=[_is_signed], expands=True)
-def signed_shift_left(x: Value, amount: Value) -> Value:
-    """BitShift takes only unsigned types."""
-    return core.mul(x, core.cast(core.shift_left(1, _unsigned(amount)), to=x.element))
-
-
-@legalizes(core.shift_right, where=[_is_signed], expands=True)
-def signed_shift_right(x: Value, amount: Value) -> Value:
-    """Add half the range, so that nothing is negative, and take off afterwards what has become of it."""
-    bits, amount = _unsigned(x), _unsigned(amount)
-    half = 1 << (bits.element.bits - 1)
-    shifted = core.shift_right(core.add(bits, half), amount)
-    return core.cast(core.sub(shifted, core.shift_right(half, amount)), to=x.element)

@@ -57,7 +57,7 @@ def average_by_sums(x: Value, *, window: tuple[int, ...], strides: tuple[int, ..
 
 @legalizes("core.space_to_depth", "core.depth_to_space")
 def move_blocks(x: View, *, block: int) -> Any:
-    if not holds(f32, x.element):
+    if not x.element.is_float:
         return NotImplemented
     kind = "SpaceToDepth" if source_op().kind == "space_to_depth" else "DepthToSpace"
     return View(node(kind, x.laid(channels_first(4)), blocksize=block), channels_first(4))

@@ -7,14 +7,14 @@ from typing import Any
 from tensorferry import ops as core
 from tensorferry.ir import Op, Value
 from tensorferry.ir.sizes import product
-from tensorferry.ir.types import i32, u8
+from tensorferry.ir.types import f64, i32, u8
 from tensorferry.ops.linear import ZeroPoints
 from tensorferry.ops.windows import Padding, Pads
 from tensorferry_exporters.onnx.layout import View, channels_first
 from tensorferry_exporters.onnx.nodes import cast, constant, node
 from tensorferry_exporters.onnx.rules.shapes import reshaped
-from tensorferry_exporters.onnx.rules.unsigned import unsigned
 from tensorferry_exporters.onnx.table import legalizes
+from tensorferry_exporters.onnx.unsigned import unsigned
 from tensorferry_exporters.onnx.windows import padding_attributes
 from tensorferry_exporters.shared.expansions import on_floats
 
@@ -30,7 +30,12 @@ def _integer_product(kind: str, x: Value, y: Value, zero_points: tuple[int, int]
 def matmul(a: View, b: View, *, zero_points: ZeroPoints) -> Value:
     if zero_points:
         return _integer_product("MatMulInteger", a.plain(), b.plain(), zero_points)
-    return node("MatMul", a, b)
+    return node("MatMul", *(_unfused(factor.plain()) for factor in (a, b)))
+
+
+def _unfused(x: Value) -> Value:
+    """ONNX Runtime 1.18 fuses a Transpose into a MatMul even for float64, which the fused kernel does not take."""
+    return node("Sum", x) if x.element is f64 and x.defined_by("onnx.Transpose") else x
 
 
 @legalizes(core.dense, where=[on_floats])

@@ -49,17 +49,18 @@ def float_extreme(x: View, *, axes: tuple[int, ...], keep: bool) -> View:
     return extreme.holding(node("Add", extreme.value, lost.value))
 
 
-def _may_pass_53_bits(op: Op) -> bool:
-    """ONNX Runtime reduces integers in float64. Sizes are small enough for that."""
-    x = op.operands[0]
-    return x.element.is_integer and x.partial is None and (x.element.bits > 32 or op.name == core.reduce_product.name)
+def _would_lose_digits(op: Op) -> bool:
+    """ONNX Runtime reduces integers in float64, for which sizes are small enough. 1.18 has no float64 product."""
+    x, multiplies = op.operands[0], op.name == core.reduce_product.name
+    if x.element.is_float:
+        return multiplies and x.element.bits > 32
+    sizes = x.op.operands[0] if x.op and x.op.name == core.cast.name else x
+    return x.partial is None and not sizes.defined_by(core.shape_of.name) and (x.element.bits > 32 or multiplies)
 
 
-@legalizes(core.reduce_sum, core.reduce_product, where=[_may_pass_53_bits], expands=True)
-def last_running_result(x: Value, *, axes: tuple[int, ...], keep: bool) -> Any:
+@legalizes(core.reduce_sum, core.reduce_product, where=[_would_lose_digits], expands=True)
+def last_running_result(x: Value, *, axes: tuple[int, ...], keep: bool) -> Value:
     adds = source_op().name == core.reduce_sum.name
-    if not adds and not is_static(x.shape[axis] for axis in axes):
-        return NotImplemented
     for axis in axes:
         if x.shape[axis] == 0 or isinstance(x.shape[axis], Symbol):
             x = core.pad_axis(x, axis, 1, 0, fill=0 if adds else 1)
@@ -83,7 +84,12 @@ def mean(x: View, *, axes: tuple[int, ...], keep: bool) -> Any:
 @legalizes(core.argmax)
 def argmax(x: View, *, axis: int, smallest: bool, element: Element) -> View:
     x = x.storing([axis])
-    found = node("ArgMin" if smallest else "ArgMax", x.value, gives=i64, axis=x.axes.index(axis), keepdims=0)
+    place = x.axes.index(axis)
+    if x.element.is_integer and x.element.bits > 32:  # ONNX Runtime 1.18 has no ArgMax for these
+        _, first = nodes("TopK", x.value, [1], gives=[None, i64], axis=place, largest=not smallest)
+        found = node("Squeeze", first, [place])
+    else:
+        found = node("ArgMin" if smallest else "ArgMax", x.value, gives=i64, axis=place, keepdims=0)
     return x.without([axis], cast(found, element))
 
 

@@ -4,11 +4,8 @@ from collections import Counter
 from functools import partial
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 
-from tensorferry_exporters.onnx.writer import write_onnx
 from tests.importers.tflite.quantized import (
     test_elementwise,
     test_hostile,
@@ -18,6 +15,7 @@ from tests.importers.tflite.quantized import (
 )
 from tests.support.cases import assert_same_results, case, const, each, int32
 from tests.support.draws import Draw, one_op
+from tests.support.onnx_graphs import optimized
 from tests.support.targets import converted, run_module
 from tests.support.tflite import lite_graph, quantized, typed
 
@@ -98,13 +96,8 @@ def test_a_hybrid_op_runs_in_floats_and_keeps_its_weights_small(row):
         ("ADD uint8 with RELU6", "QLinearAdd"),
     ],
 )
-def test_onnx_runtime_fuses_the_pairs(name, kernel, tmp_path):
-    with open(tmp_path / "model.onnx", "wb") as file:
-        write_onnx(converted(ROWS[name](Draw(0)).data, "onnx", quantized="simulated"), file, None)
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
-    onnxruntime.InferenceSession(tmp_path / "model.onnx", options)
-    kinds = Counter(node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node)
+def test_onnx_runtime_fuses_the_pairs(name, kernel):
+    graph = optimized(converted(ROWS[name](Draw(0)).data, "onnx", quantized="simulated"))
+    kinds = Counter(node.op_type for node in graph.node)
     assert kinds[kernel] == 1
     assert not kinds["DequantizeLinear"]

@@ -1,0 +1,54 @@
+"""QuantizeLinear and DequantizeLinear, in the forms that every ONNX Runtime from 1.18 on fuses rightly."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tensorferry.ir import Builder, Module, Op, Value
+from tensorferry.passes.dead_code import dead_code
+from tensorferry.schemas.onnx import OPSET
+from tensorferry_exporters.onnx.nodes import node
+from tensorferry_exporters.onnx.unsigned import make_bytes_unsigned
+
+QUANTIZE, DEQUANTIZE = "onnx.QuantizeLinear", "onnx.DequantizeLinear"
+_CROSSED = [f"onnx.{kind}" for kind in ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")]
+
+
+def prepare_pairs(module: Module, signed_weights: bool) -> None:
+    if not next(module.walk(QUANTIZE, DEQUANTIZE), None):
+        return
+    make_bytes_unsigned(module, signed_weights)
+    for op in module.walk(QUANTIZE):
+        floats = op.operands[0]
+        if (earlier := floats.defined_by(DEQUANTIZE)) and _undoes(op, earlier):
+            # ONNX Runtime would drop this pair too, and aborts while it does so if a loop or a branch reads the result.
+            op.result.replace_with(earlier.operands[0])
+        elif floats.defined_by("onnx.MatMul") and module.attrs[OPSET] == 21:
+            # ONNX Runtime 1.18 would make a QLinearMatMul, which it lacks in this opset. It has MatMulIntegerToFloat.
+            _keep_apart(op)
+    for layer in module.walk("onnx.Conv", "onnx.ConvTranspose", "onnx.Gemm"):
+        if is_dequantized(layer.operands[0]) and not layer.operands[1].defined_by(DEQUANTIZE):
+            _keep_apart(layer)  # or ONNX Runtime rounds the float weights to 8 bits, of its own accord
+    dead_code(module)
+
+
+def is_dequantized(x: Value) -> bool:
+    """Whether a DequantizeLinear gives `x`, or a runtime can move one there."""
+    while move := x.defined_by(*_CROSSED):
+        x = move.operands[0]
+    return bool(x.defined_by(DEQUANTIZE))
+
+
+def _keep_apart(op: Op) -> None:
+    """Stop an op from being fused with the one before it, by a copy between them."""
+    assert op.block
+    with Builder(op.block, before=op, origin=op.origin):
+        op.set_operand(0, node("Sum", op.operands[0]))
+
+
+def _undoes(quantize: Op, dequantize: Op) -> bool:
+    return (
+        quantize.result.element is dequantize.operands[0].element
+        and quantize.attrs == dequantize.attrs
+        and all(map(np.array_equal, *([each.constant for each in op.operands[1:]] for op in (quantize, dequantize))))
+    )
