@@ -52,7 +52,7 @@ def test_rescaling_bytes(to):
 
 @pytest.mark.parametrize("shift", [31, 32, 40])
 def test_products(shift):
-    factors = WORDS[1:]
+    factors = WORDS[WORDS > -(2**31)]
     assert_right_in_int32(lambda x: mul_shift(x, const(factors), shift=shift), WORDS[:, None])
     assert_onnx_agrees(lambda x, y: mul_shift(x, y, shift=shift), WORDS[:, None], factors)
 
