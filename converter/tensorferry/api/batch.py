@@ -15,6 +15,7 @@ from tensorferry.errors import BadInput
 from tensorferry.files import remove_stages
 from tensorferry.flags import PathLike, listed, names
 from tensorferry.formats import Formats, Target
+from tensorferry.zoo.cluster import run_on_cluster
 from tensorferry.zoo.discovery import find_models
 from tensorferry.zoo.jobs import Job, Outcome
 from tensorferry.zoo.journal import Journal
@@ -73,8 +74,6 @@ def batch(
         for target in targets
     ]
     if scheduler:
-        from tensorferry.zoo.cluster import run_on_cluster
-
         running = run_on_cluster(work, scheduler, timeout)
     else:
         running = run_here(work, jobs or _cores(), timeout)
@@ -88,6 +87,7 @@ def batch(
                     progress(outcome, len(work))
     finally:
         remove_stages({(folder / job.output).parent for job in work})
+    journal.remove_receipts()
     outcomes.sort(key=lambda outcome: (outcome.model, targets.index(formats.target(outcome.target))))
     zoo = Zoo(os.fspath(output), outcomes, rank_blocking_ops(outcomes), round(time.perf_counter() - start, 3))
     write_reports(zoo)

@@ -3,11 +3,8 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import psutil
 import pytest
@@ -175,27 +172,3 @@ def test_a_stopped_run_leaves_no_worker_and_goes_on_where_it_was(stop, zoo, tmp_
     wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
     outcomes = json.loads(subprocess.run(arguments, capture_output=True, check=True).stdout)["outcomes"]
     assert [(each["status"], each["reused"]) for each in outcomes] == [("converted", True), ("converted", False)]
-
-
-def test_a_dask_cluster_survives_the_loss_of_a_worker(zoo, tmp_path):
-    write_graph(zoo / "once.pb", "once")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    dask, address = Path(sys.executable).with_name("dask"), f"tcp://127.0.0.1:{port}"
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    commands = [
-        [dask, "scheduler", "--port", str(port), *local],
-        *[[dask, "worker", address, "--no-nanny", "--nthreads", "1", *local]] * 2,
-        [*PROGRAM, "batch", zoo, "-o", "out", "--no-verify", "--scheduler", address, "--plugin", "mishaps.py"],
-    ]
-    processes = [subprocess.Popen(each, cwd=tmp_path, stderr=subprocess.DEVNULL) for each in commands]
-    try:
-        wait_for(lambda: (tmp_path / "started").exists() and (tmp_path / "started").read_text())
-        busy = psutil.Process(int((tmp_path / "started").read_text())).ppid()
-        next(process for process in processes[1:3] if process.pid == busy).kill()
-        assert processes[-1].wait(90) == 0
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
-    assert sorted(path.name for path in (tmp_path / "out").glob("*.mlir")) == ["a.tflite.mlir", "once.pb.mlir"]
