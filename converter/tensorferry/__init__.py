@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tensorferry.api.run import run
     from tensorferry.api.verify import verify
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BadInput", "CannotConvert", "CannotRun", "Mismatch", "TensorferryError", "Unsupported",
     "batch", "convert", "inspect", "opt", "run", "verify",

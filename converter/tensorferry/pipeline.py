@@ -12,12 +12,12 @@ from tensorferry.flags import listed, names
 from tensorferry.formats import INTEGER_IO, Opened, Target
 from tensorferry.interface import Choices, set_interface
 from tensorferry.ir import Module
+from tensorferry.lowering.idioms import recognise_idioms
 from tensorferry.lowering.training import training_hints
 from tensorferry.lowering.walk import lower
 from tensorferry.opening import Model, opened
 from tensorferry.passes.common_subexpressions import common_subexpressions
 from tensorferry.passes.dead_code import dead_code
-from tensorferry.passes.idioms import recognise_idioms
 from tensorferry.passes.simplify import simplify
 from tensorferry.passes.state import thread_state
 from tensorferry.rewrite.blockers import find_blockers

@@ -73,10 +73,7 @@ def batch(
         if not own.get(name, {}).pop("skip", False)
         for target in targets
     ]
-    if scheduler:
-        running = run_on_cluster(work, scheduler, timeout)
-    else:
-        running = run_here(work, jobs or _cores(), timeout)
+    running = run_on_cluster(work, scheduler, timeout) if scheduler else run_here(work, jobs or _cores(), timeout)
     outcomes = []
     try:
         with closing(running):

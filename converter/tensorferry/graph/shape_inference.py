@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.errors import BadInput, CannotConvert, Invalid, NotKnown, TensorferryError
@@ -11,7 +10,7 @@ from tensorferry.graph.raise_control_flow import raise_block
 from tensorferry.ir import Block, Function, FunctionRef, Module, Op, ShapeAttr, Symbol, TensorType, Value, Variable
 from tensorferry.ir.calls import functions_in
 from tensorferry.ir.types import boolean, resource, unknown, variant
-from tensorferry.lowering.state import Handle
+from tensorferry.lowering.state import Handle, Item
 from tensorferry.lowering.walk import Lowering
 from tensorferry.rewrite.blockers import mark_blocked
 from tensorferry.rewrite.passes import graph_pass
@@ -54,14 +53,14 @@ class Inference(Lowering):
                 self.path = (name,)
                 self.function(self.module.functions[name])
 
-    def call(self, callee: FunctionRef, arguments: Sequence[Any], *, named: bool = False) -> list[Any]:
+    def call(self, callee: FunctionRef, arguments: Sequence[Item], *, named: bool = False) -> list[Item]:
         outer, self.path = self.path, (*self.path, self.current_op, callee.name)
         try:
             return super().call(callee, arguments)
         finally:
             self.path = outer
 
-    def inline(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
+    def inline(self, block: Block, arguments: Sequence[Item] = ()) -> list[Item]:
         for old, new in zip(block.arguments, arguments):
             self.record(old, new)
         return super().inline(block, arguments)
@@ -70,13 +69,13 @@ class Inference(Lowering):
         """Code that never runs has types too."""
         return _opaque(TensorType(boolean, ()))
 
-    def operands(self, op: Op) -> list[Any]:
+    def operands(self, op: Op) -> list[Item]:
         for operand in op.operands:
             if operand not in self.values:  # it leads back, in a loop that could not be raised
                 self.values[operand] = _opaque(self.held_type(operand))
         return super().operands(op)
 
-    def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+    def translate(self, op: Op, operands: list[Item]) -> Sequence[Item]:
         if op.name == "tf.PlaceholderWithDefault":
             raise NotKnown("it may be fed")
         if op.name in VARIABLE_OPS:
@@ -88,7 +87,7 @@ class Inference(Lowering):
         results = super().translate(op, operands)
         return [*map(_with_declared, results, op.results), *results[len(op.results) :]]
 
-    def blocked(self, op: Op, operands: list[Any], error: TensorferryError) -> Sequence[Any]:
+    def blocked(self, op: Op, operands: list[Item], error: TensorferryError) -> Sequence[Item]:
         """Whatever was seen inside it is only a guess."""
         inside = [inner for region in op.regions for inner in region.walk()]
         self.roots += [name for each in (op, *inside) for name in functions_in(each.attrs.values())]
@@ -105,7 +104,7 @@ class Inference(Lowering):
     def held_type(self, old: Value) -> TensorType:
         return _typed(super().held_type(old), _sizes(old.type))
 
-    def record(self, old: Value, new: Any) -> None:
+    def record(self, old: Value, new: Item) -> None:
         if type(new) is Value:
             found = old.type if old.element in (resource, variant) and new.element is not old.element else new.type
         elif type(new) is Handle and new.is_reference:
@@ -135,7 +134,7 @@ def _stated_shapes(op: Op) -> list[Sizes]:
     return []
 
 
-def _with_declared(new: Any, old: Value) -> Any:
+def _with_declared(new: Item, old: Value) -> Item:
     """What the file says may be more than a lowering can tell. Where they differ, the file is out of date."""
     sizes = _sizes(old.type)
     if type(new) is not Value or sizes is None or new.element is not old.element:

@@ -8,19 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Block, Builder, FunctionRef, Value
 from tensorferry.ir.builder import current
 from tensorferry.ir.types import boolean, string
+from tensorferry.lowering.state import Item
 from tensorferry.lowering.walk import lowering
 from tensorferry.ops.complex import complex_, parts
 from tensorferry.ops.control import WHILE
 from tensorferry.rewrite.bundles import Bundle, flattened, form_of, rebuilt
 
-Body: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
+Body: TypeAlias = Callable[[Sequence[Item]], Sequence[Item]]
 _MOST_GUESSES = 16
 _MOST_UNROLLED = 256
 
@@ -28,7 +29,7 @@ _MOST_UNROLLED = 256
 class _Wider(Exception):
     """Raised from inside a region, with items of the forms that are needed."""
 
-    def __init__(self, items: Sequence[Any]) -> None:
+    def __init__(self, items: Sequence[Item]) -> None:
         self.items = items
 
 
@@ -51,13 +52,13 @@ def truth(x: Value) -> Value:
     return x if x.element is boolean else core.not_equal(x, core.scalar(b"" if x.element is string else 0, like=x))
 
 
-def branch(condition: Value, then: Body, otherwise: Body, arguments: Sequence[Any] = ()) -> Sequence[Any]:
+def branch(condition: Value, then: Body, otherwise: Body, arguments: Sequence[Item] = ()) -> Sequence[Item]:
     """`condition` is a bool of rank 0."""
     walk = lowering()
     condition = walk.condition(condition)
     if condition.constant is not None:
         return (then if condition.constant else otherwise)(arguments)
-    forms: list[Sequence[Any]] = []
+    forms: list[Sequence[Item]] = []
 
     def results(body: Body) -> list[Value]:
         with walk.in_region():
@@ -75,12 +76,12 @@ def branch(condition: Value, then: Body, otherwise: Body, arguments: Sequence[An
     raise _unsettled()
 
 
-def switch(index: Value, branches: Sequence[Body], arguments: Sequence[Any]) -> Sequence[Any]:
+def switch(index: Value, branches: Sequence[Body], arguments: Sequence[Item]) -> Sequence[Item]:
     """An index that is out of range takes the last branch. Halving keeps the nesting shallow."""
     last, index = len(branches) - 1, core.reshape(index, ())
     index = core.select(core.less(index, 0), core.scalar(last, like=index), index)
 
-    def among(low: int, high: int, arguments: Sequence[Any]) -> Sequence[Any]:
+    def among(low: int, high: int, arguments: Sequence[Item]) -> Sequence[Item]:
         if low >= high:
             return branches[low](arguments)
         middle = (low + high) // 2
@@ -90,18 +91,18 @@ def switch(index: Value, branches: Sequence[Body], arguments: Sequence[Any]) -> 
     return among(0, last, arguments)
 
 
-def loop(initial: Sequence[Any], keep_going: Callable[[Sequence[Any]], Value], step: Body) -> Sequence[Any]:
+def loop(initial: Sequence[Item], keep_going: Callable[[Sequence[Item]], Value], step: Body) -> Sequence[Item]:
     """`keep_going` gives a bool of rank 0.
 
     A loop stays a loop, unless a tensor changes its shape in it, and unrolling is what keeps every size fixed.
     """
     walk, items = lowering(), initial
 
-    def test(items: Sequence[Any]) -> Value:
+    def test(items: Sequence[Item]) -> Value:
         with walk.in_region():
             return walk.condition(keep_going(items))
 
-    def body(items: Sequence[Any]) -> Sequence[Any]:
+    def body(items: Sequence[Item]) -> Sequence[Item]:
         with walk.in_region():
             return list(map(walk.state.dereferenced, step(items)))
 
@@ -121,7 +122,7 @@ def loop(initial: Sequence[Any], keep_going: Callable[[Sequence[Any]], Value], s
     return _restored(items, values)
 
 
-def _loop_of_forms(items: Sequence[Any], test: Callable[[Sequence[Any]], Value], body: Body) -> list[Value]:
+def _loop_of_forms(items: Sequence[Item], test: Callable[[Sequence[Item]], Value], body: Body) -> list[Value]:
     return core.while_loop(
         _carried(items),
         lambda *values: test(_restored(items, values)),
@@ -129,22 +130,22 @@ def _loop_of_forms(items: Sequence[Any], test: Callable[[Sequence[Any]], Value],
     )
 
 
-def _carried(items: Sequence[Any]) -> list[Value]:
+def _carried(items: Sequence[Item]) -> list[Value]:
     """The tensors that cross the edge of a region. A complex one goes as its two halves."""
     return [half for x in flattened(items) for half in (parts(x) if x.element.kind == "complex" else (x,))]
 
 
-def _restored(items: Sequence[Any], carried: Sequence[Value]) -> list[Any]:
+def _restored(items: Sequence[Item], carried: Sequence[Value]) -> list[Item]:
     rest = iter(carried)
     values = [complex_(next(rest), next(rest)) if x.element.kind == "complex" else next(rest) for x in flattened(items)]
     return rebuilt(items, values)
 
 
-def _are_static(items: Sequence[Any]) -> bool:
+def _are_static(items: Sequence[Item]) -> bool:
     return all(value.type.is_static for value in flattened(items))
 
 
-def _unrolled(items: Sequence[Any], test: Callable[[Sequence[Any]], Value], body: Body) -> Sequence[Any] | None:
+def _unrolled(items: Sequence[Item], test: Callable[[Sequence[Item]], Value], body: Body) -> Sequence[Item] | None:
     """Build every round at the current place. Nothing is built unless they are few and all their sizes are fixed."""
     scratch = Block()
     with Builder(scratch, nested=True):
@@ -160,7 +161,7 @@ def _unrolled(items: Sequence[Any], test: Callable[[Sequence[Any]], Value], body
     return items
 
 
-def _conformed(items: Sequence[Any], forms: Sequence[Any]) -> Sequence[Any]:
+def _conformed(items: Sequence[Item], forms: Sequence[Item]) -> Sequence[Item]:
     if len(items) != len(forms):
         raise Invalid(f"one of its functions gives {len(items)} results, where {len(forms)} are needed")
     items = list(map(_joined, items, forms))
@@ -169,7 +170,7 @@ def _conformed(items: Sequence[Any], forms: Sequence[Any]) -> Sequence[Any]:
     return items
 
 
-def _joined(item: Any, other: Any) -> Any:
+def _joined(item: Item, other: Item) -> Item:
     if isinstance(item, Value) and isinstance(other, Bundle):
         item = other.standing_for(item) or item
     if isinstance(item, Bundle) and isinstance(other, Value) and not item.standing_for(other):

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from tensorferry import ops as core
 from tensorferry.errors import Invalid, NotKnown, TensorferryError, Unsupported
-from tensorferry.ir import Symbol, TensorType, Value, Variable
+from tensorferry.ir import Element, Symbol, TensorType, Value, Variable
 from tensorferry.ir.sizes import shape_text
 from tensorferry.ir.types import resource, unknown
 from tensorferry.ops.control import READ_STATE
 from tensorferry.rewrite.blockers import mark_blocked
+from tensorferry.rewrite.bundles import Bundle
 
 
 class Handle(NamedTuple):
@@ -19,6 +20,24 @@ class Handle(NamedTuple):
 
     name: str
     is_reference: bool = False
+
+
+class Table(NamedTuple):
+    """What stands for a table's handle."""
+
+    name: str | int
+    key: Element
+    value: Element
+
+
+# What a source value stands for while it is lowered. A bundle is a list, and None an operand that is left out.
+Item: TypeAlias = Value | Bundle | Handle | Table | None
+
+
+def tensor(item: Item) -> Value:
+    if not isinstance(item, Value):
+        raise Invalid("it has a list, a variable or a table where a tensor must stand")
+    return item
 
 
 class State:
@@ -35,7 +54,7 @@ class State:
         self.has_references = True
         return Handle(name, is_reference=True)
 
-    def dereferenced(self, item: Any) -> Any:
+    def dereferenced(self, item: Item) -> Item:
         return self.read(item) if type(item) is Handle and item.is_reference else item
 
     def read(self, variable: Handle | Value) -> Value:

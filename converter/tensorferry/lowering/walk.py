@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tensorferry import ops as core
 from tensorferry.errors import BadInput, Invalid, TensorferryError, Unsupported
@@ -15,7 +15,7 @@ from tensorferry.ir import Block, Builder, Enum, Function, FunctionRef, Module, 
 from tensorferry.ir.builder import current
 from tensorferry.ir.calls import check_inlined_size
 from tensorferry.ir.types import none, resource, variant
-from tensorferry.lowering.state import Handle, State
+from tensorferry.lowering.state import Handle, Item, State, tensor
 from tensorferry.lowering.table import lowers
 from tensorferry.lowering.training import Flags, refuse_training_mode
 from tensorferry.ops.definition import offer_sizes
@@ -23,7 +23,7 @@ from tensorferry.ops.folding import credit_weights, folding_budget
 from tensorferry.rewrite.blockers import mark_blocked
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.rewrite.rules import Rule
-from tensorferry.rewrite.translator import Translator, translator
+from tensorferry.rewrite.translator import Returned, Translator, translator
 from tensorferry.toolkit import Toolkit
 
 ACTIVATION = "fused_activation_function"
@@ -66,11 +66,11 @@ class Frame(NamedTuple):
 
     function: str
     prefix: str | None
-    bindings: Mapping[str, Any]  # the values of attributes that the function leaves to its caller
+    bindings: Mapping[str, object]  # the values of attributes that the function leaves to its caller
     functions: Mapping[str, Function] | None = None  # those that it can call, in a module that one op holds
 
 
-class Lowering(Translator):
+class Lowering(Translator[Item]):
     rules = lowers
     unrolls = True  # a short loop whose tensors change their shapes
 
@@ -92,7 +92,7 @@ class Lowering(Translator):
         with folding_budget():
             return super().function(old)
 
-    def call(self, callee: FunctionRef, arguments: Sequence[Any], *, named: bool = False) -> list[Any]:
+    def call(self, callee: FunctionRef, arguments: Sequence[Item], *, named: bool = False) -> list[Item]:
         """Lower a function's body at the current place. If `named`, its tensors are known as "caller/tensor"."""
         outer, origin = self.frames[-1], current().origin
         function = (outer.functions or self.module.functions).get(callee.name)
@@ -121,18 +121,18 @@ class Lowering(Translator):
         """What a branch or a loop is decided by. If it is a constant, code that never runs is not lowered."""
         return value
 
-    def bound(self, attrs: dict[str, Any]) -> dict[str, Any]:
+    def bound(self, attrs: dict[str, object]) -> dict[str, object]:
         bindings = self.frames[-1].bindings
         if not bindings:
             return attrs
         return {name: bindings.get(value, value) if type(value) is Enum else value for name, value in attrs.items()}
 
-    def operands(self, op: Op) -> list[Any]:
+    def operands(self, op: Op) -> list[Item]:
         """A variable that stands where a tensor does is read by each op that takes it, when that op runs."""
         operands = super().operands(op)
         return list(map(self.state.dereferenced, operands)) if self.state.has_references else operands
 
-    def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+    def translate(self, op: Op, operands: list[Item]) -> Sequence[Item]:
         if (array := op.results[0].constant if op.results else None) is not None:
             credit_weights(array)
             return [core.const(array, op.results[0].element)]
@@ -140,14 +140,14 @@ class Lowering(Translator):
             return [None]
         return super().translate(op, operands)
 
-    def apply(self, rule: Rule, op: Op, operands: list[Any]) -> Any:
+    def apply(self, rule: Rule, op: Op, operands: list[Item]) -> Returned[Item]:
         results = super().apply(rule, op, operands)
         applies_its_own = rule.reads is None or ACTIVATION in rule.reads
         if ACTIVATION in op.attrs and isinstance(results, Value) and not applies_its_own:
             return activated(results, op.attrs[ACTIVATION])
         return results
 
-    def attributes(self, op: Op, rule: Rule) -> dict[str, Any]:
+    def attributes(self, op: Op, rule: Rule) -> dict[str, object]:
         """An attribute that the rule does not read must hold its default: a forgotten one is never a wrong model."""
         if (defaults := self.defaults.get(op.name)) is None:
             dialect = self.dialects.get(op.dialect)
@@ -160,7 +160,7 @@ class Lowering(Translator):
                 raise Unsupported(f"{name}={attrs[name]!r} is not supported")
         return {name: attrs[name] for name in rule.reads if name in attrs}
 
-    def blocked(self, op: Op, operands: list[Any], error: TensorferryError) -> Sequence[Any]:
+    def blocked(self, op: Op, operands: list[Item], error: TensorferryError) -> Sequence[Item]:
         """The op may write to any variable that it can reach, so whatever reads that later is blocked too."""
         captured = [self.values[value] for region in op.regions for value in region.captures()]
         for handle in dict.fromkeys(each for each in (*super().operands(op), *captured) if type(each) is Handle):
@@ -168,13 +168,13 @@ class Lowering(Translator):
                 self.state.mark_unknown(handle, error)
         return super().blocked(op, [*operands, *captured], error)
 
-    def keep(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+    def keep(self, op: Op, operands: list[Item]) -> Sequence[Item]:
         """An op that stays is still typed by its lowering: the file may know less, or only of other input shapes."""
         if any(value.element in (resource, variant) for value in (*op.operands, *op.results)):
             raise Unsupported(
                 "it works on a variable or a list, so it cannot be left as it is", "take it out of --disable"
             )
-        lowered: Sequence[Any] = ()
+        lowered: Sequence[Item] = ()
         if all(operand is None or type(operand) is Value for operand in operands):
             disabled, self.disabled, scratch = self.disabled, frozenset(), Block()
             try:
@@ -185,7 +185,7 @@ class Lowering(Translator):
                 scratch.clear()
         if op.origin and (prefix := self.frames[-1].prefix):  # the check finds a TensorFlow op's results by its name
             current().origin = op.origin._replace(name=prefix + op.origin.name)
-        kept = super().keep(op, operands)
+        kept = list(map(tensor, super().keep(op, operands)))
         for result, typed in zip(kept, lowered):
             if type(typed) is Value and typed.type.shape is not None:
                 result.type = result.type.with_shape(typed.type.shape)
@@ -207,10 +207,10 @@ class Lowering(Translator):
     def guessed_types(self, op: Op) -> list[TensorType]:
         return [self.held_type(result) for result in op.results if result.element is not none]
 
-    def entering(self, old: Value, new: Value) -> Any:
+    def entering(self, old: Value, new: Value) -> Item:
         return core.scalar(self.fixed[old], like=new) if old in self.fixed else new
 
-    def leaving(self, old: Value, translated: Any) -> Value:
+    def leaving(self, old: Value, translated: Item) -> Value:
         translated = self.state.dereferenced(translated)
         if isinstance(translated, Value):
             return translated
@@ -225,7 +225,7 @@ class Lowering(Translator):
             return None
         return source._replace(name=prefix + source.name) if prefix else source
 
-    def record(self, old: Value, new: Any) -> None:
+    def record(self, old: Value, new: Item) -> None:
         if type(new) is Value and new.source is None:
             new.source = self.source_of(old)
 
@@ -237,11 +237,11 @@ def lowering() -> Lowering:
     return walk
 
 
-def assign_operand(position: int, value: Value) -> Any:
+def assign_operand(position: int, value: Value) -> Item:
     """Write to the variable that is this operand of the op being lowered, and give that variable."""
     walk = lowering()
     variable = walk.values[walk.current_op.operands[position]]
-    walk.state.write(variable, value)
+    walk.state.write(variable if isinstance(variable, Handle) else tensor(variable), value)
     return variable
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import TypeVar, cast
 
 from tensorferry.ir import Value
+
+T = TypeVar("T")
 
 
 class Bundle:
@@ -32,12 +34,12 @@ class Bundle:
         return None
 
 
-def form_of(item: Any) -> Hashable:
+def form_of(item: Hashable) -> Hashable:
     """What is neither a value nor a bundle, such as a variable's handle, has no parts: it is all form."""
     return Value if isinstance(item, Value) else item.form() if isinstance(item, Bundle) else item
 
 
-def flattened(items: Iterable[Any]) -> list[Value]:
+def flattened(items: Iterable[object]) -> list[Value]:
     """The tensors that the items are made of."""
     return [
         part
@@ -46,13 +48,13 @@ def flattened(items: Iterable[Any]) -> list[Value]:
     ]
 
 
-def rebuilt(items: Iterable[Any], values: Iterable[Value]) -> list[Any]:
+def rebuilt(items: Iterable[T], values: Iterable[Value]) -> list[T]:
     """Items of the same forms, made of these tensors."""
     remaining = iter(values)
-    return [_rebuilt(item, remaining) for item in items]
+    return [cast("T", _rebuilt(item, remaining)) for item in items]
 
 
-def _rebuilt(item: Any, values: Iterator[Value]) -> Any:
+def _rebuilt(item: object, values: Iterator[Value]) -> object:
     if isinstance(item, Bundle):
         return item.with_parts([next(values) for _ in item.parts()])
     return next(values) if isinstance(item, Value) else item

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 from tensorferry.errors import BadInput, Invalid, TensorferryError, Unsupported
 from tensorferry.ir import Block, Builder, Function, Module, Op, TensorType, Value, build
@@ -23,7 +23,11 @@ from tensorferry.rewrite.mistakes import MISTAKES, flaw_behind
 from tensorferry.rewrite.rules import Rule, Rules
 from tensorferry.toolkit import Toolkit
 
-_translator: ContextVar[Translator] = ContextVar("translator")
+T = TypeVar("T")
+Returned: TypeAlias = T | Sequence[T] | None  # by a rule, which may also give `NotImplemented`
+Attributes: TypeAlias = dict[str, object]
+
+_translator: ContextVar[Translator[Any]] = ContextVar("translator")
 translator = _translator.get
 
 
@@ -37,15 +41,18 @@ def result_type(position: int = 0) -> TensorType:
     return translator().current_op.results[position].type
 
 
-class Translator:
-    """A subclass names its `rules`, and overrides what is particular to its dialects."""
+class Translator(Generic[T]):
+    """A subclass names its `rules`, and overrides what is particular to its dialects.
+
+    `T` is what an old value stands for. That is a new `Value`, or whatever else the subclass's rules agree on.
+    """
 
     rules: Rules
     current_op: Op
 
     def __init__(self, module: Module) -> None:
         self.module = module
-        self.values: dict[Value, Any] = {}
+        self.values: dict[Value, T] = {}
         self.toolkit = module.attached(Toolkit)
         self.disabled = self.toolkit.disabled
         self.depth = self.count = 0
@@ -66,7 +73,7 @@ class Translator:
             _translator.reset(token)
         return old.with_body(body)
 
-    def inline(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
+    def inline(self, block: Block, arguments: Sequence[T] = ()) -> list[T]:
         """Translate the block's ops at the current place, and give what its results have become."""
         ops, builder, values = block.ops(), current(), self.values
         self.count += len(ops)
@@ -97,14 +104,17 @@ class Translator:
             builder.origin, self.current_op = outer_origin, outer_op
         return [values[result] for result in ops[-1].operands]
 
-    def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+    def translate(self, op: Op, operands: list[T]) -> Sequence[T]:
         self.current_op = op
         results = self.dispatch(self.rules, op, operands, self.apply)
         if results is NotImplemented:
             return self.without_rule(op, operands)
-        return results if type(results) in (list, tuple) else () if results is None else (results,)
+        is_several = type(results) in (list, tuple)  # a named tuple is one thing
+        return cast("Sequence[T]", results if is_several else () if results is None else (results,))
 
-    def dispatch(self, rules: Rules, op: Op, operands: list[Any], apply: Callable[[Rule, Op, list[Any]], Any]) -> Any:
+    def dispatch(
+        self, rules: Rules, op: Op, operands: list[T], apply: Callable[[Rule, Op, list[T]], Returned[T]]
+    ) -> Returned[T]:
         """What the first rule gives whose conditions hold and that takes the op, or `NotImplemented` if none does."""
         for rule in rules.for_op(op.name, self.toolkit):
             if rule.where and not all(holds(op) for holds in rule.where):
@@ -114,13 +124,13 @@ class Translator:
             results = apply(rule, op, operands)
             if results is not NotImplemented:
                 return results
-        return NotImplemented
+        return cast("Returned[T]", NotImplemented)
 
-    def apply(self, rule: Rule, op: Op, operands: list[Any]) -> Any:
+    def apply(self, rule: Rule, op: Op, operands: list[T]) -> Returned[T]:
         attrs = self.attributes(op, rule)
         return self.expand(op, rule.function, attrs) if rule.expands else rule.function(*operands, **attrs)
 
-    def expand(self, op: Op, function: Callable[..., Any], attrs: dict[str, Any]) -> Any:
+    def expand(self, op: Op, function: Callable[..., Returned[Value]], attrs: Attributes) -> Returned[T]:
         """Translate what `function` builds from the op's own operands, in the op's place."""
         scratch = Block()
         try:
@@ -129,8 +139,8 @@ class Translator:
                 offer_sizes(op.operands)
                 results = function(*op.operands, **attrs)
                 if results is NotImplemented:
-                    return results
-                build("core.yield", [results] if isinstance(results, Value) else results)
+                    return cast("Returned[T]", NotImplemented)
+                build("core.yield", [results] if isinstance(results, Value) else results or ())
             # A shortcut may reach past the operands to older values. Those have been translated too.
             return self.inline(scratch)
         finally:
@@ -139,29 +149,28 @@ class Translator:
                     self.values.pop(result, None)
             scratch.clear()
 
-    def without_rule(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+    def without_rule(self, op: Op, operands: list[T]) -> Sequence[T]:
         declared = CORE_OPS.get(op.name)
         if declared and declared.decompose:
-            results: list[Any] = self.expand(op, declared.decompose, op.attrs)
-            return results
+            return cast("list[T]", self.expand(op, declared.decompose, op.attrs))
         if op.name == BLOCKED:
-            return build(BLOCKED, self.tensors(operands), self.guessed_types(op), dict(op.attrs)).results
+            return self._standing_in(build(BLOCKED, self.tensors(operands), self.guessed_types(op), dict(op.attrs)))
         raise self.refusal(op)
 
-    def blocked(self, op: Op, operands: list[Any], error: TensorferryError) -> Sequence[Any]:
-        results = mark_blocked(error, self.tensors(operands), self.guessed_types(op)).results
-        offer_sizes(results)
-        return results
+    def blocked(self, op: Op, operands: list[T], error: TensorferryError) -> Sequence[T]:
+        return self._standing_in(mark_blocked(error, self.tensors(operands), self.guessed_types(op)))
 
-    def keep(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+    def keep(self, op: Op, operands: list[T]) -> Sequence[T]:
         """Leave the op as it is, between translated ones."""
-        results = build(op.name, self.tensors(operands), self.guessed_types(op), dict(op.attrs)).results
-        offer_sizes(results)
-        return results
+        return self._standing_in(build(op.name, self.tensors(operands), self.guessed_types(op), dict(op.attrs)))
+
+    def _standing_in(self, op: Op) -> Sequence[T]:
+        offer_sizes(op.results)
+        return cast("Sequence[T]", op.results)
 
     # What follows is there to be overridden.
 
-    def operands(self, op: Op) -> list[Any]:
+    def operands(self, op: Op) -> list[T]:
         """What the op's operands have become."""
         values = self.values
         return [values[operand] for operand in op.operands]
@@ -170,31 +179,30 @@ class Translator:
         """The error for an op that no rule takes."""
         return Unsupported("the target has no way to express it")
 
-    def attributes(self, op: Op, rule: Rule) -> dict[str, Any]:
+    def attributes(self, op: Op, rule: Rule) -> Attributes:
         return op.attrs if rule.reads is None else {name: op.attrs[name] for name in rule.reads if name in op.attrs}
 
     def boundary_type(self, argument: Value) -> TensorType:
         """The type of an argument of the new function."""
         return argument.type
 
-    def entering(self, old: Value, new: Value) -> Any:
+    def entering(self, old: Value, new: Value) -> T:
         """What an argument of the old function stands for, given that of the new one."""
-        return new
+        return cast("T", new)
 
-    def leaving(self, old: Value, translated: Any) -> Value:
+    def leaving(self, old: Value, translated: T) -> Value:
         """The value that the new function returns for a result of the old one."""
-        result: Value = translated
-        return result
+        return cast("Value", translated)
 
     def guessed_types(self, op: Op) -> list[TensorType]:
         """The result types of an op that is not translated."""
         return [result.type for result in op.results]
 
-    def tensors(self, operands: Iterable[Any]) -> list[Value]:
+    def tensors(self, operands: Iterable[T]) -> list[Value]:
         """The values that such an op depends on."""
         return flattened(operands)
 
-    def record(self, old: Value, new: Any) -> None:
+    def record(self, old: Value, new: T) -> None:
         """Pass on the record of which source tensor a value equals."""
-        if type(new) is Value and new.source is None:
+        if isinstance(new, Value) and new.source is None:
             new.source = old.source

@@ -70,7 +70,7 @@ def product_in_float64(x: Value, y: Value, bias: Value | None = None, *, zero_po
     return sums if bias is None else core.add(sums, core.cast(bias, to=element))
 
 
-class OpenSizeTranslator(Translator):
+class OpenSizeTranslator(Translator[Any]):
     """For a target that has open sizes. An expansion may need one, such as n, that its operands hold only as 2 * n."""
 
     def __init__(self, module: Module) -> None:

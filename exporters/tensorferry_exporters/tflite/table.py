@@ -88,7 +88,9 @@ def cast(x: Value, to: Element) -> Value:
 
 def via_core(function: Callable[..., Value]) -> Value:
     """The translation of what `function` builds, in core ops, from the operands of the op being translated."""
-    result: Value = translator().expand(source_op(), function, {})[0]
+    results = translator().expand(source_op(), function, {})
+    assert isinstance(results, list)
+    result: Value = results[0]
     return result
 
 

@@ -40,7 +40,7 @@ def _no_such_type(value: Value) -> str:
     return f"TOSA has no {value.element!r} values"
 
 
-class Legalizer(Translator):
+class Legalizer(Translator[Any]):
     """A refusal that may only follow from an earlier one is raised as `NotKnown`, so that it is not listed twice."""
 
     rules = legalizes

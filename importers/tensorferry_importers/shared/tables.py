@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,19 +12,11 @@ from tensorferry import ops as core
 from tensorferry.errors import Invalid, NotKnown, Unsupported
 from tensorferry.ir import Array, Element, Value
 from tensorferry.ir.types import i64
+from tensorferry.lowering.state import Table
 from tensorferry.lowering.table import lowers
 from tensorferry.lowering.walk import Lowering, lowering
 from tensorferry.ops.lookup import position_in
 from tensorferry.rewrite.translator import source_op
-
-
-class Table(NamedTuple):
-    """What stands for a table's handle."""
-
-    name: str | int
-    key: Element
-    value: Element
-
 
 _contents: WeakKeyDictionary[Lowering, dict[Table, tuple[Array, Array]]] = WeakKeyDictionary()
 

@@ -12,6 +12,7 @@ from tensorferry.errors import Unsupported
 from tensorferry.ir import Array, Block, Builder, Element, TensorType, Value
 from tensorferry.ir.types import boolean
 from tensorferry.lowering.flow import Body
+from tensorferry.lowering.state import tensor
 from tensorferry.lowering.walk import lowering
 from tensorferry.ops.control import region
 from tensorferry.ops.definition import CORE_OPS
@@ -39,7 +40,9 @@ class Computation:
 
     def __init__(self, body: Body, elements: Sequence[Element], gives: Sequence[Element]) -> None:
         with lowering().in_region():
-            block = region([TensorType(element, ()) for element in elements], lambda *scalars: body(scalars))
+            block = region(
+                [TensorType(element, ()) for element in elements], lambda *scalars: [*map(tensor, body(scalars))]
+            )
         self.arguments, self.results = block.arguments, block.results
         self.steps: list[_Step] = []
         needed = set(self.results)

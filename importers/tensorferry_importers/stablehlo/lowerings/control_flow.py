@@ -8,6 +8,7 @@ from typing import Any
 from tensorferry import ops as core
 from tensorferry.ir import FunctionRef, Value
 from tensorferry.lowering.flow import branch, loop, own_region, switch
+from tensorferry.lowering.state import tensor
 from tensorferry.lowering.table import lowers
 from tensorferry.lowering.walk import lowering
 from tensorferry.rewrite.translator import source_op
@@ -31,7 +32,7 @@ def case(index: Value) -> Sequence[Any]:
 @lowers("stablehlo.while")
 def while_(*initial: Value) -> Sequence[Any]:
     test = own_region(0)
-    return loop(initial, lambda items: test(items)[0], own_region(1))
+    return loop(initial, lambda items: tensor(test(items)[0]), own_region(1))
 
 
 @lowers("stablehlo.optimization_barrier", "sdy.sharding_constraint", "sdy.reshard", "sdy.propagation_barrier")

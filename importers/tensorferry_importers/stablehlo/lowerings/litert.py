@@ -8,6 +8,7 @@ from typing import Any
 from tensorferry import ops as core
 from tensorferry.ir import FunctionRef, Value
 from tensorferry.lowering.flow import called, switch
+from tensorferry.lowering.state import tensor
 from tensorferry.lowering.table import lowers
 from tensorferry_importers.stablehlo.attributes import Axes, require
 from tensorferry_importers.stablehlo.lowerings.indexing import Indexing, gathered, scattered
@@ -100,7 +101,7 @@ def plain_reduce_window(
     sizes, steps, gaps = (core.integers(each, "its window") for each in (shape, strides, dilations))
     return window_reduced(
         [x, initial],
-        lambda pair: [_FUNCTIONS[reduce_function](*pair)],
+        lambda pair: [_FUNCTIONS[reduce_function](*map(tensor, pair))],
         window_dimensions=sizes,
         window_strides=steps,
         window_dilations=gaps,

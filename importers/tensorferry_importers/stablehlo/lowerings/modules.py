@@ -11,6 +11,7 @@ from tensorferry.ir import Block, Module, Origin, Symbol, Value, build
 from tensorferry.ir.builder import current
 from tensorferry.ir.calls import check_inlined_size
 from tensorferry.ir.sizes import agreed
+from tensorferry.lowering.state import tensor
 from tensorferry.lowering.table import lowers
 from tensorferry.lowering.walk import Frame, lowering
 from tensorferry.ops.folding import credit_weights
@@ -107,4 +108,4 @@ def call_module(*operands: Value, module: str, platforms: Sequence[str]) -> list
         credit_weights(op.attrs["value"])
     with walk.inside(Frame("XlaCallModule", None, {}, inner.functions)):
         results = walk.inline(body, arguments)
-    return [result for result, declared in zip(results, body.results) if declared.element.name != _TOKEN]
+    return [tensor(result) for result, declared in zip(results, body.results) if declared.element.name != _TOKEN]

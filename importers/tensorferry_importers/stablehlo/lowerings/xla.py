@@ -6,6 +6,7 @@ from tensorferry import ops as core
 from tensorferry.errors import Invalid, Malformed
 from tensorferry.ir import FunctionRef, Value
 from tensorferry.lowering.flow import called
+from tensorferry.lowering.state import tensor
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.ordering import total_less
 from tensorferry.schemas.wire import fields, varint
@@ -102,7 +103,7 @@ def reduce_window(*operands: Value, computation: FunctionRef) -> list[Value]:
 @lowers("tf.XlaSort", "tf.XlaKeyValueSort")
 def sort(*tensors: Value) -> list[Value]:
     less = total_less if tensors[0].element.is_float else core.less
-    return sorted_by(tensors, -1, lambda entries: [less(entries[0], entries[1])])
+    return sorted_by(tensors, -1, lambda entries: [less(tensor(entries[0]), tensor(entries[1]))])
 
 
 @lowers("tf.XlaVariadicSort", limits=ANY_ORDER)

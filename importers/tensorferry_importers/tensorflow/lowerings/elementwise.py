@@ -8,6 +8,7 @@ from typing import Any
 from tensorferry import ops as core
 from tensorferry.ir import Op, Value
 from tensorferry.ir.types import f32, i32
+from tensorferry.lowering.state import tensor
 from tensorferry.lowering.table import lowers
 from tensorferry.lowering.walk import lowering
 from tensorferry.ops import special, trigonometry
@@ -107,6 +108,6 @@ def sign_bit(bits: Value, mask: Value) -> Any:
         return NotImplemented
     bitcast = source_op().operands[0].op
     assert bitcast is not None
-    x = lowering().values[bitcast.operands[0]]
+    x = tensor(lowering().values[bitcast.operands[0]])
     is_negative = core.logical_or(core.less(x, 0), core.less(core.reciprocal(x), 0))
     return core.select(is_negative, mask, core.scalar(0, i32))

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Block, Builder, FunctionRef, Value, Variable
 from tensorferry.lowering.flow import branch, loop
-from tensorferry.lowering.state import Handle
+from tensorferry.lowering.state import Handle, Item, tensor
 from tensorferry.lowering.table import lowers
 from tensorferry.lowering.walk import lowering
 from tensorferry.ops.control import WRITE_STATE
@@ -19,18 +18,20 @@ from tensorferry.rewrite.blockers import BLOCKED
 
 @lowers("tfl.IF")
 def if_(
-    condition: Value, *arguments: Any, then_subgraph_index: FunctionRef, else_subgraph_index: FunctionRef
-) -> Sequence[Any]:
+    condition: Value, *arguments: Item, then_subgraph_index: FunctionRef, else_subgraph_index: FunctionRef
+) -> Sequence[Item]:
     call = lowering().call
     then, otherwise = partial(call, then_subgraph_index), partial(call, else_subgraph_index)
     return branch(core.reshape(condition, ()), then, otherwise, arguments)
 
 
 @lowers("tfl.WHILE", "tfl.STABLEHLO_WHILE")
-def while_(*initial: Any, cond_subgraph_index: FunctionRef, body_subgraph_index: FunctionRef) -> Sequence[Any]:
+def while_(*initial: Item, cond_subgraph_index: FunctionRef, body_subgraph_index: FunctionRef) -> Sequence[Item]:
     call = lowering().call
     return loop(
-        initial, lambda items: core.reshape(call(cond_subgraph_index, items)[0], ()), partial(call, body_subgraph_index)
+        initial,
+        lambda items: core.reshape(tensor(call(cond_subgraph_index, items)[0]), ()),
+        partial(call, body_subgraph_index),
     )
 
 

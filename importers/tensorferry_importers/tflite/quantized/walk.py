@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Block, Function, Module, Op, TensorType, Value
 from tensorferry.ir.types import f32, i8, u8
+from tensorferry.lowering.state import tensor
 from tensorferry.lowering.table import kernels
 from tensorferry.lowering.walk import ACTIVATION, Inexact, Lowering, lowering
 from tensorferry.rewrite.rules import Rule
@@ -110,9 +111,9 @@ class QuantizedLowering(Lowering):
             return [activated_steps(op, results, Encoding(op.result.type, shifts_unsigned))]
 
         load_kernels(op.name)
-        results: Sequence[Value] = self.dispatch(kernels, op, operands, apply)
+        results = self.dispatch(kernels, op, operands, apply)
         if results is not NotImplemented:
-            return results
+            return cast("Sequence[Value]", results)
         if not self.rules.for_op(op.name, self.toolkit):
             raise self.refusal(op)
         raise Unsupported("there is no kernel for it on quantized tensors", "add one with --plugin")
@@ -121,7 +122,7 @@ class QuantizedLowering(Lowering):
         return list(map(stored, block.results, super().inline(block, arguments)))
 
     def keep(self, op: Op, operands: list[Any]) -> Sequence[Any]:
-        results = super().keep(op, operands)
+        results = list(map(tensor, super().keep(op, operands)))
         if any(is_quantized(value.type) for value in (*op.operands, *op.results)) and results and results[0].op:
             given = [old for old, new in zip(op.operands, operands) if new is not None]
             results[0].op.attrs["input_quantization"] = tuple(_described(value.type) for value in given)
