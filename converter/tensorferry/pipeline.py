@@ -97,6 +97,11 @@ def to_core(module: Module, quantized: str = "exact", *, recognise: Sequence[Cal
 
         prepare_for_lowering(module)
     lower(module, quantized=quantized)
+    simplify_core(module, recognise=recognise)
+
+
+def simplify_core(module: Module, *, recognise: Sequence[Callable[[Module], None]] = ()) -> None:
+    """The steps that follow the lowering."""
     thread_state(module)
     dead_code(module)  # first, since most patterns ask whether a value has other users
     recognise_idioms(module)

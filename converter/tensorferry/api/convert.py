@@ -157,11 +157,8 @@ def _with_all_signatures(source: Module, target: Target) -> Module | None:
     """A copy that keeps every signature, if the target can. The source is left with one, for the summary."""
     if target.keep_signatures is None or not target.keep_signatures(whole := source.clone()):
         return None
-    offered, chosen, *_ = source.attached(Signatures)
-    chosen = chosen or next(iter(offered.values()))
-    source.attach(Signatures(offered, chosen))
-    if len(offered) > 1:
-        whole.note(f"all {len(offered)} signatures are kept; the summary and the check are of {chosen.name!r}")
+    signatures = source.attached(Signatures)
+    source.attach(Signatures(signatures.offered, signatures.first))
     return whole
 
 

@@ -31,6 +31,11 @@ class Signatures(NamedTuple):
     undecided: BadInput | None = None  # says how to choose; it is raised unless flags name the outputs
     are_all_kept: bool = False  # the interface is that of all of them together
 
+    @property
+    def first(self) -> Signature:
+        """The one that the summary and the check are of, where all are kept."""
+        return self.chosen or next(iter(self.offered.values()))
+
 
 def choose_signature(name: str | None, offered: Collection[str]) -> tuple[str | None, BadInput | None]:
     """The one that is meant. With no obvious choice, the error is only given back: flags may yet name the outputs."""

@@ -7,9 +7,9 @@ from itertools import compress
 from tensorferry.ir import Block, Module, Op, Value
 from tensorferry.rewrite.passes import graph_pass
 
-_READS = ("core.read_state", "tosa.variable_read")
+_READS = ("core.read_state", "tfl.read_state", "tosa.variable_read")
 _STRUCTURED = ("core.if", "core.while")
-_WRITES = ("core.write_state", "tosa.variable_write")
+_WRITES = ("core.write_state", "tfl.write_state", "tosa.variable_write")
 
 
 def is_pure(op: Op) -> bool:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from tensorferry.ir import Element, FunctionRef, types
+from tensorferry.ir import Array, Element, FunctionRef, Module, Origin, TensorType, types
 from tensorferry.schemas.flatbuffer import Field
 
 IN_BLOCKS = "stored_in_blocks"  # on a constant that the file holds as integers, with a scale for each block of a row
@@ -16,6 +16,7 @@ IN_BLOCKS = "stored_in_blocks"  # on a constant that the file holds as integers,
 # What the importer records on the interface of @main.
 ALIAS = "tensorferry.alias"  # what the signature calls an input or an output
 STORED_SHAPE = "tensorferry.stored_shape"  # of an input with open sizes: the shape that LiteRT starts with
+SIGNATURE = "tensorferry.signature"  # on a function that nothing calls: its key in the file, or "" if it has none
 
 
 class LiteTensors(NamedTuple):
@@ -23,6 +24,52 @@ class LiteTensors(NamedTuple):
 
     subgraph: int = 0  # the one that is @main
     places: Mapping[str, tuple[int, int]] = {}  # by name, the index of its subgraph and its index in that
+
+
+class StoredOp(NamedTuple):
+    """An operator's version. A custom one also has its code and its options, and the key of those as attributes."""
+
+    version: int
+    code: str = ""
+    content: memoryview | None = None
+    attributes: Hashable = None
+
+
+class StoredConstant(NamedTuple):
+    """Weights that the reader unpacks. `sparsity` and `blocks` are the fields of the tables that say how."""
+
+    type: TensorType
+    content: memoryview
+    sparsity: Mapping[str, Any] | None
+    blocks: Mapping[str, Any] | None = None
+    scales: Array | None = None
+
+
+class StoredForms(NamedTuple):
+    """What the IR does not say of a file's ops and tensors, so that they can be written as they were."""
+
+    ops: Mapping[Origin, StoredOp] = {}
+    constants: Mapping[str, StoredConstant] = {}
+    shapes: Mapping[str, tuple[int, ...]] = {}  # of each tensor with open sizes: the shape that LiteRT starts with
+
+
+class Metadata(NamedTuple):
+    """Named bytes, and the files that are packed behind a model. They describe the first subgraph, with these ends."""
+
+    entries: Sequence[tuple[str, memoryview]] = ()
+    files: Sequence[tuple[str, bytes]] = ()
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+
+
+class LiteFile(NamedTuple):
+    """The rest of the file that a module was read from. Only writing a .tflite needs it, so most is read on demand."""
+
+    signature: str = ""  # the key of @main
+    input_sizes: Mapping[str, tuple[int | None, ...] | None] = {}
+    metadata: Callable[[], Metadata] = Metadata
+    stored_forms: Callable[[], StoredForms] = StoredForms
+    others: Callable[[], Module | None] = lambda: None  # the other entries, with all that they call
 
 
 with open(os.path.join(os.path.dirname(__file__), "tflite.json"), "rb") as _file:

@@ -23,6 +23,14 @@ def _legalize(module: Module, *, npu: str | None, integer_io: bool) -> None:
         block_lite_ops(module, NPUS[npu])
 
 
+def _keep_signatures(module: Module) -> bool:
+    from tensorferry.interface.records import Signatures
+
+    signatures = module.attached(Signatures)
+    module.attach(signatures._replace(are_all_kept=True))
+    return len(signatures.offered) > 1
+
+
 def _write(module: Module, path: Path) -> None:
     from tensorferry_exporters.tflite.writer import write_tflite
 
@@ -31,6 +39,14 @@ def _write(module: Module, path: Path) -> None:
 
 
 TFLITE = Target(
-    "tflite", "a .tflite file", "tfl", (".tflite",), _legalize, _write, (FOR_NPU, INTEGER_IO), runtime="litert"
+    "tflite",
+    "a .tflite file",
+    "tfl",
+    (".tflite",),
+    _legalize,
+    _write,
+    (FOR_NPU, INTEGER_IO),
+    runtime="litert",
+    keep_signatures=_keep_signatures,
 )
 FORMATS = (TFLITE,)

@@ -38,11 +38,11 @@ class ToLite(OpenSizeTranslator):
 
     def refusal(self, op: Op) -> Unsupported:
         if op.dialect != "core":
-            return Unsupported("its lowering is turned off, and no builtin op is written without one")
+            return Unsupported("its lowering is turned off, and only builtin ops are written")
         return Unsupported("LiteRT's builtin ops have no way to express it")
 
     def guessed_types(self, op: Op) -> list[TensorType]:
-        return list(map(held_type, op.results))
+        return [result.type if op.dialect == "tfl" else held_type(result) for result in op.results]
 
     def leaving(self, old: Value, translated: Value) -> Value:
         current().origin = old.op.origin if old.op else None

@@ -2,21 +2,41 @@
 
 from __future__ import annotations
 
+from tensorferry.interface.records import Signatures
 from tensorferry.ir import Module
-from tensorferry.passes.recognise import recognise_functions
-from tensorferry.pipeline import to_core
-from tensorferry_exporters.tflite.fusion import fuse_tflite
-from tensorferry_exporters.tflite.layers import find_layers
-from tensorferry_exporters.tflite.legalize import legalize_tflite
+from tensorferry.schemas.tflite import SIGNATURE
+from tensorferry_exporters.tflite.metadata import keep_metadata
 
 
 def to_lite(module: Module) -> None:
-    """Rewrite a module of source ops in builtin ops, as the reader would give them for the written file."""
-    through_core(module)
+    """Rewrite a module of source ops in the ops of a .tflite file, as the reader would give them for that file."""
+    if module.dialect == "tfl" or (module.dialect is None and any(op.dialect == "tfl" for op in module.walk())):
+        from tensorferry_exporters.tflite.kept import keep_own_ops
+
+        keep_metadata(module)
+        keep_own_ops(module)
+    elif module.attached(Signatures).are_all_kept:
+        from tensorferry_exporters.tflite.signatures import convert_each_signature
+
+        convert_each_signature(module, _as_deployed)
+    else:
+        _as_deployed(module)
 
 
-def through_core(module: Module) -> None:
-    """Rewrite it by way of the core, which folds batch norms and shape arithmetic. A .tflite source is no exception."""
-    to_core(module, recognise=[recognise_functions, find_layers])
-    legalize_tflite(module)
-    fuse_tflite(module)
+def _as_deployed(module: Module) -> None:
+    through_core(module, whole_layers=True)
+
+
+def through_core(module: Module, *, whole_layers: bool = False) -> None:
+    """Rewrite it by way of the core, which folds batch norms and shape arithmetic. A .tflite source is no exception.
+
+    With `whole_layers`, a loop that is an LSTM becomes LiteRT's one op for that.
+    """
+    from tensorferry.pipeline import to_core
+    from tensorferry_exporters.tflite.from_core import RECOGNISE, from_core
+
+    keep_metadata(module)
+    if chosen := module.attached(Signatures).chosen:
+        module.main.attrs[SIGNATURE] = chosen.name
+    to_core(module, recognise=RECOGNISE)
+    from_core(module, whole_layers=whole_layers)

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import cache
+import operator
+from collections.abc import Callable, Mapping
+from functools import cache, reduce
+from typing import Any
 
 import numpy as np
 
-from tensorferry.ir import Array, Element, FunctionRef, Op, Quantization, Symbol, TensorType
-from tensorferry.ir.types import boolean, string
-from tensorferry.schemas.tflite import OPTION_ENUMS, OPTION_TABLES, TABLES, enum_cases, tensor_element
-from tensorferry_exporters.shared.flatbuffer import Field, Table
+from tensorferry.ir import Element, FunctionRef, Op, Quantization, Shape, Size, Symbol, TensorType
+from tensorferry.ir.attributes import attribute_key
+from tensorferry.schemas.tflite import OPTION_ENUMS, OPTION_TABLES, TABLES, StoredOp, enum_cases, tensor_element
+from tensorferry_exporters.shared.flatbuffer import Blob, Field, Table
+
+_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+    "add": operator.add,
+    "mul": operator.mul,
+    "floor_div": lambda a, b: a // (b or 1),
+    "floor_mod": lambda a, b: a % (b or 1),
+    "maximum": max,
+    "minimum": min,
+}
 
 
 def table(kind: str, /, **fields: Field) -> Table:
@@ -27,14 +38,34 @@ def element_numbers() -> Mapping[Element, int]:
     return {tensor_element(number): number for number in enum_cases("TensorType")}
 
 
-def tensor_table(name: str, type: TensorType, stored_shape: tuple[int, ...] | None = None) -> Table:
-    """`stored_shape` is the shape that LiteRT starts with. Without it each open size starts as 1."""
+def _first_size(size: Size, known: dict[Size, int]) -> int:
+    """An open size when all those that it is computed from are 1. `known` saves working any out twice."""
+    pending = [size]
+    while pending:
+        part = pending[-1]
+        if not isinstance(part, Symbol) or not part.operands:
+            known[pending.pop()] = 1 if isinstance(part, Symbol) else part
+        elif missing := [operand for operand in part.operands if operand not in known]:
+            pending += missing
+        else:
+            known[pending.pop()] = reduce(_ARITHMETIC[part.operator], map(known.__getitem__, part.operands))
+    return known[size]
+
+
+def first_shape(shape: Shape, stored: tuple[int, ...] | None, known: dict[Size, int]) -> list[int]:
+    """The shape that LiteRT starts with, and that a microcontroller keeps. A .tflite source has one `stored`."""
+    if not stored or len(stored) != len(shape):
+        return [max(_first_size(size, known), 1) if isinstance(size, Symbol) else size for size in shape]
+    return [own if isinstance(size, Symbol) else size for size, own in zip(shape, stored)]
+
+
+def tensor_table(name: str, type: TensorType, first: list[int] | None = None) -> Table:
+    """A tensor with open sizes needs its `first` shape."""
     sizes = [-1 if isinstance(size, Symbol) else int(size) for size in type.shape or ()]
-    is_open = -1 in sizes
     return table(
         "Tensor",
-        shape=stored_shape if is_open and stored_shape else [abs(size) for size in sizes],
-        shape_signature=sizes if is_open else None,
+        shape=first or sizes,
+        shape_signature=first and sizes,
         has_rank=type.shape is not None,
         type=element_numbers()[type.element],
         name=name,
@@ -47,15 +78,39 @@ def _quantization_table(quantization: Quantization) -> Table:
     return table("QuantizationParameters", scale=scales, zero_point=zero_points, quantized_dimension=axis)
 
 
-def stored_entries(array: Array, element: Element) -> Array:
-    """An array whose bytes are those that the file holds for a constant."""
-    if element is string:  # their count, where each starts, where the last ends, and then their text
-        bounds = np.cumsum([4 * (array.size + 2), *map(len, array.flat)])
-        return np.frombuffer(np.array([array.size, *bounds], "<i4").tobytes() + b"".join(array.flat), np.uint8)
-    if element.bits < 8 and element is not boolean:  # the first entry goes in the lowest bits
-        bits = np.unpackbits(array.astype(np.uint8).reshape(-1, 1), axis=1, count=element.bits, bitorder="little")
-        return np.packbits(bits, bitorder="little")
-    return array.astype(element.dtype, copy=False)
+def blockwise_table(blocks: Mapping[str, Any]) -> Table:
+    kind = "BlockwiseQuantization"
+    number = enum_number("QuantizationDetails", kind)
+    return table("QuantizationParameters", details_type=number, details=copied_table(kind, blocks))
+
+
+def copied_table(kind: str, plain: Mapping[str, Any]) -> Table:
+    """The table that the reader has made a dict of."""
+    fields: dict[str, Field] = {}
+    for name, value in plain.items():
+        _, form, inner, _ = TABLES[kind][name]
+        if form == "tables":
+            value = [copied_table(inner, each) for each in value]
+        fields[name] = copied_table(*value) if form == "union" else None if value == () else value
+    return table(kind, **fields)
+
+
+def is_builtin(kind: str) -> bool:
+    return kind in enum_numbers("BuiltinOperator")
+
+
+def custom_options(op: Op, stored: StoredOp | None) -> dict[str, Field]:
+    """The bytes that the op came with, unless its attributes have changed since."""
+    attrs = {name: value for name, value in op.attrs.items() if name != "intermediates"}
+    if stored and stored.content is not None and stored.attributes == attribute_key(attrs):
+        content = bytes(stored.content)
+    elif "custom_options" in attrs:
+        content = attrs["custom_options"].tobytes()
+    else:
+        from flatbuffers import flexbuffers
+
+        content = bytes(flexbuffers.Dumps(attrs)) if attrs else b""
+    return {"custom_options": Blob(np.frombuffer(content, np.uint8)) if content else None}
 
 
 def builtin_options(op: Op, subgraphs: Mapping[str, int]) -> dict[str, Field]:

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from typing import BinaryIO
 
 from tensorferry import __version__
-from tensorferry.ir import Array, Element, Function, Module, Op, TensorType, Value
-from tensorferry.ir.attributes import attribute_key
-from tensorferry.ir.types import none
-from tensorferry.schemas.tflite import ALIAS, STORED_SHAPE, UPDATE_IN_PLACE
-from tensorferry_exporters.shared.flatbuffer import (
-    MAX_FLATBUFFER_BYTES,
-    Blob,
-    Field,
-    PositionOf,
-    Table,
-    TooLarge,
-    write_flatbuffer,
+from tensorferry.ir import Function, Module, Op, Size, TensorType, Value
+from tensorferry.ir.types import none, type_of
+from tensorferry.schemas.tflite import (
+    ALIAS,
+    SIGNATURE,
+    STORED_SHAPE,
+    UPDATE_IN_PLACE,
+    Metadata,
+    StoredConstant,
+    StoredForms,
+    StoredOp,
 )  # fmt: skip
+from tensorferry_exporters.shared.flatbuffer import MAX_FLATBUFFER_BYTES, Field, Table, TooLarge, write_flatbuffer
+from tensorferry_exporters.tflite.buffers import Buffers
 from tensorferry_exporters.tflite.tables import (
+    blockwise_table,
     builtin_options,
+    copied_table,
+    custom_options,
     enum_number,
-    stored_entries,
+    first_shape,
+    is_builtin,
     table,
     tensor_table,
 )  # fmt: skip
@@ -31,7 +35,7 @@ from tensorferry_exporters.tflite.versions import op_version
 _IDENTIFIER, _SCHEMA_VERSION = b"TFL3", 3
 _LEFT_OUT = -1
 _LAST_SHORT_CODE = 127  # the first releases kept an op's code in one byte
-_LARGEST_INSIDE = 4096  # bytes of a constant that stays inside the flatbuffer of a file past 2 GB
+_DEFAULT_KEY = "serving_default"
 _NOT_OPERATORS = ("tfl.const", "tfl.no_value", "tfl.read_state", "tfl.write_state", "func.return")
 
 
@@ -42,6 +46,12 @@ def write_tflite(module: Module, file: BinaryIO, *, limit: int = MAX_FLATBUFFER_
         write_flatbuffer(file, model.table(appends_weights=False), _IDENTIFIER, limit=limit)
     except TooLarge:
         write_flatbuffer(file, model.table(appends_weights=True), _IDENTIFIER)
+    if files := module.attached(Metadata).files:
+        from zipfile import ZipFile, ZipInfo
+
+        with ZipFile(file, "w") as archive:  # not compressed, since apps map them
+            for name, content in files:
+                archive.writestr(ZipInfo(name), content)
 
 
 class _Model:
@@ -50,24 +60,29 @@ class _Model:
     def __init__(self, module: Module) -> None:
         functions = [module.main, *(each for each in module.functions.values() if each is not module.main)]
         self.subgraph_indices = {function.name: index for index, function in enumerate(functions)}
-        self._codes: dict[tuple[str, int], int] = {}
-        self._blobs: list[Blob] = []
-        self._buffer_indices: dict[Hashable, int] = {}
-        self._name_counts = {name: 0 for name, _ in (*module.main.inputs, *module.main.outputs)}
-        self._subgraphs = [_Subgraph(self, function, is_entry=function is module.main) for function in functions]
+        self.stored = module.attached(StoredForms)
+        self.first_sizes: dict[Size, int] = {}
+        self._codes: dict[tuple[str, str, int], int] = {}
+        keys = {function: function.attrs[SIGNATURE] for function in functions if SIGNATURE in function.attrs}
+        keys.setdefault(module.main, "" if _DEFAULT_KEY in keys.values() else _DEFAULT_KEY)
+        self.buffers = Buffers(compares_weights=len(keys) > 1)  # each signature has folded its own
+        self._name_counts = {name: 0 for function in keys for name, _ in (*function.inputs, *function.outputs)}
+        self._subgraphs = [_Subgraph(self, function, is_entry=function in keys) for function in functions]
+        self._signatures = [
+            subgraph.signature(keys[function], index)
+            for index, (function, subgraph) in enumerate(zip(functions, self._subgraphs))
+            if keys.get(function)
+        ]
+        self._metadata = [
+            table("Metadata", name=name, buffer=self.buffers.of_bytes(content))
+            for name, content in module.attached(Metadata).entries
+        ]
 
-    def code(self, op: Op) -> int:
-        return self._codes.setdefault((op.kind, op_version(op)), len(self._codes))
-
-    def buffer(self, array: Array, element: Element) -> int:
-        """Equal constants share a buffer. Buffer 0 is the empty one."""
-        if not array.size:
-            return 0
-        key = element, attribute_key(array)
-        if key not in self._buffer_indices:
-            self._blobs.append(Blob(stored_entries(array, element)))
-            self._buffer_indices[key] = len(self._blobs)
-        return self._buffer_indices[key]
+    def code(self, op: Op, stored: StoredOp | None) -> int:
+        """An op from a .tflite file keeps a higher version, which may stand for a feature that is not known here."""
+        custom = "" if is_builtin(op.kind) else (stored and stored.code) or op.kind
+        version = max(1 if custom else op_version(op), stored.version if stored else 1)
+        return self._codes.setdefault(("CUSTOM" if custom else op.kind, custom, version), len(self._codes))
 
     def unique_name(self, wanted: str) -> str:
         name = wanted
@@ -84,21 +99,16 @@ class _Model:
             description=f"tensorferry {__version__}",
             operator_codes=[_code_table(*code) for code in self._codes],
             subgraphs=[subgraph.table for subgraph in self._subgraphs],
-            buffers=[table("Buffer"), *(_buffer_table(blob, appends_weights) for blob in self._blobs)],
-            signature_defs=[self._subgraphs[0].signature("serving_default", 0)],
+            buffers=self.buffers.tables(appends_weights),
+            metadata=self._metadata or None,
+            signature_defs=self._signatures,
         )
 
 
-def _code_table(kind: str, version: int) -> Table:
+def _code_table(kind: str, custom: str, version: int) -> Table:
     number = enum_number("BuiltinOperator", kind)
-    short = min(number, _LAST_SHORT_CODE)
-    return table("OperatorCode", builtin_code=number, deprecated_builtin_code=short, version=version)
-
-
-def _buffer_table(blob: Blob, appends_weights: bool) -> Table:
-    if appends_weights and blob.array.nbytes > _LARGEST_INSIDE:
-        return table("Buffer", offset=PositionOf(blob), size=blob.array.nbytes)
-    return table("Buffer", data=blob)
+    codes = {"builtin_code": number, "deprecated_builtin_code": min(number, _LAST_SHORT_CODE)}
+    return table("OperatorCode", custom_code=custom or None, version=version, **codes)
 
 
 class _Subgraph:
@@ -137,14 +147,13 @@ class _Subgraph:
             self._add(self._model.unique_name(f"{name}/intermediate"), type)
             for type in op.attrs.get("intermediates", ())
         ]
-        return table(
-            "Operator",
-            opcode_index=self._model.code(op),
-            inputs=inputs,
-            outputs=outputs,
-            intermediates=intermediates or None,
-            **builtin_options(op, self._model.subgraph_indices),
+        stored = self._model.stored.ops.get(op.origin) if op.origin and op.origin.op == op.kind else None
+        options = (
+            builtin_options(op, self._model.subgraph_indices) if is_builtin(op.kind) else custom_options(op, stored)
         )
+        code = self._model.code(op, stored)
+        ends: dict[str, Field] = {"inputs": inputs, "outputs": outputs, "intermediates": intermediates or None}
+        return table("Operator", opcode_index=code, **ends, **options)
 
     def _index(self, value: Value) -> int:
         index = self._indices.get(value)
@@ -162,12 +171,26 @@ class _Subgraph:
                 self._variables[name] = self._add(self._model.unique_name(name), value.type, is_variable=True)
             return self._variables[name]
         name = self._names.get(value) or self._model.unique_name(_inner_name(value))
-        if (array := value.constant) is not None:
-            return self._add(name, value.type, buffer=self._model.buffer(array, value.element))
-        return self._add(name, value.type, self._stored_shapes.get(value))
+        source, stored = value.source.name if value.source else "", self._model.stored
+        if (array := value.constant) is None:
+            return self._add(name, value.type, self._stored_shapes.get(value) or stored.shapes.get(source))
+        if value.op and len(value.op.attrs) > 1 and source in stored.constants:
+            return self._packed_constant(name, stored.constants[source])
+        return self._add(name, value.type, buffer=self._model.buffers.of_array(array, value.element))
+
+    def _packed_constant(self, name: str, stored: StoredConstant) -> int:
+        buffers, fields = self._model.buffers, {}
+        if stored.sparsity:
+            fields["sparsity"] = copied_table("SparsityParameters", stored.sparsity)
+        if stored.blocks and stored.scales is not None:
+            type, own = type_of(stored.scales), self._model.unique_name(f"{name}/scales")
+            scales = self._add(own, type, buffer=buffers.of_array(stored.scales, type.element))
+            fields["quantization"] = blockwise_table({**stored.blocks, "scales": scales})
+        return self._add(name, stored.type, None, buffer=buffers.of_bytes(stored.content), **fields)
 
     def _add(self, name: str, type: TensorType, stored_shape: tuple[int, ...] | None = None, **fields: Field) -> int:
-        tensor = tensor_table(name, type, stored_shape)
+        first = None if type.is_static else first_shape(type.shape or (), stored_shape, self._model.first_sizes)
+        tensor = tensor_table(name, type, first or None)
         tensor.fields |= fields
         self._tensors.append(tensor)
         return len(self._tensors) - 1

@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence, Set
+from functools import partial
+from typing import Any, NamedTuple
 
 from tensorferry.errors import BadInput
 from tensorferry.interface.records import Signatures, choose_signature
 from tensorferry.ir import NAME, Function, Module
 from tensorferry.ir.calls import functions_in
-from tensorferry.schemas.tflite import ALIAS, STORED_SHAPE, LiteTensors, subgraph_name
+from tensorferry.schemas.tflite import ALIAS, SIGNATURE, STORED_SHAPE, LiteFile, LiteTensors, subgraph_name
+from tensorferry_importers.tflite.carried import read_metadata, read_stored_forms
 from tensorferry_importers.tflite.flatbuffer import Flatbuffer, Table, damaged, entry
 from tensorferry_importers.tflite.options import op_kind
 from tensorferry_importers.tflite.subgraph import SubgraphReader
 
 Aliases = dict[str, dict[int, str]]  # for "inputs" and "outputs", what a signature calls each tensor
+
+
+class Entry(NamedTuple):
+    """A signature."""
+
+    key: str
+    subgraph: int
+    aliases: Aliases
 
 
 def read_tflite(data: memoryview, *, signature: str | None = None) -> Module:
@@ -26,25 +36,62 @@ def read_tflite(data: memoryview, *, signature: str | None = None) -> Module:
     subgraphs = model["subgraphs"]
     if not subgraphs:
         raise damaged("it has no subgraph")
-    signatures = _signatures(model, len(subgraphs))
-    key, undecided = choose_signature(signature, signatures)
-    main, aliases = (0, {}) if key is None else signatures[key]
+    entries = _entries(model, len(subgraphs))
+    key, undecided = choose_signature(signature, entries)
+    first = next((each for each in entries.values() if not each.subgraph), Entry("", 0, {}))
+    chosen = first if key is None else entries[key]
 
     places: dict[str, tuple[int, int]] = {}
     readers, functions = {}, {}
-    for index in sorted(range(len(subgraphs)), key=lambda index: index != main):  # so that its tensors keep their names
+    for index in sorted(range(len(subgraphs)), key=lambda index: index != chosen.subgraph):  # its tensors keep names
         tensors = subgraphs[index]["tensors"]
         reader = SubgraphReader(subgraphs[index], tensors, _unique_names(tensors, index, places), buffers)
         name = subgraph_name(index)
         readers[name], functions[name] = reader, Function(name, reader.read(kinds))
 
-    called = _reachable(functions, subgraph_name(main))
-    module = Module([_entry_function(readers[called[0]], aliases), *(functions[name] for name in called[1:])])
+    called = _reachable(functions, subgraph_name(chosen.subgraph))
+    main = _entry_function("main", readers[called[0]], chosen.aliases)
+    module = Module([main, *(functions[name] for name in called[1:])])
     module.variables = {name: variable for each in called for name, variable in readers[each].variables.items()}
-    module.attach(LiteTensors(main, places))
+    module.attach(LiteTensors(chosen.subgraph, places))
     module.attach(Signatures(undecided=undecided))
-    if signature is None and key is not None and len(signatures) > 1:
-        module.note(f"of the signatures {', '.join(map(repr, signatures))}, this is {key!r}; --signature takes another")
+    if signature is None and key is not None and len(entries) > 1:
+        module.note(f"of the signatures {', '.join(map(repr, entries))}, this is {key!r}; --signature takes another")
+
+    def read_again(name: str) -> SubgraphReader:
+        """Passes may have changed what was read first."""
+        reader = SubgraphReader(readers[name].subgraph, readers[name].tensors, readers[name].names, buffers)
+        reader.read(kinds)
+        return reader
+
+    def others() -> Module | None:
+        rest = [each for each in entries.values() if each is not chosen]
+        return _others(rest, readers.keys() - called, list(readers), read_again)
+
+    sizes = {name: value.type.known_sizes for name, value in main.inputs}
+    metadata = partial(read_metadata, model, buffers, readers[subgraph_name(0)])
+    module.attach(LiteFile(chosen.key, sizes, metadata, partial(read_stored_forms, model, [*readers.values()]), others))
+    return module
+
+
+def _others(
+    signatures: list[Entry], unused: Set[str], names: list[str], read: Callable[[str], SubgraphReader]
+) -> Module | None:
+    """These signatures, and the subgraphs that are `unused` and that no signature or op names."""
+    if not signatures and not unused:
+        return None
+    readers = {name: read(name) for name in names}
+    functions = {name: Function(name, reader.block) for name, reader in readers.items()}
+    named = {subgraph_name(each.subgraph) for each in signatures}.union(*map(_callees, functions.values()))
+    unnamed = [Entry("", index, {}) for index in range(len(names)) if subgraph_name(index) in unused - named]
+    module = Module()
+    for key, index, aliases in (*signatures, *unnamed):
+        own, *called = _reachable(functions, subgraph_name(index))
+        is_free = own in unused and own not in module.functions  # two signatures may have one subgraph
+        function = _entry_function(own if is_free else f"{own}/{key}", read(own), aliases)
+        function.attrs[SIGNATURE] = key
+        module.functions |= {function.name: function} | {name: functions[name] for name in called}
+        module.variables |= {name: each for user in (own, *called) for name, each in readers[user].variables.items()}
     return module
 
 
@@ -54,14 +101,14 @@ def _check_unused_parts(model: Table) -> list[Any]:
     return [model["description"], model["metadata_buffer"], names]
 
 
-def _signatures(model: Table, count: int) -> dict[str, tuple[int, Aliases]]:
-    """The subgraph of each, and its names for the tensors."""
-    signatures: dict[str, tuple[int, Aliases]] = {}
+def _entries(model: Table, count: int) -> dict[str, Entry]:
+    entries = {}
     for each in model["signature_defs"]:
-        index = entry(range(count), each["subgraph_index"], "subgraph", f"signature {each['signature_key']!r}")
-        keys = {role: {item["tensor_index"]: item["name"] for item in each[role]} for role in ("inputs", "outputs")}
-        signatures[each["signature_key"]] = index, keys
-    return signatures
+        key = each["signature_key"]
+        index = entry(range(count), each["subgraph_index"], "subgraph", f"signature {key!r}")
+        names = {role: {item["tensor_index"]: item["name"] for item in each[role]} for role in ("inputs", "outputs")}
+        entries[key] = Entry(key, index, names)
+    return entries
 
 
 def _unique_names(tensors: Sequence[Table], subgraph: int, places: dict[str, tuple[int, int]]) -> list[str]:
@@ -95,7 +142,7 @@ def _reachable(functions: dict[str, Function], main: str) -> list[str]:
     return found
 
 
-def _entry_function(reader: SubgraphReader, aliases: Aliases) -> Function:
+def _entry_function(name: str, reader: SubgraphReader, aliases: Aliases) -> Function:
     def attributes(role: str) -> Iterator[dict[str, Any]]:
         for index in reader.subgraph[role]:
             attrs: dict[str, Any] = {NAME: reader.names[index]}
@@ -106,4 +153,4 @@ def _entry_function(reader: SubgraphReader, aliases: Aliases) -> Function:
                 attrs[STORED_SHAPE] = stored
             yield attrs
 
-    return Function("main", reader.block, None, attributes("inputs"), attributes("outputs"))
+    return Function(name, reader.block, None, attributes("inputs"), attributes("outputs"))

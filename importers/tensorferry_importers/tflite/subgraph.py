@@ -41,6 +41,7 @@ class SubgraphReader:
         self.variable_tensors = {index for index, tensor in enumerate(tensors) if tensor["is_variable"]}
         self.variables: dict[str, Variable] = {}
         self.values: dict[int, Value] = {}
+        self.packed_constants: set[int] = set()
         self.block = Block()
 
     @staticmethod
@@ -85,13 +86,13 @@ class SubgraphReader:
 
     def _operator(self, operator: Table, kind: str, is_custom: bool) -> None:
         outputs = self._indices(operator["outputs"], f"an op {kind!r}")
-        origin = Origin(kind, self.names[outputs[0]] if outputs else kind.lower())
+        origin = self.origin(kind, outputs)
         user = f"{kind if kind.isidentifier() else repr(kind)} {origin.name!r}"
         inputs = self._indices(operator["inputs"], user, may_be_left_out=True)
         if kind == "RESHAPE" and len(inputs) == 2 and self._is_unused_shape(inputs[1]):
             inputs = inputs[:1]
         try:
-            name, attrs = _custom(kind, operator) if is_custom else (f"tfl.{kind}", builtin_options(kind, operator))
+            name, attrs = custom_op(kind, operator) if is_custom else (f"tfl.{kind}", builtin_options(kind, operator))
         except Invalid as error:
             raise damaged(f"{user} is not valid: {error.reason}") from None
         if intermediates := self._indices(operator["intermediates"], user):
@@ -102,6 +103,9 @@ class SubgraphReader:
         op = self._add(name, operands, map(self._type, outputs), attrs, origin)
         for index, result in zip(outputs, op.results):
             self._define(index, result, origin)
+
+    def origin(self, kind: str, outputs: Sequence[int]) -> Origin:
+        return Origin(kind, self.names[outputs[0]] if outputs else kind.lower())
 
     def _is_unused_shape(self, index: int) -> bool:
         """Old files give RESHAPE a second input that has no data, and put the shape in its options."""
@@ -126,7 +130,7 @@ class SubgraphReader:
                 self._define(index, value := self._constant(index, user), None)
         return value
 
-    def _array(self, index: int) -> Array:
+    def array(self, index: int) -> Array:
         tensor = entry(self.tensors, index, "tensor", "a constant")
         return stored_array(tensor, self.types[index], self.contents[index] or memoryview(b""))
 
@@ -136,9 +140,9 @@ class SubgraphReader:
             raise damaged(f"{user} reads tensor {name!r}, which has no data and which no op has written by then")
         origin = Origin("constant", name)
         try:
-            array = self._array(index)
+            array = self.array(index)
             if is_in_blocks := (parameters := tensor["quantization"]) and parameters["details_type"]:
-                array, type = scaled_by_blocks(array, parameters, self._array), type.with_element(f32)
+                array, type = scaled_by_blocks(array, parameters, self.array), type.with_element(f32)
         except Invalid as error:
             raise damaged(f"tensor {name!r} is not valid: {error.reason}") from None
         except Unsupported as error:
@@ -146,6 +150,8 @@ class SubgraphReader:
                 return mark_blocked(error, (), [type]).result
         stored = {"stored_sparse": tensor["sparsity"], IN_BLOCKS: is_in_blocks}  # LiteRT has other kernels for these
         attrs = {"value": array} | {name: True for name, holds in stored.items() if holds}
+        if len(attrs) > 1:
+            self.packed_constants.add(index)
         return self._add("tfl.const", (), [type], attrs, origin).result
 
     def _variable(self, index: int) -> str:
@@ -160,10 +166,14 @@ class SubgraphReader:
         return name
 
 
-def _custom(kind: str, operator: Table) -> tuple[str, dict[str, Any]]:
+def custom_op(kind: str, operator: Table) -> tuple[str, dict[str, Any]]:
     from tensorferry_importers.tflite.custom import custom_options, flex_attributes  # which needs flatbuffers
 
-    content = operator.view_or_appended("custom_options", "large_custom_options_offset", "large_custom_options_size")
+    content = custom_content(operator)
     if kind.startswith(_FLEX):
         return f"tf.{kind.removeprefix(_FLEX)}", flex_attributes(operator.file, content)
     return f"tfl.{kind}", custom_options(operator.file, content)
+
+
+def custom_content(operator: Table) -> memoryview:
+    return operator.view_or_appended("custom_options", "large_custom_options_offset", "large_custom_options_size")

@@ -96,14 +96,15 @@ def write_state(value: Value, *, name: str) -> None:
 
 def initialize_variables(module: Module) -> None:
     """Move the module's variables into a subgraph that assigns their initial values, and runs before the first call."""
-    if not module.variables:
+    variables = {op.attrs["shared_name"]: None for op in module.walk("tfl.VAR_HANDLE")}
+    if not variables:
         return
     main, block = module.main.body, Block()
     with Builder(block) as builder:
-        for name, (type, initial) in module.variables.items():
+        for name in variables:
+            type, initial = module.variables.pop(name)
             builder.origin = Origin("variable", name)
             write_state(constant(np.zeros(()) if initial is None else initial, held(type.element)), name=name)
         build("func.return")
     with Builder(main, before=main.first):
         operator("CALL_ONCE", (), (), init_subgraph_index=_subgraph(module, block))
-    module.variables = {}

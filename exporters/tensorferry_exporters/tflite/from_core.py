@@ -1,0 +1,19 @@
+"""The steps from core ops to builtin ops."""
+
+from __future__ import annotations
+
+from tensorferry.ir import Module
+from tensorferry.passes.recognise import recognise_functions
+from tensorferry.passes.recognise_recurrent import recognise_recurrent
+from tensorferry_exporters.tflite.fusion import fuse_tflite
+from tensorferry_exporters.tflite.layers import find_layers
+from tensorferry_exporters.tflite.legalize import legalize_tflite
+
+RECOGNISE = (recognise_functions, find_layers)  # they run before the core ops are simplified
+
+
+def from_core(module: Module, *, whole_layers: bool) -> None:
+    if whole_layers:
+        recognise_recurrent(module)
+    legalize_tflite(module)
+    fuse_tflite(module)
