@@ -6,7 +6,7 @@ import pytest
 from tests.support.cases import tf_model
 from tests.support.tflite import lite_model
 
-NO_FLOAT64 = {"tosa": "float64"}
+NO_FLOAT64 = {"tosa": "float64", "tflite": "float64"}
 DATA_SIZED = {"tosa": "size"}
 NOT_EMPTY = {"tosa": "empty"}
 

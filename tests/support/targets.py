@@ -33,14 +33,14 @@ def converted(data, target, *, quantized="exact", **given):
     return module
 
 
-def run_module(module, target, calls):
+def run_module(module, target, calls, **options):
     """The outputs of each call, one after the other, so that state is carried."""
     if target == "core":
         program = CoreProgram(module)
         return [program.run(arrays) for arrays in calls]
     with tempfile.TemporaryDirectory() as folder:
         run = {"tosa": run_tosa, "onnx": run_onnx, "graphdef": run_graphdef, "tflite": run_tflite}[target]
-        return run(module, Path(folder), calls)
+        return run(module, Path(folder), calls, **options)
 
 
 def run_tosa(module, folder, calls):
@@ -95,15 +95,16 @@ def run_graphdef(module, folder, calls):
     return run_graph(graph, outputs, [dict(zip(inputs, arrays, strict=True)) for arrays in calls])
 
 
-def run_tflite(module, folder, calls):
-    """With LiteRT's default options, as users run it."""
-    from ai_edge_litert.interpreter import Interpreter
+def run_tflite(module, folder, calls, reference=False):
+    """With LiteRT's default options. A .tflite source runs on the reference kernels, which gave its expected values."""
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     from tensorferry_exporters.tflite.writer import write_tflite
 
     with open(path := folder / "model.tflite", "wb") as file:
         write_tflite(module, file)
-    interpreter, results = Interpreter(model_content=path.read_bytes()), []
+    kernels = OpResolverType.BUILTIN_REF if reference or module.format == "tflite" else OpResolverType.AUTO
+    interpreter, results = Interpreter(model_content=path.read_bytes(), experimental_op_resolver_type=kernels), []
     for arrays in calls:
         pairs = list(zip(interpreter.get_input_details(), map(np.asarray, arrays), strict=True))
         for details, array in pairs:

@@ -45,12 +45,12 @@ def atan2(y: Value, x: Value) -> Value:
 
 @float_function
 def asin(x: Value) -> Value:
-    return atan(e.mul(x, e.rsqrt(e.mul(e.sub(1, x), e.add(x, 1)))))
+    return atan(e.div(x, e.sqrt(e.mul(e.sub(1, x), e.add(x, 1)))))  # some fast rsqrt kernels give NaN at zero
 
 
 @float_function
 def acos(x: Value) -> Value:
-    return e.mul(atan(e.mul(e.sqrt(e.sub(1, x)), e.rsqrt(e.add(x, 1)))), 2)
+    return e.mul(atan(e.div(e.sqrt(e.sub(1, x)), e.sqrt(e.add(x, 1)))), 2)
 
 
 @float_function

@@ -8,6 +8,7 @@ from tensorferry.passes.recognise_recurrent import recognise_recurrent
 from tensorferry_exporters.tflite.fusion import fuse_tflite
 from tensorferry_exporters.tflite.layers import find_layers
 from tensorferry_exporters.tflite.legalize import legalize_tflite
+from tensorferry_exporters.tflite.results import separate_results
 
 RECOGNISE = (recognise_functions, find_layers)  # they run before the core ops are simplified
 
@@ -17,3 +18,4 @@ def from_core(module: Module, *, whole_layers: bool) -> None:
         recognise_recurrent(module)
     legalize_tflite(module)
     fuse_tflite(module)
+    separate_results(module)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from tensorferry.ir import Module, Op, Value
-from tensorferry.ir.types import boolean
+from tensorferry.ir.types import boolean, i32, i64
 from tensorferry.lowering.walk import ACTIVATION
+from tensorferry.passes.common_subexpressions import merge_equal_ops
 from tensorferry.rewrite.builders import cloned
 from tensorferry.rewrite.constraints import has_one_use, is_float32
 from tensorferry.rewrite.driver import apply_patterns
@@ -18,6 +19,10 @@ _ACTIVATIONS = ("tfl.RELU", "tfl.RELU6", "tfl.RELU_N1_TO_1")
 _WITH_ACTIVATION = (
     "tfl.ADD", "tfl.SUB", "tfl.MUL", "tfl.DIV", "tfl.CONV_2D", "tfl.DEPTHWISE_CONV_2D", "tfl.CONV_3D",
     "tfl.TRANSPOSE_CONV", "tfl.FULLY_CONNECTED", "tfl.AVERAGE_POOL_2D", "tfl.MAX_POOL_2D",
+)  # fmt: skip
+_MEASURING = (
+    "tfl.SHAPE", "tfl.STRIDED_SLICE", "tfl.RESHAPE", "tfl.CONCATENATION", "tfl.CAST", "tfl.ADD", "tfl.MUL",
+    "tfl.FLOOR_DIV",
 )  # fmt: skip
 
 
@@ -71,6 +76,16 @@ def transposed_factor(root: Op, x: Value, y: Value) -> Op:
     return cloned(root, x, y, adj_y=not root.attrs["adj_y"])
 
 
+@pattern(Match("tfl.RESHAPE", Match("tfl.RESHAPE", X, Capture("earlier")), Y))
+def reshape_once(root: Op, x: Value, y: Value) -> Value:
+    """Two reshapes in a row are one, or none."""
+    return x if x.type.shape is not None and x.type == root.result.type else cloned(root, x, y).result
+
+
+def _is_size_arithmetic(op: Op) -> bool:
+    return op.name in _MEASURING and op.result.element in (i32, i64)
+
+
 @graph_pass(
     before="""
         func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
@@ -86,4 +101,7 @@ def transposed_factor(root: Op, x: Value, y: Value) -> Op:
 )
 def fuse_tflite(module: Module) -> None:
     """Fuse activations into float layers, and make one builtin op of several where LiteRT has one."""
-    apply_patterns(module, patterns_in(__name__), is_removable)
+    apply_patterns(module, [*patterns_in(__name__), *patterns_in(f"{__package__}.sizes")], is_removable)
+    if next(module.walk("tfl.SHAPE"), None):  # each op that needs an open size has measured it anew
+        for function in module.functions.values():
+            merge_equal_ops(function.body, _is_size_arithmetic)

@@ -51,7 +51,7 @@ _BY_KINDS: dict[str, tuple[Element, ...]] = {
 _ELEMENTS = {kind: elements for kinds, elements in _BY_KINDS.items() for kind in kinds.split()}
 # Each of these holds every value of the narrow type. Casting back wraps an integer around, and rounds a float.
 _WIDER = {boolean: i32, i8: i32, i16: i32, u8: i32, u16: i32, u32: i64, i32: i64, f16: f32, bf16: f32}
-_HELD = {i2: i8, i4: i8, u4: u8, i48: i64}
+_HELD = {i2: i8, i4: i8, u4: u8, i48: i64, qint8: i8, qint16: i16, qint32: i32, quint8: u8, quint16: u16}
 
 
 def held(element: Element) -> Element:

@@ -7,28 +7,38 @@ from typing import Any
 
 import numpy as np
 
+from tensorferry import ops as core
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Module, Op, TensorType, Value
-from tensorferry.ir.builder import current
+from tensorferry.ir.attributes import stored
 from tensorferry.rewrite.blockers import BLOCKED
 from tensorferry.rewrite.passes import graph_pass, import_all
 from tensorferry_exporters.shared.expansions import OpenSizeTranslator
-from tensorferry_exporters.tflite.kernels import held
+from tensorferry_exporters.tflite.kernels import carrier, held
 from tensorferry_exporters.tflite.pruning import prune_tflite
-from tensorferry_exporters.tflite.rules.control import distinct, initialize_variables
-from tensorferry_exporters.tflite.table import constant, emits, held_type
+from tensorferry_exporters.tflite.rules.control import initialize_variables
+from tensorferry_exporters.tflite.rules.ranks import MOST_AXES
+from tensorferry_exporters.tflite.table import constant, emits, held_type, numbers, operator
+
+_MOST_REPEATED_BYTES = 1 << 20
+_LAYERS = (core.conv.name, core.conv_transpose.name, core.dense.name, "core.lstm")
+
+
+def _constant(old: Value) -> Value:
+    """The runtime fills a large constant that only repeats itself, unless kernels need it as their weights."""
+    array, element = core.constant(old), held(old.element)
+    if array.nbytes > _MOST_REPEATED_BYTES and carrier("BROADCAST_TO", element) is element and array.ndim <= MOST_AXES:
+        if (part := stored(array)).size < array.size and not any(user.name in _LAYERS for user in old.users):
+            return operator("BROADCAST_TO", [constant(part, element), numbers(array.shape)], [held_type(old)]).result
+    return constant(array, element)
 
 
 class ToLite(OpenSizeTranslator):
     rules = emits
 
-    def __init__(self, module: Module) -> None:
-        super().__init__(module)
-        self.returned: set[Value] = set()
-
     def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         if op.name == "core.const":
-            return [constant(op.attrs["value"], held(op.result.element))]
+            return [_constant(op.result)]
         if op.dialect == "tfl":  # an expansion has built it, or its lowering is turned off
             return self.keep(op, operands)
         if op.name != BLOCKED and len(op.results) == 1 and (type := held_type(op.result)).is_static:
@@ -44,9 +54,8 @@ class ToLite(OpenSizeTranslator):
     def guessed_types(self, op: Op) -> list[TensorType]:
         return [result.type if op.dialect == "tfl" else held_type(result) for result in op.results]
 
-    def leaving(self, old: Value, translated: Value) -> Value:
-        current().origin = old.op.origin if old.op else None
-        return distinct(translated, self.returned)
+    def boundary_type(self, argument: Value) -> TensorType:
+        return held_type(argument)
 
 
 @graph_pass(

@@ -51,7 +51,7 @@ def prune_tflite(module: Module, *, keep_writes: bool = False) -> None:
         pending += [inner for region in op.regions for inner in region.ops()]  # of a loop that is blocked
         if op.name in _HANDLES or op.name == "tfl.read_state":
             pending += writes.pop(_state_of(op), ())
-        if callers:
+        if len(module.functions) > 1:
             pending += [module.functions[name].body.terminator for name in _called_by(op, module)]
             pending += callers.pop(owners.get(op.block, ""), ()) if _has_effect(op) else ()
     for function in list(module.functions.values()):

@@ -1,5 +1,6 @@
 from tests.support.cases import assert_same_results, case, const, each, int32, noise, tf_graph, tf_model
 from tests.support.op_tables import each_op
+from tests.support.tables import NO_FLOAT64
 from tests.support.tflite import lite_model
 
 SUMS = {"rtol": 1e-5, "atol": 1e-5}  # of a few dozen products of numbers up to 2, in any order
@@ -25,9 +26,7 @@ CONV_2D = {
     "window larger than the image": conv(noise(1, 2, 1, 2), const(noise(5, 4, 2, 2)), (2, 2)),
     "open sizes": conv(noise(2, 7, 6, 2, open=[0, 1, 2]), const(noise(3, 3, 2, 2)), (2, 2)),
     "open sizes, dilated": conv(noise(1, 7, 6, 2, open=[1, 2]), const(noise(2, 3, 2, 2)), dilations=steps(3, 2)),
-    "float64": conv(
-        noise(1, 4, 4, 2, dtype="float64"), noise(2, 2, 2, 2, dtype="float64"), refused_by={"tosa": "float64"}
-    ),
+    "float64": conv(noise(1, 4, 4, 2, dtype="float64"), noise(2, 2, 2, 2, dtype="float64"), refused_by=NO_FLOAT64),
     "channels first": case(
         noise(1, 2, 5, 6),
         const(noise(2, 3, 2, 3)),

@@ -13,22 +13,7 @@ from tensorferry.rewrite.blockers import BLOCKED
 from tensorferry.rewrite.translator import result_type, source_op, translator
 from tensorferry.schemas.tflite import subgraph_name
 from tensorferry_exporters.tflite.kernels import held
-from tensorferry_exporters.tflite.table import constant, emits, held_type, numbers, operator, sizes_of
-
-
-def copied(x: Value) -> Value:
-    """The same entries in a tensor of their own."""
-    shape = x.type.known_sizes
-    is_constant = shape is not None and shape.count(None) <= 1 and 0 not in shape
-    sizes = numbers([-1 if size is None else size for size in shape or ()]) if is_constant else sizes_of(x)
-    return operator("RESHAPE", [x, sizes], [x.type]).result
-
-
-def distinct(result: Value, earlier: set[Value]) -> Value:
-    """Runtimes expect each output of a subgraph to be a tensor that one of its ops has made for that output alone."""
-    is_shared = result.op is None or result.constant is not None or result in earlier
-    earlier.add(result)
-    return copied(result) if is_shared else result
+from tensorferry_exporters.tflite.table import constant, emits, held_type, operator
 
 
 def _translated_regions() -> tuple[list[Block], list[Value]]:
@@ -37,10 +22,7 @@ def _translated_regions() -> tuple[list[Block], list[Value]]:
     for region in source_op().regions:
         blocks.append(block := Block(map(held_type, region.arguments)))
         with Builder(block, nested=True):
-            results = translator().inline(region, block.arguments)
-            made = {result for op in block.ops() for result in op.results}
-            returned = {result for result in results if result not in made}
-            build("func.return", [distinct(result, returned) for result in results])
+            build("func.return", translator().inline(region, block.arguments))
         for value, users in block.captures().items():
             if value.op is not None and value.constant is not None:
                 value.replace_with(block.prepend(value.op.clone()).result, users)

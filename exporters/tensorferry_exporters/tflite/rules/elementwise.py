@@ -13,7 +13,7 @@ from tensorferry.ir import Element, Op, Value
 from tensorferry.ir.types import f32
 from tensorferry.ops.series import polynomial
 from tensorferry.rewrite.translator import source_op
-from tensorferry_exporters.shared.expansions import on_floats, same_op
+from tensorferry_exporters.shared.expansions import on_floats, on_integers, same_op
 from tensorferry_exporters.tflite.kernels import held
 from tensorferry_exporters.tflite.table import cast, emits, has_kernel, node
 
@@ -25,8 +25,7 @@ _PRIMITIVES = {
     "shift_right": "RIGHT_SHIFT", "equal": "EQUAL", "greater": "GREATER", "greater_equal": "GREATER_EQUAL",
 }  # fmt: skip
 _COMPOSITES = {
-    "round_half_even": "ROUND", "elu": "ELU", "hard_swish": "HARD_SWISH", "floor_div": "FLOOR_DIV",
-    "floor_mod": "FLOOR_MOD",
+    "round_half_even": "ROUND", "elu": "ELU", "hard_swish": "HARD_SWISH", "floor_mod": "FLOOR_MOD",
 }  # fmt: skip
 _RELUS: dict[tuple[float, float], str] = {(0, math.inf): "RELU", (0, 6): "RELU6", (-1, 1): "RELU_N1_TO_1"}
 _ERF_SERIES = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(7)]
@@ -35,6 +34,8 @@ for _name, _kind in _PRIMITIVES.items():
     emits(f"core.{_name}")(partial(node, _kind))
 for _name, _kind in _COMPOSITES.items():
     emits(f"core.{_name}", where=[has_kernel(_kind)])(partial(node, _kind))
+# On floats the kernel divides in double precision, where 1 / 0.1 is just below 10.
+emits(core.floor_div, where=[on_integers, has_kernel("FLOOR_DIV")])(partial(node, "FLOOR_DIV"))
 
 
 def _has_exponent(number: float) -> Callable[[Op], bool]:

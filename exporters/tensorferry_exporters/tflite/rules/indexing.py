@@ -8,6 +8,7 @@ from tensorferry.ir import Op, TensorType, Value
 from tensorferry.ir.types import i32, i64
 from tensorferry.rewrite.translator import result_type
 from tensorferry_exporters.tflite.kernels import held, kernel_element
+from tensorferry_exporters.tflite.rules.ranks import MOST_AXES
 from tensorferry_exporters.tflite.table import emits, has_kernel, node, operator
 
 _SEGMENTS = {"max": ("MAX", core.maximum), "min": ("MIN", core.minimum), "mul": ("PROD", core.mul)}
@@ -28,7 +29,7 @@ def _widened(kind: str, x: Value) -> Value:
 
 
 def _replaces_one_row(op: Op) -> bool:
-    return bool(op.attrs["combine"] == "replace" and op.operands[1].shape == (1,) and op.result.rank <= 5)
+    return bool(op.attrs["combine"] == "replace" and op.operands[1].shape == (1,) and op.result.rank <= MOST_AXES)
 
 
 @emits(core.scatter, where=[_replaces_one_row, has_kernel("DYNAMIC_UPDATE_SLICE")], expands=True)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
 from typing import Any
 
 from tensorferry import ops as core
+from tensorferry.errors import Unsupported
 from tensorferry.ir import Op, Size, Value
 from tensorferry.ir.sizes import product
-from tensorferry.ir.types import f32, i32
+from tensorferry.ir.types import f32, i32, i64
 from tensorferry.ops.linear import conv_transpose_by_conv
 from tensorferry.ops.products import matrix_product
-from tensorferry.ops.windows import Padding, Pads, no_padding, spans
+from tensorferry.ops.windows import Padding, Pads, no_padding, pad_amounts, spans
 from tensorferry.rewrite.translator import result_type, source_op
 from tensorferry_exporters.shared.expansions import (
     WINDOWED,
@@ -61,6 +63,31 @@ def dense(x: Value, weights: Value, bias: Value | None = None) -> Value:
     return node("FULLY_CONNECTED", x, weights, bias, keep_num_dims=x.rank > 2)
 
 
+def _digits(x: Value, zero_point: int, bits: int) -> list[Value]:
+    """Floats that sum to an integer less its zero point, once each is multiplied by its power of `2**bits`."""
+    rest, digits = core.sub(core.cast(x, to=i32), zero_point), list[Value]()
+    for _ in range((x.element.bits - 1) // bits):
+        rest, digits = core.floor_div(rest, 1 << bits), [*digits, core.floor_mod(rest, 1 << bits)]
+    return [core.cast(digit, to=f32) for digit in (*digits, rest)]
+
+
+@emits(core.conv, where=[on_integers], expands=True)
+def integer_conv(x: Value, weights: Value, *bias: Value, zero_points: tuple[int, int] | None, **attrs: Any) -> Value:
+    """Convolve digits of the integers as floats. The digits are so small that float32 holds every sum exactly."""
+    element, terms = result_type().element, math.prod(weights.static_shape[1:])
+    bits = (24 - terms.bit_length()) // 2
+    if bits < 2 or x.element.bits > 32:
+        raise Unsupported(f"LiteRT convolves {x.element!r} tensors only if they are quantized")
+    x_digits, weight_digits = (_digits(each, zero, bits) for each, zero in zip((x, weights), zero_points or (0, 0)))
+    parts = [
+        core.mul(core.cast(same_op(a, b, **attrs), to=i64), 1 << (bits * (i + j)))
+        for i, a in enumerate(x_digits)
+        for j, b in enumerate(weight_digits)
+        if bits * (i + j) < element.bits
+    ]
+    return reduce(core.add, [core.cast(each, to=element) for each in (reduce(core.add, parts), *bias)])
+
+
 def _padded(x: Value, pads: tuple[tuple[Size, Size], ...], fill: float) -> Value:
     before, after = zip((0, 0), *pads, (0, 0))
     return core.pad(x, before, after, core.scalar(fill, like=x))
@@ -73,8 +100,7 @@ def _conv_mode(op: Op) -> str | None:
 
 @emits(core.conv, where=[lambda op: _conv_mode(op) is None], expands=True)
 def conv_after_pad(x: Value, *constants: Value, padding: Pads, **attrs: Any) -> Value:
-    zero = (attrs["zero_points"] or (0, 0))[0]
-    return same_op(_padded(x, padding, zero), *constants, padding=no_padding(len(padding)), **attrs)
+    return same_op(_padded(x, padding, 0), *constants, padding=no_padding(len(padding)), **attrs)
 
 
 @emits(core.conv, where=[lambda op: op.result.rank == 5 and op.attrs["groups"] > 1], expands=True)
@@ -136,6 +162,16 @@ def integer_pool(x: Value, **attrs: Any) -> Value:
     return core.cast(pooled if source_op().name == core.max_pool.name else core.round_half_away(pooled), to=x.element)
 
 
+@emits(core.max_pool, where=[on_integers], expands=True)
+def wide_max_pool(x: Value, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Padding) -> Value:
+    """The greatest of the slices that the cells of the window see."""
+    sizes = (result_type().shape or ())[1:-1]
+    x = _padded(x, pad_amounts(x.shape[1:-1], window, strides, padding), x.element.bounds[0])
+    for axis, (span, stride, size) in enumerate(zip(window, strides, sizes), 1):
+        x = reduce(core.maximum, [core.slice_(x, [at], [size], axes=(axis,), steps=(stride,)) for at in range(span)])
+    return x
+
+
 @emits(*_POOLS, where=[lambda op: op.result.rank == 5], expands=True)
 def pool_of_volume(x: Value, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Padding) -> Value:
     """Pool each plane, and then across the planes."""
@@ -160,7 +196,7 @@ def pool_after_pad(x: Value, *, padding: Pads, **attrs: Any) -> Value:
         return same_op(_padded(image, padding, fill), padding=no_padding(2), **attrs)
 
     if source_op().name == core.max_pool.name:
-        return pooled(x, -math.inf)
+        return pooled(x, x.element.finite_bounds[0])
     return core.div(pooled(x, 0), pooled(core.full((1, *x.shape[1:3], 1), 1, like=x), 0))
 
 

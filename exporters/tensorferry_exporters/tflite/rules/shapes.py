@@ -6,8 +6,9 @@ from tensorferry import ops as core
 from tensorferry.ir import Op, Size, Value
 from tensorferry.ir.types import i32, i64
 from tensorferry.ops.slicing import END
-from tensorferry.rewrite.translator import source_op
+from tensorferry.rewrite.translator import result_type, source_op
 from tensorferry_exporters.shared.expansions import same_op
+from tensorferry_exporters.tflite.rules.ranks import MOST_AXES
 from tensorferry_exporters.tflite.table import (
     as_scalar,
     cast,
@@ -77,6 +78,17 @@ def unsqueeze(x: Value, *, axes: tuple[int, ...]) -> Value:
     return node("EXPAND_DIMS", x, numbers(axes[0]))
 
 
+def _moves_nothing(op: Op) -> bool:
+    shape = op.operands[0].type.shape
+    long = [axis for axis in op.attrs["order"] if shape and shape[axis] != 1]
+    return shape is not None and long == sorted(long) and not _has_open_sizes(op)
+
+
+@emits(core.transpose, where=[_moves_nothing], expands=True)
+def transpose_of_ones(x: Value) -> Value:
+    return core.reshape(x, result_type().shape or ())
+
+
 @emits(core.transpose)
 def transpose(x: Value, *, order: tuple[int, ...]) -> Value:
     return node("TRANSPOSE", x, numbers(order))
@@ -87,7 +99,7 @@ def concat(*parts: Value, axis: int) -> Value:
     return node("CONCATENATION", *parts, axis=axis)
 
 
-@emits(core.split, where=[has_kernel("SPLIT"), lambda op: op.result.rank <= 5 and 0 not in op.attrs["sizes"]])
+@emits(core.split, where=[has_kernel("SPLIT"), lambda op: op.result.rank <= MOST_AXES and 0 not in op.attrs["sizes"]])
 def split(x: Value, *, axis: int, sizes: tuple[int, ...]) -> list[Value]:
     if len(set(sizes)) == 1:
         return nodes("SPLIT", numbers(axis), x, num_splits=len(sizes))
@@ -109,7 +121,8 @@ def _strided(x: Value, axes: tuple[int, ...], *parts: tuple[Size, ...]) -> Value
 @emits(core.slice_)
 def slice_(x: Value, *_: Value, axes: tuple[int, ...], steps: tuple[int, ...]) -> Value:
     starts, counts = map(core.entries, source_op().operands[1:])
-    if steps:
+    if steps or source_op().result.partial is not None:  # LiteRT works only this kind out while it prepares a model
+        steps = steps or (1,) * len(axes)
         stops = tuple(start + count * step for start, count, step in zip(starts, counts, steps))
         return _strided(x, axes, starts, stops, steps)
     sizes = [size if isinstance(size, int) else -1 for size in x.shape]
@@ -117,7 +130,7 @@ def slice_(x: Value, *_: Value, axes: tuple[int, ...], steps: tuple[int, ...]) -
     return node("SLICE", x, _on_axes(x.rank, axes, starts, 0), measured([own.get(*each) for each in enumerate(sizes)]))
 
 
-@emits("core.clipped_slice", where=[lambda op: op.result.rank <= 5])
+@emits("core.clipped_slice", where=[lambda op: op.result.rank <= MOST_AXES])
 def clipped_slice(
     x: Value, *, axes: tuple[int, ...], starts: tuple[int, ...], stops: tuple[int, ...], steps: tuple[int, ...]
 ) -> Value:
@@ -151,7 +164,7 @@ def pad(x: Value, before: Value, after: Value, fill: Value) -> Value:
     return node("PADV2", x, _paddings(), fill)
 
 
-@emits(core.mirror_pad, where=[has_kernel("MIRROR_PAD"), lambda op: op.result.rank <= 5])
+@emits(core.mirror_pad, where=[has_kernel("MIRROR_PAD"), lambda op: op.result.rank <= MOST_AXES])
 def mirror_pad(x: Value, before: Value, after: Value, *, repeat_edge: bool) -> Value:
     return node("MIRROR_PAD", x, _paddings(), mode="SYMMETRIC" if repeat_edge else "REFLECT")
 
