@@ -169,7 +169,7 @@ def _has_extremes(calls):
 def _where_litert_is_defined(default, reference, model):
     """LiteRT does not say what NaN, infinity and numbers near it give. See "Limits" in docs/tflite.md.
 
-    Its kernels may drop a NaN that is fed to them. For any other entry, the default or the reference ones must be right.
+    Its kernels may drop a NaN that is fed to them. Any other entry must be right in the default or the reference ones.
     """
 
     def settled(fast, plain, wanted, is_fed_nan):

@@ -32,9 +32,9 @@ class Signatures(NamedTuple):
     are_all_kept: bool = False  # the interface is that of all of them together
 
     @property
-    def first(self) -> Signature:
+    def first(self) -> Signature | None:
         """The one that the summary and the check are of, where all are kept."""
-        return self.chosen or next(iter(self.offered.values()))
+        return self.chosen or next(iter(self.offered.values()), None)
 
 
 def choose_signature(name: str | None, offered: Collection[str]) -> tuple[str | None, BadInput | None]:

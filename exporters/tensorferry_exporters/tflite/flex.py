@@ -7,11 +7,10 @@ spoil passes through it as it is: quantized and custom ops, and weights that are
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from tensorferry.ir import Function, Module, Op, TensorType, Value, build
 from tensorferry.ir.calls import check_inlined_size
-from tensorferry.ir.types import none
+from tensorferry.lowering.state import Item, tensor
 from tensorferry.lowering.walk import Lowering
 from tensorferry.ops.definition import offer_sizes
 from tensorferry.pipeline import simplify_core
@@ -19,6 +18,7 @@ from tensorferry.schemas.tflite import IN_BLOCKS, SIGNATURE, UPDATE_IN_PLACE, en
 from tensorferry_exporters.tflite.from_core import RECOGNISE, from_core
 from tensorferry_exporters.tflite.pruning import prune_tflite
 from tensorferry_exporters.tflite.signatures import ONE_WITH_STATE, add_signature, leave_out
+from tensorferry_exporters.tflite.table import left_out
 
 _STORAGE = ("DENSIFY", "DEQUANTIZE", "read_state", "write_state", *UPDATE_IN_PLACE)
 _OPERANDS = ("const", "no_value")
@@ -41,10 +41,10 @@ class _AroundFlex(Lowering):
         is_plain = op.kind in self.builtin and op.kind not in _STORAGE and self.rules.for_op(op.name, self.toolkit)
         return not (is_plain or op.kind in _OPERANDS) or any(map(_is_stored_small, (*op.operands, *op.results)))
 
-    def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+    def translate(self, op: Op, operands: list[Item]) -> Sequence[Item]:
         if not self._stays(op):
             return super().translate(op, operands)
-        inputs = [each or build("tfl.no_value", (), [TensorType(none, ())]).result for each in operands]
+        inputs = [left_out() if each is None else tensor(each) for each in operands]
         results = build(op.name, inputs, self.guessed_types(op), dict(op.attrs)).results
         for old, new in zip(op.results, results):
             new.source = old.source if op.name == "tfl.const" else None  # by which the writer finds its stored form

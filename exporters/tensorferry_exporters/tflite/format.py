@@ -24,11 +24,9 @@ def _legalize(module: Module, *, npu: str | None, integer_io: bool) -> None:
 
 
 def _keep_signatures(module: Module) -> bool:
-    from tensorferry.interface.records import Signatures
+    from tensorferry_exporters.tflite.signatures import keep_signatures
 
-    signatures = module.attached(Signatures)
-    module.attach(signatures._replace(are_all_kept=True))
-    return len(signatures.offered) > 1
+    return keep_signatures(module)
 
 
 def _write(module: Module, path: Path) -> None:

@@ -9,11 +9,13 @@ from tensorferry_exporters.tflite.fusion import fuse_tflite
 from tensorferry_exporters.tflite.layers import find_layers
 from tensorferry_exporters.tflite.legalize import legalize_tflite
 from tensorferry_exporters.tflite.results import separate_results
+from tensorferry_exporters.tflite.table import Layers
 
 RECOGNISE = (recognise_functions, find_layers)  # they run before the core ops are simplified
 
 
 def from_core(module: Module, *, whole_layers: bool) -> None:
+    module.attach(Layers(whole_layers))
     if whole_layers:
         recognise_recurrent(module)
     legalize_tflite(module)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from tensorferry.rewrite.passes import graph_pass, import_all
 from tensorferry_exporters.shared.expansions import OpenSizeTranslator
 from tensorferry_exporters.tflite.kernels import carrier, held
 from tensorferry_exporters.tflite.pruning import prune_tflite
-from tensorferry_exporters.tflite.rules.control import initialize_variables
+from tensorferry_exporters.tflite.rules.control import initialize
 from tensorferry_exporters.tflite.rules.ranks import MOST_AXES
 from tensorferry_exporters.tflite.table import constant, emits, held_type, numbers, operator
 
@@ -36,7 +35,7 @@ def _constant(old: Value) -> Value:
 class ToLite(OpenSizeTranslator):
     rules = emits
 
-    def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+    def translate(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         if op.name == "core.const":
             return [_constant(op.result)]
         if op.dialect == "tfl":  # an expansion has built it, or its lowering is turned off
@@ -77,5 +76,5 @@ def legalize_tflite(module: Module) -> None:
     old = module.main
     module.functions = {old.name: old}
     module.functions[old.name] = ToLite(module).function(old)
-    initialize_variables(module)
+    initialize(module)
     prune_tflite(module)

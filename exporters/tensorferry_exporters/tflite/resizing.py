@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from tensorferry.ir import Builder, Module, Op, Value
+from tensorferry.ir import Array, Builder, Module, Op, Value
 from tensorferry.ir.types import boolean, i32, i64
+from tensorferry.lowering.state import Item
 from tensorferry.lowering.walk import new_lowering
 from tensorferry.rewrite.blockers import BLOCKED, find_blockers
 from tensorferry.schemas.tflite import UPDATE_IN_PLACE
@@ -24,18 +25,17 @@ def follow_new_sizes(module: Module) -> None:
             old.type = old.type.with_shape(new.shape)
     for op in module.main.body:
         for old in op.results if op.operands and op.kind not in UPDATE_IN_PLACE else ():
-            if _is_worked_out(old, new := walk.values.get(old)):
-                assert new is not None
+            if (array := _worked_out(old, walk.values.get(old))) is not None:
                 with Builder(module.main.body, before=op, origin=op.origin):
-                    old.replace_with(constant(new.constant, old.element), _users_within(old))
+                    old.replace_with(constant(array, old.element), _users_within(old))
     copy.main.body.clear()
 
 
-def _is_worked_out(old: Value, new: object) -> bool:
+def _worked_out(old: Value, new: Item) -> Array | None:
     """Floats are left to the runtime's own arithmetic."""
     if old.element not in (i32, i64, boolean) or old.type.quantization or type(new) is not Value:
-        return False
-    return new.constant is not None and new.constant.size <= _MOST_FOLDED
+        return None
+    return new.constant if new.constant is not None and new.constant.size <= _MOST_FOLDED else None
 
 
 def _users_within(value: Value) -> list[Op]:

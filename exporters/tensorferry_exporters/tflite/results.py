@@ -19,7 +19,7 @@ def separate_results(module: Module) -> None:
         for at, result in enumerate(body.results):
             is_handed_on = function.name in bodies and result is body.arguments[at]
             is_made = result.op is not None and (is_inner or result.constant is None)
-            with Builder(body, before=body.terminator, origin=result.op and result.op.origin):
+            with Builder(body, before=body.terminator, origin=result.op.origin if result.op else None):
                 own = result if (is_made or is_handed_on) and result not in seen else _copied(result)
                 body.terminator.set_operand(at, _computed(own) if is_inner and _is_known_early(own) else own)
             seen.add(result)

@@ -14,9 +14,23 @@ from tensorferry.schemas.tflite import SIGNATURE
 ONE_WITH_STATE = "signatures that are converted one by one cannot share variables"
 
 
+def keep_signatures(module: Module) -> bool:
+    """With no choice made, a model that has several signatures keeps them all."""
+    signatures = module.attached(Signatures)
+    if len(signatures.offered) > 1:
+        module.attach(signatures._replace(are_all_kept=True))
+    elif signatures.undecided and module.dialect == "tfl":  # `@main` is its first subgraph, and the others come along
+        module.attach(Signatures())
+        set_interface(module)
+    else:
+        return False
+    return True
+
+
 def convert_each_signature(module: Module, convert: Callable[[Module], None]) -> None:
     """The chosen signature must convert, and comes first. Any other that cannot is left out, and a note says why."""
     offered, chosen = module.attached(Signatures).offered, module.attached(Signatures).first
+    assert chosen
     whole = module.clone()
     keeps_state = _choose(module, chosen)
     convert(module)

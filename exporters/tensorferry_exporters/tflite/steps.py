@@ -30,7 +30,7 @@ def _as_deployed(module: Module) -> None:
 def through_core(module: Module, *, whole_layers: bool = False) -> None:
     """Rewrite it by way of the core, which folds batch norms and shape arithmetic. A .tflite source is no exception.
 
-    With `whole_layers`, a loop that is an LSTM becomes LiteRT's one op for that.
+    With `whole_layers`, an LSTM and a Fourier transform each become LiteRT's one float op for that.
     """
     from tensorferry.pipeline import to_core
     from tensorferry_exporters.tflite.from_core import RECOGNISE, from_core

@@ -7,7 +7,7 @@ ops, so every tensor of the file gets its shape from a type rule of the core.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -25,9 +25,13 @@ if TYPE_CHECKING:
 emits = Rules(lambda name: f"{name} to .tflite")
 
 
+def left_out() -> Value:
+    return build("tfl.no_value", (), [TensorType(none, ())]).result
+
+
 def operator(kind: str, operands: Iterable[Value | None], types: Iterable[TensorType], /, **options: object) -> Op:
     """A builtin op. An operand that is None is left out."""
-    inputs = [each or build("tfl.no_value", (), [TensorType(none, ())]).result for each in operands]
+    inputs = [each or left_out() for each in operands]
     return build(f"tfl.{kind}", inputs, types, {**option_defaults(kind), **options})
 
 
@@ -59,6 +63,16 @@ def node(kind: str, /, *operands: Value | None, **options: object) -> Value:
 def has_kernel(kind: str) -> Callable[[Op], bool]:
     """The condition of a rule for a composite, which is decomposed where the builtin op lacks its element type."""
     return lambda op: carrier(kind, held(op.operands[0].element)) is not None
+
+
+class Layers(NamedTuple):
+    """`are_whole` allows the float ops that do a whole LSTM or Fourier transform, which cannot be quantized later."""
+
+    are_whole: bool = False
+
+
+def keeps_whole_layers(op: Op) -> bool:
+    return translator().module.attached(Layers).are_whole
 
 
 def held_type(old: Value) -> TensorType:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import BinaryIO
 
 from tensorferry import __version__
+from tensorferry.interface.records import DEFAULT_SIGNATURE
 from tensorferry.ir import Function, Module, Op, Size, TensorType, Value
 from tensorferry.ir.types import none, type_of
 from tensorferry.schemas.tflite import (
@@ -35,7 +36,6 @@ from tensorferry_exporters.tflite.versions import op_version
 _IDENTIFIER, _SCHEMA_VERSION = b"TFL3", 3
 _LEFT_OUT = -1
 _LAST_SHORT_CODE = 127  # the first releases kept an op's code in one byte
-_DEFAULT_KEY = "serving_default"
 _NOT_OPERATORS = ("tfl.const", "tfl.no_value", "tfl.read_state", "tfl.write_state", "func.return")
 
 
@@ -64,7 +64,7 @@ class _Model:
         self.first_sizes: dict[Size, int] = {}
         self._codes: dict[tuple[str, str, int], int] = {}
         keys = {function: function.attrs[SIGNATURE] for function in functions if SIGNATURE in function.attrs}
-        keys.setdefault(module.main, "" if _DEFAULT_KEY in keys.values() else _DEFAULT_KEY)
+        keys.setdefault(module.main, "" if DEFAULT_SIGNATURE in keys.values() else DEFAULT_SIGNATURE)
         self.buffers = Buffers(compares_weights=len(keys) > 1)  # each signature has folded its own
         self._name_counts = {name: 0 for function in keys for name, _ in (*function.inputs, *function.outputs)}
         self._subgraphs = [_Subgraph(self, function, is_entry=function in keys) for function in functions]

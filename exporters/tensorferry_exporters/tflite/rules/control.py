@@ -76,10 +76,11 @@ def write_state(value: Value, *, name: str) -> None:
     operator("ASSIGN_VARIABLE", [_handle(name), value], ())
 
 
-def initialize_variables(module: Module) -> None:
-    """Move the module's variables into a subgraph that assigns their initial values, and runs before the first call."""
+def initialize(module: Module) -> None:
+    """Give the variables their first values and fill the hash tables, in a subgraph that runs before the first call."""
     variables = {op.attrs["shared_name"]: None for op in module.walk("tfl.VAR_HANDLE")}
-    if not variables:
+    imports = list(module.walk("tfl.HASHTABLE_IMPORT"))
+    if not variables and not imports:
         return
     main, block = module.main.body, Block()
     with Builder(block) as builder:
@@ -87,6 +88,9 @@ def initialize_variables(module: Module) -> None:
             type, initial = module.variables.pop(name)
             builder.origin = Origin("variable", name)
             write_state(constant(np.zeros(()) if initial is None else initial, held(type.element)), name=name)
+        for op in imports:
+            op.set_operands(block.insert(operand.op.clone()).result for operand in op.operands if operand.op)
+            block.insert(op.detach())
         build("func.return")
     with Builder(main, before=main.first):
         operator("CALL_ONCE", (), (), init_subgraph_index=_subgraph(module, block))

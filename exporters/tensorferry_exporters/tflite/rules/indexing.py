@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Any
+from zlib import crc32
+
 from tensorferry import ops as core
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Op, TensorType, Value
-from tensorferry.ir.types import i32, i64
+from tensorferry.ir.types import i32, i64, resource, string
 from tensorferry.rewrite.translator import result_type
-from tensorferry_exporters.tflite.kernels import held, kernel_element
+from tensorferry_exporters.tflite.kernels import carrier, held, kernel_element
 from tensorferry_exporters.tflite.rules.ranks import MOST_AXES
-from tensorferry_exporters.tflite.table import emits, has_kernel, node, operator
+from tensorferry_exporters.tflite.table import as_scalar, emits, has_kernel, node, operator
 
 _SEGMENTS = {"max": ("MAX", core.maximum), "min": ("MIN", core.minimum), "mul": ("PROD", core.mul)}
 
@@ -67,6 +70,24 @@ def scatter(x: Value, indices: Value, updates: Value, *, combine: str) -> Value:
     how, combined = _SEGMENTS[combine]
     changed = combined(x, core.cast(_by_segment(how, updates, indices, rows), to=x.element))
     return core.select(core.unsqueeze(is_updated, axes=tuple(range(1, x.rank))), changed, x)
+
+
+@emits("core.one_hot", where=[lambda op: carrier("ONE_HOT", op.result.element) is op.result.element])
+def one_hot(indices: Value, depth: Value, on: Value, off: Value, *, axis: int) -> Any:
+    if indices.element not in (i32, i64) or on.type.shape != () or off.type.shape != ():
+        return NotImplemented
+    return operator("ONE_HOT", [indices, as_scalar(1), on, off], [result_type()], axis=axis).result
+
+
+@emits("core.position_in", where=[lambda op: op.operands[0].element is string], expands=True)
+def position_of_text(x: Value, keys: Value) -> Value:
+    """A hash table. `initialize` moves what fills it into the subgraph that runs before the first call."""
+    number = crc32(repr(core.constant(keys).tolist()).encode()) >> 1  # so equal tables are one, across signatures too
+    options = {"table_id": number, "key_dtype": string, "value_dtype": i64}
+    table = operator("HASHTABLE", (), [TensorType(resource, (1,))], **options).result
+    operator("HASHTABLE_IMPORT", [table, keys, core.const(range(int(keys.shape[0])), i64)], ())
+    found = operator("HASHTABLE_FIND", [table, x, core.const([-1], i64)], [x.type.with_element(i64)]).result
+    return core.cast(found, to=i32)
 
 
 @emits("core.nonzero")
