@@ -39,6 +39,7 @@ class Model(NamedTuple):
     shapes: dict | None = None  # the --input flags that TOSA needs, if any size is open
     refused_by: dict | None = None
     options: dict | None = None  # of `convert`, for every target
+    kernels: str | None = None  # the name of LiteRT's kernels that gave `expected`, if not the reference ones
 
 
 def _typed(dtype):
@@ -153,9 +154,11 @@ def assert_same_results(model, target, *, rtol=1e-5, atol=1e-6, **options):
         with pytest.raises(CannotConvert, match=words):
             converted(model.data, target, **options)
         return
-    results = run_module(module := converted(model.data, target, **options), target, model.calls)
+    module = converted(model.data, target, **options)
+    results = run_module(module, target, model.calls, **{"kernels": model.kernels} if target == "tflite" else {})
     if target == "tflite" and module.format != "tflite" and _has_extremes(model.calls):
-        results = _where_litert_is_defined(results, run_module(module, target, model.calls, reference=True), model)
+        reference = run_module(module, target, model.calls, kernels="BUILTIN_REF")
+        results = _where_litert_is_defined(results, reference, model)
     for actual, expected in zip(results, model.expected, strict=True):
         for got, wanted in zip(actual, expected, strict=True):
             assert_close(got, wanted, rtol=rtol, atol=atol, narrowed=target == "tosa")

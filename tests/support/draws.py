@@ -92,6 +92,8 @@ def assert_exact_widely(row, target, **tolerances):
 
 def assert_within_a_step(model, kind, target):
     """For an op that cannot be exact. The summary and the check must know of it."""
+    if target == "tflite":  # the op stays as it is
+        return assert_same_results(model, target)
     module = converted(model.data, target)
     assert any(note.startswith(f"{kind} may be one step") for note in module.notes)
     assert module.attached(Inexact).tensors == {name for name, _ in module.main.outputs}

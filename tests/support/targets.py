@@ -95,15 +95,15 @@ def run_graphdef(module, folder, calls):
     return run_graph(graph, outputs, [dict(zip(inputs, arrays, strict=True)) for arrays in calls])
 
 
-def run_tflite(module, folder, calls, reference=False):
-    """With LiteRT's default options. A .tflite source runs on the reference kernels, which gave its expected values."""
+def run_tflite(module, folder, calls, kernels=None):
+    """By default as users run it. But a .tflite source runs on the reference kernels, as for its expected values."""
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     from tensorferry_exporters.tflite.writer import write_tflite
 
     with open(path := folder / "model.tflite", "wb") as file:
         write_tflite(module, file)
-    kernels = OpResolverType.BUILTIN_REF if reference or module.format == "tflite" else OpResolverType.AUTO
+    kernels = OpResolverType[kernels or ("BUILTIN_REF" if module.format == "tflite" else "AUTO")]
     interpreter, results = Interpreter(model_content=path.read_bytes(), experimental_op_resolver_type=kernels), []
     for arrays in calls:
         pairs = list(zip(interpreter.get_input_details(), map(np.asarray, arrays), strict=True))

@@ -13,7 +13,7 @@ SAME, VALID = 1, 2
 def on_xnnpack(function, row):
     graph = LiteGraph().build(function, *row.operands, **row.attrs)
     data, calls = graph.data(), [[value.array for value in graph.fed.values()]]
-    return Model(data, calls, run_lite(data, calls, OpResolverType.AUTO))
+    return Model(data, calls, run_lite(data, calls, OpResolverType.AUTO), kernels="AUTO")
 
 
 def floats(*shape):

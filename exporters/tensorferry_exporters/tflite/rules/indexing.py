@@ -1,4 +1,4 @@
-"""Reading and writing at computed positions, and picking entries by their values."""
+"""Reading and writing at computed positions."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from typing import Any
 from zlib import crc32
 
 from tensorferry import ops as core
-from tensorferry.errors import Unsupported
 from tensorferry.ir import Op, TensorType, Value
 from tensorferry.ir.types import i32, i64, resource, string
 from tensorferry.rewrite.translator import result_type
@@ -43,7 +42,7 @@ def replace_row(x: Value, indices: Value, updates: Value) -> Value:
     return core.cast(operator("DYNAMIC_UPDATE_SLICE", [whole, row, corner], [whole.type]).result, to=x.element)
 
 
-def _by_segment(how: str, values: Value, indices: Value, count: Value) -> Value:
+def by_segment(how: str, values: Value, indices: Value, count: Value) -> Value:
     """The values combined into as many rows as `count`, which is a vector of one size."""
     kind = f"UNSORTED_SEGMENT_{how}"
     wide, (rows,) = _widened(kind, values), core.entries(count)
@@ -62,13 +61,13 @@ def scatter(x: Value, indices: Value, updates: Value, *, combine: str) -> Value:
         operands = core.unsqueeze(indices, axes=(1,)), terms, core.cast(core.vector(x.shape), to=i32)
         sums = operator("SCATTER_ND", operands, [x.type.with_element(terms.element)]).result
         return core.add(x, core.cast(sums, to=x.element))
-    last = _by_segment("MAX", core.iota(indices.shape), indices, rows)  # negative for a row that has no update
+    last = by_segment("MAX", core.iota(indices.shape), indices, rows)  # negative for a row that has no update
     is_updated = core.greater_equal(last, 0)
     if combine == "replace":
         picks = core.select(is_updated, core.add(last, core.size_value(x.shape[0], i32)), core.iota(rows))
         return core.gather(core.concat(x, updates, axis=0), picks, axis=0)
     how, combined = _SEGMENTS[combine]
-    changed = combined(x, core.cast(_by_segment(how, updates, indices, rows), to=x.element))
+    changed = combined(x, core.cast(by_segment(how, updates, indices, rows), to=x.element))
     return core.select(core.unsqueeze(is_updated, axes=tuple(range(1, x.rank))), changed, x)
 
 
@@ -88,30 +87,3 @@ def position_of_text(x: Value, keys: Value) -> Value:
     operator("HASHTABLE_IMPORT", [table, keys, core.const(range(int(keys.shape[0])), i64)], ())
     found = operator("HASHTABLE_FIND", [table, x, core.const([-1], i64)], [x.type.with_element(i64)]).result
     return core.cast(found, to=i32)
-
-
-@emits("core.nonzero")
-def nonzero(x: Value) -> Value:
-    return node("WHERE", x)
-
-
-@emits("core.unique", expands=True)
-def unique(x: Value) -> list[Value]:
-    if x.rank != 1:
-        raise Unsupported("LiteRT finds the different entries of a vector, but not the different rows of a matrix")
-    wide = _widened("UNIQUE", x)
-    types = [result_type().with_element(wide.element), result_type(1).with_element(i32)]
-    values, which = operator("UNIQUE", [wide], types, idx_out_type=i32).results
-    zeros = core.mul(core.cast(core.equal(values, values), to=i32), 0)
-    counts = core.scatter(zeros, which, core.full(which.shape, 1, like=i32), combine="add")
-    return [core.cast(values, to=x.element), core.cast(which, to=i64), core.cast(counts, to=i64)]
-
-
-@emits("core.survivors", expands=True)
-def survivors(boxes: Value, scores: Value, limit: Value, most_overlap: Value, floor: Value) -> Value:
-    """The kernel pads its list up to the limit, and says how much of it counts."""
-    (most,), settings = core.entries(limit), [core.reshape(each, ()) for each in (most_overlap, floor)]
-    types = TensorType(i32, (most,)), TensorType(i32, ())
-    operands = boxes, scores, core.size_value(most, i32), *settings
-    picks, count = operator("NON_MAX_SUPPRESSION_V4", operands, types).results
-    return core.narrow(picks, 0, 0, *core.entries(count))

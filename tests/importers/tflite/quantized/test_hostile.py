@@ -152,7 +152,7 @@ def test_weights_in_blocks(kind, target):
     x = np.float32([np.linspace(-128, 127, 64).round() / 128]) if kind == "FULLY_CONNECTED" else int32([5, 1])
     data = in_blocks(kind, x)
     expected = run_lite(data, [[x]], OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
-    assert_same_results(Model(data, [[x]], expected), target, atol=1e-5)
+    assert_same_results(Model(data, [[x]], expected, kernels="BUILTIN_WITHOUT_DEFAULT_DELEGATES"), target, atol=1e-5)
 
 
 def test_weights_in_blocks_are_checked_on_the_fast_kernels():
