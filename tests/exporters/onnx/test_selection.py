@@ -73,8 +73,9 @@ def test_unique_columns(target):
 
 
 @pytest.mark.parametrize("typed", [int32, float32])
-def test_unique_of_nothing(typed):
-    assert_same_results(tf_model("Unique", case(operand(typed([]), open=[0]))), "onnx")
+@pytest.mark.parametrize("target", ["onnx", "tflite"])
+def test_unique_of_nothing(typed, target):
+    assert_same_results(tf_model("Unique", case(operand(typed([]), open=[0]))), target)
 
 
 def test_lite_unique(target):
@@ -117,11 +118,13 @@ def test_suppression(row, target):
     assert_same_results(tf_model("NonMaxSuppressionV3", row), target)
 
 
-def test_suppression_of_an_open_number_of_boxes():
+@pytest.mark.parametrize("target", ["onnx", "tflite"])
+def test_suppression_of_an_open_number_of_boxes(target):
     for count in (0, 9):
         row = case(noise(count, 4, open=[0]), noise(count, open=[0]), 5, iou_threshold=0.1)
-        assert_same_results(tf_model("NonMaxSuppression", row), "onnx")
-        assert_same_results(tf_model("NonMaxSuppressionV5", case(*row.operands, 0.5, 0.0, 0.3)), "onnx")
+        assert_same_results(tf_model("NonMaxSuppression", row), target)
+        if count or target != "tflite":  # LiteRT prepares a loop that never runs, and refuses an ARG_MAX of nothing
+            assert_same_results(tf_model("NonMaxSuppressionV5", case(*row.operands, 0.5, 0.0, 0.3)), target)
 
 
 @each(

@@ -54,9 +54,15 @@ def unique(x: Value) -> list[Value]:
 
 @emits("core.survivors", expands=True)
 def survivors(boxes: Value, scores: Value, limit: Value, most_overlap: Value, floor: Value) -> Value:
-    """The kernel takes the least overlap that is too much. It pads its list, and says how much of that counts."""
-    (most,), allowed = core.entries(limit), core.reshape(most_overlap, ())
+    """The kernel breaks ties by chance, so it gets the boxes in order, with their ranks for scores.
+
+    It takes the least overlap that is too much. It pads its list, and says how much of that counts.
+    """
+    (most,), allowed, floor = core.entries(limit), core.reshape(most_overlap, ()), core.reshape(floor, ())
     too_much = core.maximum(core.add(allowed, core.mul(allowed, _JUST_OVER_HALF_A_BIT)), float(np.finfo("f").tiny))
-    operands = boxes, scores, core.size_value(most, i32), too_much, core.reshape(floor, ())
+    best_first, order = core.top_k(core.select(core.greater(scores, floor), scores, floor), scores.shape)
+    ranks = core.sub(core.size_value(scores.shape[0], f32), core.iota(scores.shape, element=f32))
+    ranks = core.select(core.greater(best_first, floor), ranks, zero := core.scalar(0, f32))
+    operands = core.gather(boxes, order, axis=0), ranks, core.size_value(most, i32), too_much, zero
     picks, count = operator("NON_MAX_SUPPRESSION_V4", operands, [TensorType(i32, (most,)), TensorType(i32, ())]).results
-    return core.narrow(picks, 0, 0, *core.entries(count))
+    return core.gather(order, core.narrow(picks, 0, 0, *core.entries(count)), axis=0)
