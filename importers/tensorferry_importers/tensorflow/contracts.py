@@ -103,5 +103,6 @@ def _in_operands(
     allowed = {each.name: [*map(element_of_data_type, each.allowed_values.list.type)] for each in op_defs()[kind].attr}
     for (arg, element), operand in zip(declared, operands):
         choices = allowed.get(arg.type_attr) if arg.type_attr else [element]
-        if choices and operand.element not in (*choices, unknown, resource):
+        may_be_frozen = arg.type_list_attr or element is resource  # a pass may have put a tensor in a handle's place
+        if choices and not may_be_frozen and operand.element not in (*choices, unknown, resource):
             yield f"its operand {arg.name!r} cannot be of type {operand.element.label}"
