@@ -18,6 +18,8 @@ CONSTANT_OPS = {
     "tosa.const": "values",
     "tosa.const_shape": "values",
 }
+# How the names start of the ops that give other numbers each time, so that two of them are never the same.
+DRAWING_OPS = ("core.random_", "onnx.Multinomial", "onnx.Random")
 
 
 class Origin(NamedTuple):

@@ -6,7 +6,9 @@ fewer random draws and batch statistics. Only a model that has both a flag and o
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
+from itertools import islice
 from typing import TypeAlias
 
 from tensorferry.errors import Unsupported
@@ -14,20 +16,68 @@ from tensorferry.ir import Builder, Module, Op, Value
 from tensorferry.ir.types import boolean
 from tensorferry.passes.dead_code import dead_code
 from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
+from tensorferry.rewrite.constraints import splat_of
 
-DRAWS = "draws"  # on the marker of an op that draws random numbers
+DRAWS = "draws"  # on the marker of an op whose random numbers are refused
 Flags: TypeAlias = Mapping[Op | Value, float]  # a PlaceholderWithDefault or an input, and its value
 _TRAINING = "training"  # on a marker whose hint has the flags that end training mode
 _MOST_FLAGS = 12
+_DRAWING = re.compile(
+    r"(?i)(stateless)?(random(uniform|standard|normal)|truncatednormal|multinomial|(random)?shuffle$).*"
+)
+_MOST_STEPS_TO_MASK = 32
+_SCALING = ("add", "sub", "mul", "div", "cast", "broadcast_to", "reshape")
+
+
+def is_uniform_draw(x: Value) -> bool:
+    """Whether it is all that a source op draws from 0 to 1, even one that is refused."""
+    op = x.op
+    if op is None or op.origin is None or not x.element.is_float:
+        return False
+    return "RandomUniform" in op.origin.op and (op.kind in ("random_uniform", "cast") or DRAWS in op.attrs)
+
+
+def _masks_entries(drawn: Value) -> bool:
+    """Whether uniform numbers, held against one rate, choose which entries of a tensor become zero."""
+    reached = [(drawn, False)]
+    for value, is_mask in islice(reached, _MOST_STEPS_TO_MASK):
+        for op in value.users:
+            others = [operand for operand in op.operands if operand is not value]
+            with_scalars = all(not operand.type.shape for operand in others)
+            if is_mask and op.name == "core.select" and op.operands[0] is value and splat_of(op.operands[2]) == 0:
+                return True
+            if is_mask and op.name == "core.mul" and not with_scalars:
+                return True
+            if op.kind in _SCALING and with_scalars:
+                reached.append((op.result, is_mask))
+            elif op.kind in ("floor", "greater", "greater_equal") and with_scalars:
+                reached.append((op.result, op.kind != "floor" or value.defined_by("core.add") is not None))
+    return False
+
+
+def block_dropout(lowered: Module) -> None:
+    """Dropout that still drops means that the model was exported for training, so its draws are refused."""
+    for op in lowered.walk("core.random_uniform"):
+        if op.block is not None and _masks_entries(op.result):
+            error = Unsupported(
+                "it draws random numbers for dropout, since the model is in training mode",
+                "export the model with training=False",
+            )
+            with Builder(op.block, op, op.origin):
+                marker = mark_blocked(error, (), [op.result.type])
+            marker.attrs[DRAWS] = True
+            op.result.replace_with(marker.result)
 
 
 def refuse_training_mode(source: Module, lowered: Module, lower_with: Callable[[Flags], Module]) -> None:
-    """Put the exact flags in the hint of each live draw. Block batch statistics that only a default has turned on."""
+    """Put the exact flags in the hint of each live draw. Block statistics and noise that only a default turns on."""
     flags = _flags(source)
     if not flags:
         return
     has_defaults = any(isinstance(flag, Op) for flag in flags)
-    statistics = {id(op.origin) for op in source.walk() if _is_batch_statistic(op)} if has_defaults else set()
+    statistics = (
+        {id(op.origin) for op in source.walk() if _is_batch_statistic(op) or is_draw(op)} if has_defaults else set()
+    )
     fixed: dict[Op | Value, float] = {}
     left = len(_signs(lowered, statistics))
     for flag in list(flags)[:_MOST_FLAGS]:
@@ -48,7 +98,7 @@ def refuse_training_mode(source: Module, lowered: Module, lower_with: Callable[[
         }
     if not draws and (default := next((flag for flag in fixed if isinstance(flag, Op)), None)):
         end = lowered.main.body.terminator
-        error = Unsupported("its default leaves the model in training mode, with the statistics of each batch", hint)
+        error = Unsupported("its default leaves the model in training mode, with batch statistics or noise", hint)
         with Builder(lowered.main.body, end, default.origin):
             marker = mark_blocked(error, end.operands[:1], [end.operands[0].type])
         marker.attrs[_TRAINING] = True
@@ -74,6 +124,11 @@ def _flags(module: Module) -> dict[Op | Value, str]:
         for flag, name in named
         if _value_of(flag).element.kind == kind and not _value_of(flag).type.shape
     }
+
+
+def is_draw(op: Op) -> bool:
+    """Whether it is a source op whose result is random."""
+    return op.dialect in ("tf", "tfl") and _DRAWING.fullmatch(op.kind.replace("_", "")) is not None
 
 
 def _is_batch_statistic(op: Op) -> bool:

@@ -17,7 +17,7 @@ from tensorferry.ir.calls import check_inlined_size
 from tensorferry.ir.types import none, resource, variant
 from tensorferry.lowering.state import Handle, Item, State, tensor
 from tensorferry.lowering.table import lowers
-from tensorferry.lowering.training import Flags, refuse_training_mode
+from tensorferry.lowering.training import Flags, block_dropout, refuse_training_mode
 from tensorferry.ops.definition import offer_sizes
 from tensorferry.ops.folding import credit_weights, folding_budget
 from tensorferry.rewrite.blockers import mark_blocked
@@ -293,4 +293,5 @@ def _lowered(module: Module, quantized: str, fixed: Flags, constants: Collection
         return _lowered(module, quantized, fixed, unwritten)
     lowered = module.with_functions(())
     lowered.functions, lowered.variables = {"main": main}, walk.state.variables
+    block_dropout(lowered)
     return lowered

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,7 +17,7 @@ from tensorferry.ops.definition import CoreOp, Sizes, const, core_op
 from tensorferry.ops.elementwise import add, cast, div, less, mul, select
 from tensorferry.ops.measuring import size_value
 from tensorferry.ops.operands import entries
-from tensorferry.ops.shapes import checked_shape, narrow, pad_axis, replaced, reverse
+from tensorferry.ops.shapes import checked_shape, concat, narrow, pad_axis, replaced, reverse, slice_
 
 
 def _reduced_type(x: Value, *, axes: tuple[int, ...], keep: bool = False) -> TensorType:
@@ -140,6 +140,25 @@ def scan(x: Value, axis: int, combine: Callable[[Value, Value], Value], neutral:
     for bit in range(max(size - 1, 0).bit_length()):
         x = step(x, 1 << bit)
     return x
+
+
+def pairwise(lines: Sequence[Value], combine: Callable[..., Sequence[Value]]) -> Sequence[Value]:
+    """Combine neighbours along the first axis, again and again, until one entry is left. There must be at least one.
+
+    `combine` takes the earlier entries of each tensor and then the later ones, and gives one tensor for each.
+    """
+
+    def halved(*lines: Value) -> list[Value]:
+        size = lines[0].shape[0]
+        sides = [slice_(x, [side], [size // 2], axes=(0,), steps=(2,)) for side in (0, 1) for x in lines]
+        odd = [narrow(x, 0, size // 2 * 2, size % 2) for x in lines]
+        return [concat(x, last, axis=0) for x, last in zip(combine(*sides), odd)]
+
+    if isinstance(lines[0].shape[0], Symbol):
+        return while_loop(lines, lambda x, *others: less(1, size_value(x.shape[0])), halved)
+    while lines[0].shape[0] != 1:
+        lines = halved(*lines)
+    return lines
 
 
 def running(

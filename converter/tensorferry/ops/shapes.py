@@ -349,7 +349,7 @@ def _pad(x: Array, before: Array, after: Array, fill: Array) -> Array:
     return np.pad(x, list(zip(_numbers(before), _numbers(after))), constant_values=fill)
 
 
-def pad_axis(x: Value, axis: int, before: Size, after: Size, fill: float = 0) -> Value:
+def pad_axis(x: Value, axis: int, before: Size, after: Size, fill: float | bytes = 0) -> Value:
     zeros = (0,) * x.rank
     return pad(x, replaced(zeros, axis, before), replaced(zeros, axis, after), scalar(fill, like=x))
 

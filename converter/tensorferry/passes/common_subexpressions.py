@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 
 from tensorferry.ir import Block, Module, Op, Value
 from tensorferry.ir.attributes import attribute_key
-from tensorferry.ir.graph import CONSTANT_OPS
+from tensorferry.ir.graph import CONSTANT_OPS, DRAWING_OPS
 from tensorferry.passes.dead_code import is_pure
 from tensorferry.rewrite.driver import erase_unused
 from tensorferry.rewrite.passes import graph_pass
@@ -40,7 +40,7 @@ def merge_equal_ops(block: Block, can_merge: Callable[[Op], bool], *, constants:
     for op in block.ops():
         for region in op.regions:
             merge_equal_ops(region, can_merge, constants=constants)
-        if op.name in CONSTANT_OPS and not constants:
+        if (op.name in CONSTANT_OPS and not constants) or op.name.startswith(DRAWING_OPS):
             continue
         # Most ops have no likely twin, and then their attributes and constants need no look.
         likeness = (op.name, *[operand for operand in op.operands if operand.constant is None])

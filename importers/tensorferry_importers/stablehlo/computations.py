@@ -18,6 +18,7 @@ from tensorferry.ops.control import region
 from tensorferry.ops.definition import CORE_OPS
 from tensorferry.rewrite.blockers import BLOCKED
 from tensorferry_importers.stablehlo.attributes import require
+from tensorferry_importers.stablehlo.broadcasts import stretched
 
 _ORDER_ONLY = {
     "const", "equal", "greater", "greater_equal", "total_less", "logical_and", "logical_or", "logical_not",
@@ -74,6 +75,10 @@ class Computation:
             else:
                 values[result] = CORE_OPS[f"core.{kind}"].create([values.get(x, x) for x in operands], dict(attrs))
         return [values.get(result, result) for result in self.results]
+
+    def on_whole(self, *tensors: Value) -> list[Value]:
+        """The results in the shape of the tensors, even one that does not depend on them."""
+        return [stretched(result, tensors[-1].shape) for result in self(*tensors)]
 
     @property
     def operator(self) -> str | None:

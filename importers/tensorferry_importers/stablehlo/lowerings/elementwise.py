@@ -18,7 +18,7 @@ from tensorferry.ops.complex import complex_, magnitude, parts
 from tensorferry.ops.ordering import total_less
 from tensorferry.rewrite.translator import result_type
 from tensorferry_importers.stablehlo.attributes import case_of, require
-from tensorferry_importers.stablehlo.broadcasts import elementwise, stretched
+from tensorferry_importers.stablehlo.broadcasts import elementwise
 from tensorferry_importers.stablehlo.computations import Computation
 
 
@@ -198,7 +198,7 @@ def reduce_precision(x: Value, *, exponent_bits: int, mantissa_bits: int) -> Val
 @lowers("stablehlo.map")
 def map_(*operands: Value) -> Value:
     gives = [result_type().element]
-    return stretched(Computation(own_region(), [x.element for x in operands], gives)(*operands)[0], operands[0].shape)
+    return Computation(own_region(), [x.element for x in operands], gives).on_whole(*operands)[0]
 
 
 @lowers("stablehlo.batch_norm_inference")

@@ -193,8 +193,8 @@ def _updated(rows: list[Value], positions: Value, news: list[Value], combine: Co
         return [core.cast(core.scatter(x, positions, new, combine=_COMBINES[combine.operator]), to=rows[0].element)]
 
     def applied(rows: Sequence[Value], positions: Value, news: Sequence[Value]) -> list[Value]:
-        results = combine(*(core.gather(x, positions, axis=0) for x in rows), *news)
-        return [core.scatter(x, positions, stretched(result, news[0].shape)) for x, result in zip(rows, results)]
+        results = combine.on_whole(*(core.gather(x, positions, axis=0) for x in rows), *news)
+        return [core.scatter(x, positions, result) for x, result in zip(rows, results)]
 
     def one_update(at: Value, *rows: Value) -> list[Value]:
         position, *own = (core.gather(each, core.reshape(at, [1]), axis=0) for each in (positions, *news))

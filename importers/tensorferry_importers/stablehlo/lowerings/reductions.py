@@ -8,14 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorferry import ops as core
-from tensorferry.ir import Element, Symbol, Value
+from tensorferry.ir import Element, Value
 from tensorferry.ir.types import i32
 from tensorferry.lowering.flow import Body, own_region
 from tensorferry.lowering.table import lowers
-from tensorferry.ops.reductions import Reduction
+from tensorferry.ops.reductions import Reduction, pairwise
 from tensorferry.rewrite.constraints import splat_of
 from tensorferry_importers.stablehlo.attributes import Axes, other_axes, require
-from tensorferry_importers.stablehlo.broadcasts import compact, stretched, unstretched
+from tensorferry_importers.stablehlo.broadcasts import compact, unstretched
 from tensorferry_importers.stablehlo.computations import Computation
 
 _REDUCTIONS: dict[str | None, Reduction] = {
@@ -55,23 +55,7 @@ def reduced(operands: Sequence[Value], dimensions: Axes, body: Body) -> list[Val
     lines = [core.merged(core.transpose(x, order=(*axes, *kept)), 0, len(axes)) for x in tensors]
     zeros = (0,) * len(kept)
     lines = [core.pad(x, (1, *zeros), (0, *zeros), initial) for x, initial in zip(lines, initials)]
-    return [core.reshape(x, lines[0].shape[1:]) for x in _pairwise(lines, combine)]
-
-
-def _pairwise(lines: Sequence[Value], combine: Computation) -> Sequence[Value]:
-    """Combine neighbours along the first axis, again and again, until one entry is left."""
-
-    def halved(*lines: Value) -> list[Value]:
-        size, rest = lines[0].shape[0], lines[0].shape[1:]
-        sides = [core.slice_(x, [side], [size // 2], axes=(0,), steps=(2,)) for side in (0, 1) for x in lines]
-        odd = [core.narrow(x, 0, size // 2 * 2, size % 2) for x in lines]
-        return [core.concat(stretched(x, (size // 2, *rest)), last, axis=0) for x, last in zip(combine(*sides), odd)]
-
-    if isinstance(lines[0].shape[0], Symbol):
-        return core.while_loop(lines, lambda x, *others: core.greater(core.size_value(x.shape[0]), 1), halved)
-    while lines[0].shape[0] != 1:
-        lines = halved(*lines)
-    return lines
+    return [core.reshape(x, lines[0].shape[1:]) for x in pairwise(lines, combine.on_whole)]
 
 
 def _counts_along(positions: Value, axis: int) -> bool:

@@ -15,7 +15,6 @@ from tensorferry.lowering.flow import Body, own_region
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.windows import no_padding
 from tensorferry_importers.stablehlo.attributes import Amounts, pairs, require, steps
-from tensorferry_importers.stablehlo.broadcasts import stretched
 from tensorferry_importers.stablehlo.computations import Computation
 from tensorferry_importers.stablehlo.lowerings.reductions import halves, is_neutral
 from tensorferry_importers.stablehlo.lowerings.shapes import padded, spread
@@ -63,7 +62,7 @@ def window_reduced(
         tensors = _along(tensors, axis, combine, window)
     if is_neutral(initials[0], combine.operator):
         return list(tensors)
-    return [stretched(result, tensors[0].shape) for result in combine(*initials, *tensors)]
+    return combine.on_whole(*initials, *tensors)
 
 
 def _along(tensors: Sequence[Value], axis: int, combine: Computation, window: _Window) -> list[Value]:
@@ -72,7 +71,7 @@ def _along(tensors: Sequence[Value], axis: int, combine: Computation, window: _W
     results: list[Value] = []
     for cell in range(cells):
         seen = [core.slice_(x, [cell * gap], [count], axes=(axis,), steps=(stride,)) for x in tensors]
-        results = [stretched(result, seen[0].shape) for result in combine(*results, *seen)] if results else seen
+        results = combine.on_whole(*results, *seen) if results else seen
     return results
 
 
@@ -94,7 +93,7 @@ def _running(x: Value, initial: Value, combine: Computation, window: _Window) ->
         return core.reverse(core.cumsum(x, axis=axis), axes=flipped)
 
     def step(later: Value, earlier: Value) -> Value:
-        return stretched((combine(earlier, later) if forward else combine(later, earlier))[0], later.shape)
+        return (combine.on_whole(earlier, later) if forward else combine.on_whole(later, earlier))[0]
 
     return core.reverse(core.scan(x, axis, step, initial.constant.item()), axes=flipped)
 

@@ -13,6 +13,7 @@ from tensorferry.lowering.table import lowers
 from tensorferry.lowering.walk import lowering
 from tensorferry.ops import special, trigonometry
 from tensorferry.ops.bits import population_count
+from tensorferry.ops.ordering import has_sign
 from tensorferry.rewrite.translator import source_op
 
 _SINGLE_PRECISION = "float64 is only as accurate as float32"
@@ -86,16 +87,6 @@ def approximate_equal(x: Value, y: Value, *, tolerance: float) -> Value:
     return core.less(core.abs_(core.sub(x, y)), tolerance)
 
 
-@lowers("tf.SigmoidGrad")
-def sigmoid_grad(y: Value, gradient: Value) -> Value:
-    return core.mul(core.mul(gradient, y), core.sub(1, y))
-
-
-@lowers("tf.TanhGrad")
-def tanh_grad(y: Value, gradient: Value) -> Value:
-    return core.mul(gradient, core.sub(1, core.square(y)))
-
-
 def _reads_float_bits(op: Op) -> bool:
     bitcast = op.operands[0].defined_by("tf.Bitcast", "tfl.BITCAST") if op.operands else None
     return bitcast is not None and (bitcast.operands[0].element, bitcast.result.element) == (f32, i32)
@@ -109,5 +100,4 @@ def sign_bit(bits: Value, mask: Value) -> Any:
     bitcast = source_op().operands[0].op
     assert bitcast is not None
     x = tensor(lowering().values[bitcast.operands[0]])
-    is_negative = core.logical_or(core.less(x, 0), core.less(core.reciprocal(x), 0))
-    return core.select(is_negative, mask, core.scalar(0, i32))
+    return core.select(has_sign(x), mask, core.scalar(0, i32))

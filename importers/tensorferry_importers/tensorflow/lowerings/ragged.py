@@ -12,31 +12,9 @@ from tensorferry.ir.types import i32, i64
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.products import transposed
 from tensorferry.ops.selection import nonzero
-from tensorferry_importers.shared.segments import by_any_segment, by_segment
+from tensorferry_importers.shared.rows import lengths_of, longest, places, splits_of
+from tensorferry_importers.shared.segments import by_segment
 from tensorferry_importers.shared.selection import NOT_FOR_TOSA
-
-
-def _splits(lengths: Value) -> Value:
-    """Where each row starts, and where the last ends."""
-    return core.cumsum(core.pad_axis(lengths, 0, 1, 0), axis=0)
-
-
-def _lengths(splits: Value) -> Value:
-    rows = splits.shape[0] - 1
-    return core.sub(core.narrow(splits, 0, 1, rows), core.narrow(splits, 0, 0, rows))
-
-
-def _places(splits: Value, count: Size | None = None) -> tuple[Value, Value]:
-    """The row and the column of each of the `count` values."""
-    if count is None:
-        (count,) = core.entries(core.narrow(splits, 0, splits.shape[0] - 1, 1))
-    rows_begun = by_any_segment(core.full(splits.shape, 1, like=splits), splits, count, "add")
-    rows = core.sub(core.cumsum(rows_begun, axis=0), 1)
-    return rows, core.sub(core.iota([count], element=splits.element), core.gather(splits, rows, axis=0))
-
-
-def _longest(lengths: Value) -> Value:
-    return core.reduce_max(core.pad_axis(lengths, 0, 1, 0), axes=(0,))
 
 
 @lowers("tf.RaggedRange", limits=NOT_FOR_TOSA)
@@ -46,7 +24,7 @@ def ragged_range(starts: Value, limits: Value, steps: Value, *, Tsplits: Element
         core.ceil(core.div(span, steps)) if span.element.is_float else core.neg(core.floor_div(core.neg(span), steps))
     )
     lengths = core.reshape(core.cast(core.maximum(counts, 0), to=Tsplits), [-1])
-    rows, columns = _places(splits := _splits(lengths))
+    rows, columns = places(splits := splits_of(lengths))
     start, step = (core.gather(core.broadcast_to(each, lengths.shape), rows, axis=0) for each in (starts, steps))
     return [splits, core.add(start, core.mul(core.cast(columns, to=step.element), step))]
 
@@ -61,8 +39,8 @@ def ragged_gather(*operands: Value) -> list[Value]:
     ]
     picked = core.reshape(indices, [-1])
     for splits in levels:
-        results.append(_splits(core.gather(_lengths(splits), picked, axis=0)))
-        rows, columns = _places(results[-1])
+        results.append(splits_of(core.gather(lengths_of(splits), picked, axis=0)))
+        rows, columns = places(results[-1])
         picked = core.add(core.gather(core.gather(splits, picked, axis=0), rows, axis=0), columns)
     return [*results, core.gather(values, picked, axis=0)]
 
@@ -72,10 +50,10 @@ def _coordinates(levels: Sequence[Value], count: Size) -> tuple[Value, Value]:
     items, inner = core.iota([count]), []
     levels = [core.cast(splits, to=i32) for splits in levels]  # so that TOSA can hold all that follows from them
     for splits in reversed(levels):
-        rows, columns = _places(splits, count)
+        rows, columns = places(splits, count)
         inner.append(core.gather(columns, items, axis=0))
         items, count = core.gather(rows, items, axis=0), splits.shape[0] - 1
-    sizes = [core.size_value(count, i32), *(_longest(_lengths(splits)) for splits in levels)]
+    sizes = [core.size_value(count, i32), *(longest(lengths_of(splits)) for splits in levels)]
     return core.cast(core.stack([items, *inner[::-1]], 1), to=i64), core.cast(core.stack(sizes, 0), to=i64)
 
 
@@ -102,7 +80,7 @@ def ragged_to_dense(
             raise Invalid(f"its {kind} must have one axis, not {partition.rank}")
         by_row = kind == "VALUE_ROWIDS"
         ones = core.full(partition.shape, 1, like=partition)
-        levels.append(_splits(by_segment(ones, partition, rows, "add")) if by_row else partition)
+        levels.append(splits_of(by_segment(ones, partition, rows, "add")) if by_row else partition)
         rows = partition.shape[0] if by_row else core.entries(core.narrow(partition, 0, partition.shape[0] - 1, 1))[0]
     coordinates, least = _coordinates(levels, values.shape[0])
     natural = core.concat(least, core.vector(values.shape[1:]), axis=0)
@@ -143,7 +121,7 @@ def ctc_greedy_decoder(logits: Value, lengths: Value, *, merge_repeated: bool, b
         kept = core.logical_and(kept, core.not_equal(best, core.narrow(core.pad_axis(best, 1, 1, 0, -1), 1, 0, steps)))
     found, counts = nonzero(kept), core.cumsum(core.cast(kept, to=i64), axis=1)
     columns = core.unsqueeze(core.sub(core.gather_nd(counts, found), 1), axes=(1,))
-    shape = core.stack([core.size_value(batch), _longest(core.reshape(counts, [-1]))], 0)
+    shape = core.stack([core.size_value(batch), longest(core.reshape(counts, [-1]))], 0)
     scores = core.select(is_step, core.reduce_max(logits, axes=(2,)), core.scalar(0, like=logits))
     total = core.unsqueeze(core.neg(core.reduce_sum(scores, axes=(1,))), axes=(1,))
     return [core.concat(core.narrow(found, 1, 0, 1), columns, axis=1), core.gather_nd(best, found), shape, total]

@@ -1,4 +1,4 @@
-"""Random numbers, which no target draws as TensorFlow does, and dropout that keeps everything, which needs none."""
+"""Dropout that keeps everything, which needs no random numbers."""
 
 from __future__ import annotations
 
@@ -7,35 +7,19 @@ from typing import Any
 import numpy as np
 
 from tensorferry import ops as core
-from tensorferry.errors import NotKnown, Unsupported
+from tensorferry.errors import NotKnown
 from tensorferry.ir import Array, Element, Op, Value, splat_value
 from tensorferry.ir.types import bf16, boolean
 from tensorferry.lowering.table import lowers
-from tensorferry.lowering.training import DRAWS
-from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
-from tensorferry.rewrite.translator import result_type, source_op
+from tensorferry.lowering.training import is_uniform_draw
+from tensorferry.rewrite.blockers import mark_blocked
 
-_UNIFORM = ("RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2")
-_OTHERS = (
-    "RandomStandardNormal", "RandomUniformInt", "TruncatedNormal", "StatelessRandomNormal", "StatelessRandomNormalV2",
-    "StatelessRandomUniformInt", "StatelessRandomUniformIntV2", "StatelessTruncatedNormal",
-    "StatelessTruncatedNormalV2",
-)  # fmt: skip
 _MOST_STEPS = 6  # between the draw and the mask: scaling to a range, and adding the share that is kept
-
-
-@lowers(*(f"tf.{kind}" for kind in _UNIFORM + _OTHERS), limits="only in dropout that keeps everything")
-def draw(shape: Value, *others: Any, **ignored: Any) -> Value:
-    sizes = core.entries(shape) if shape.type.is_static else None
-    error = Unsupported("it draws random numbers, which a converted model cannot repeat", "cut it off with --input")
-    marker = mark_blocked(error, (), [result_type().with_shape(sizes)])
-    marker.attrs[DRAWS] = "uniform" if source_op().kind in _UNIFORM else "other"
-    return marker.result
 
 
 def _range(x: Value, steps: int = _MOST_STEPS) -> Array | None:
     """The least and the greatest value, if `x` is a uniform draw that is only scaled and shifted."""
-    if (marker := x.defined_by(BLOCKED)) and marker.attrs.get(DRAWS) == "uniform":
+    if is_uniform_draw(x):
         step = 2.0**-7 if x.element is bf16 else np.finfo(x.element.dtype).eps
         return np.array([0, 1 - step], x.element.dtype)
     if steps and (op := x.defined_by(core.add.name, core.mul.name)):

@@ -1,0 +1,42 @@
+"""Random numbers. Each op draws anew whenever it runs, so none is folded, and no two are merged.
+
+A `seed` of 0 leaves the numbers to chance. With any other, a model draws the same ones each time that it is loaded.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+from tensorferry.errors import Invalid, Unsupported
+from tensorferry.ir import Element, TensorType, Value
+from tensorferry.ir.types import i64
+from tensorferry.ops.definition import Sizes, core_op
+from tensorferry.ops.operands import entries
+from tensorferry.ops.shapes import checked_shape
+
+
+@core_op
+def random_uniform(shape: Sizes, *, element: Element, seed: int) -> TensorType:
+    """From 0 up to 1, which is left out, in float32 or float64."""
+    return TensorType(element, checked_shape(entries(shape)))
+
+
+@core_op
+def random_normal(shape: Sizes, *, element: Element, seed: int) -> TensorType:
+    return TensorType(element, checked_shape(entries(shape)))
+
+
+@core_op
+def random_classes(logits: Value, *, count: int, seed: int) -> TensorType:
+    """For each row, `count` columns, each as likely as the row's softmax says."""
+    if logits.rank != 2 or count < 0:
+        raise Invalid(f"it draws {count} classes from {logits.type!r}")
+    return TensorType(i64, (logits.shape[0], count))
+
+
+def _refuse(*operands: Value, **attrs: Any) -> NoReturn:
+    raise Unsupported("it draws random numbers, which the target cannot do", "make them an input with --input")
+
+
+for _op in random_uniform, random_normal, random_classes:
+    _op.folds, _op.decompose = False, _refuse
