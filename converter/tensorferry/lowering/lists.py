@@ -90,6 +90,10 @@ class TensorList(Bundle):
     def ragged(self, rank: int) -> Ragged:
         raise NotImplementedError
 
+    def blank(self, length: Value) -> TensorList | None:
+        """For a list that is made of others: one of its form to which nothing is written yet."""
+        return None
+
     def concatenated(self, shape: Shape | None = None) -> list[Value]:
         """All elements joined along their own first axis, and the length that each has there."""
         rows = self.stacked(shape)
@@ -152,7 +156,10 @@ class Blank(TensorList):
                 return self._filled(other.rows.shape[1:])
             except NotKnown:  # its sizes are known only where it is written
                 return self.ragged(other.rows.rank - 1).joined(other)
-        return self.ragged(other.rank).joined(other) if isinstance(other, Ragged) else self
+        if isinstance(other, Ragged):
+            return self.ragged(other.rank).joined(other)
+        blank = other.blank(self.tensors[0]) if isinstance(other, TensorList) else None
+        return self if blank is None else blank.joined(other)
 
 
 class Stacked(TensorList):

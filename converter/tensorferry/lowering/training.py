@@ -6,13 +6,13 @@ fewer random draws and batch statistics. Only a model that has both a flag and o
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import TypeAlias
 
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Builder, Module, Op, Value
+from tensorferry.ir.graph import DRAWING_OPS
 from tensorferry.ir.types import boolean
 from tensorferry.passes.dead_code import dead_code
 from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
@@ -22,9 +22,6 @@ DRAWS = "draws"  # on the marker of an op whose random numbers are refused
 Flags: TypeAlias = Mapping[Op | Value, float]  # a PlaceholderWithDefault or an input, and its value
 _TRAINING = "training"  # on a marker whose hint has the flags that end training mode
 _MOST_FLAGS = 12
-_DRAWING = re.compile(
-    r"(?i)(stateless)?(random(uniform|standard|normal)|truncatednormal|multinomial|(random)?shuffle$).*"
-)
 _MOST_STEPS_TO_MASK = 32
 _SCALING = ("add", "sub", "mul", "div", "cast", "broadcast_to", "reshape")
 
@@ -46,7 +43,7 @@ def _masks_entries(drawn: Value) -> bool:
             with_scalars = all(not operand.type.shape for operand in others)
             if is_mask and op.name == "core.select" and op.operands[0] is value and splat_of(op.operands[2]) == 0:
                 return True
-            if is_mask and op.name == "core.mul" and not with_scalars:
+            if is_mask and op.name == "core.mul" and any(operand.type.shape != () for operand in others):
                 return True
             if op.kind in _SCALING and with_scalars:
                 reached.append((op.result, is_mask))
@@ -75,9 +72,7 @@ def refuse_training_mode(source: Module, lowered: Module, lower_with: Callable[[
     if not flags:
         return
     has_defaults = any(isinstance(flag, Op) for flag in flags)
-    statistics = (
-        {id(op.origin) for op in source.walk() if _is_batch_statistic(op) or is_draw(op)} if has_defaults else set()
-    )
+    statistics = {id(op.origin) for op in source.walk() if _is_batch_statistic(op)} if has_defaults else None
     fixed: dict[Op | Value, float] = {}
     left = len(_signs(lowered, statistics))
     for flag in list(flags)[:_MOST_FLAGS]:
@@ -126,11 +121,6 @@ def _flags(module: Module) -> dict[Op | Value, str]:
     }
 
 
-def is_draw(op: Op) -> bool:
-    """Whether it is a source op whose result is random."""
-    return op.dialect in ("tf", "tfl") and _DRAWING.fullmatch(op.kind.replace("_", "")) is not None
-
-
 def _is_batch_statistic(op: Op) -> bool:
     if op.name.startswith("tf.FusedBatchNorm"):
         return bool(op.attrs.get("is_training", True))
@@ -144,10 +134,14 @@ def _is_batch_statistic(op: Op) -> bool:
     )
 
 
-def _signs(module: Module, statistics: set[int]) -> set[int]:
+def _signs(module: Module, statistics: set[int] | None) -> set[int]:
     """The source nodes that draw or take statistics, and that an output depends on.
 
     A node is told by the identity of its origin, since the two branches of a condition may use the same names.
+    With no `statistics`, only draws that are refused count: a model may draw on purpose where an input says so.
     """
     dead_code(module)
-    return {id(op.origin) for op in module.walk() if DRAWS in op.attrs or id(op.origin) in statistics}
+    signs = [op for op in module.walk() if DRAWS in op.attrs]
+    if statistics is not None:
+        signs += [op for op in module.walk() if op.name.startswith(DRAWING_OPS) or id(op.origin) in statistics]
+    return {id(op.origin) for op in signs}

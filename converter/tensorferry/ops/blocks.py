@@ -13,8 +13,8 @@ from tensorferry.ops.operands import entries
 from tensorferry.ops.shapes import pad, reshape, slice_, transpose
 
 
-def _blocks_in(size: Size, block: int) -> Size:
-    if block < 1 or (not isinstance(size, Symbol) and size % block):
+def _blocks_in(size: Size, block: Size) -> Size:
+    if not isinstance(block, Symbol) and (block < 1 or (not isinstance(size, Symbol) and size % block)):
         raise Invalid(f"a size of {size} cannot be divided into blocks of {block}")
     return size // block
 
@@ -43,7 +43,7 @@ def depth_to_space(x: Value, *, block: int) -> Value:
 
 
 @composite
-def space_to_batch(x: Value, before: Sizes, after: Sizes, fill: Value, *, block: tuple[int, ...]) -> Value:
+def space_to_batch(x: Value, before: Sizes, after: Sizes, fill: Value, *, block: Shape) -> Value:
     """Pad the axes that follow the batch, and make one batch of each position within a block."""
     end = len(block) + 1
     rest = x.shape[end:]
@@ -55,10 +55,10 @@ def space_to_batch(x: Value, before: Sizes, after: Sizes, fill: Value, *, block:
 
 
 @composite
-def batch_to_space(x: Value, before: Sizes, after: Sizes, *, block: tuple[int, ...]) -> Value:
+def batch_to_space(x: Value, before: Sizes, after: Sizes, *, block: Shape) -> Value:
     """The inverse of `space_to_batch`: `before` and `after` are cut off."""
     spatial = len(block)
-    batch, counts, rest = _blocks_in(x.shape[0], int(product(block))), x.shape[1 : spatial + 1], x.shape[spatial + 1 :]
+    batch, counts, rest = _blocks_in(x.shape[0], product(block)), x.shape[1 : spatial + 1], x.shape[spatial + 1 :]
     sizes = [count * step for count, step in zip(counts, block, strict=True)]
     order = (spatial, *chain.from_iterable((spatial + 1 + axis, axis) for axis in range(spatial)), 2 * spatial + 1)
     x = _rearranged(x, (*block, batch, *counts, product(rest)), order, (batch, *sizes, *rest))

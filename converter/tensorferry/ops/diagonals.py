@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tensorferry.ir import Size, Value
-from tensorferry.ir.sizes import smaller
+from tensorferry.ir.sizes import larger, smaller
 from tensorferry.ir.types import i32
 from tensorferry.ops import elementwise as e
 from tensorferry.ops.indexing import gather, iota
@@ -20,12 +20,12 @@ class Band(NamedTuple):
     `align` says to which side the short ones are pushed: first those above the main diagonal, then those below it.
     """
 
-    low: int = 0
-    high: int = 0
+    low: Size = 0
+    high: Size = 0
     align: str = "LEFT_LEFT"
 
     def longest(self, rows: Size, columns: Size) -> Size:
-        return smaller(rows + min(self.high, 0), columns - max(self.low, 0))
+        return smaller(rows + smaller(self.high, 0), columns - larger(self.low, 0))
 
     def places(self, diagonal: Value, rows: Size, columns: Size) -> tuple[Value, Value]:
         """Where each diagonal starts in its packed row, and its length."""
@@ -58,9 +58,10 @@ def with_diagonals(background: Value, packed: Value, rows: Size, columns: Size, 
     if band.low == band.high == 0 and rows == columns:
         return e.select(e.equal(diagonal, 0), unsqueeze(packed, axes=(packed.rank,)), background)
     start, _ = band.places(diagonal, rows, columns)
-    row_start = e.mul(e.sub(band.high, diagonal), size_value(packed.shape[-1], i32))
+    low, high = size_value(band.low, i32), size_value(band.high, i32)
+    row_start = e.mul(e.sub(high, diagonal), size_value(packed.shape[-1], i32))
     positions = e.add(e.add(row_start, start), e.minimum(_column(rows), iota([columns])))
-    inside = e.logical_and(e.greater_equal(diagonal, band.low), e.less_equal(diagonal, band.high))
+    inside = e.logical_and(e.greater_equal(diagonal, low), e.less_equal(diagonal, high))
     flat = packed if band.low == band.high else merged(packed, packed.rank - 2, packed.rank)
     return _picked(flat, positions, inside, background)
 
@@ -68,7 +69,7 @@ def with_diagonals(background: Value, packed: Value, rows: Size, columns: Size, 
 def diagonals_of(x: Value, fill: Value, band: Band = MAIN) -> Value:
     """The band of each matrix, packed, with `fill` beside the short diagonals."""
     rows, columns = x.shape[-2:]
-    diagonal = e.sub(band.high, _column(band.high - band.low + 1))
+    diagonal = e.sub(size_value(band.high, i32), _column(band.high - band.low + 1))
     start, length = band.places(diagonal, rows, columns)
     along = e.sub(iota([band.longest(rows, columns)]), start)
     row, column = e.sub(along, e.minimum(diagonal, 0)), e.add(along, e.maximum(diagonal, 0))

@@ -15,15 +15,20 @@ from tensorferry.ops.operands import entries
 from tensorferry.ops.shapes import checked_shape
 
 
+def _drawn_type(shape: Sizes, element: Element) -> TensorType:
+    is_ranked = not isinstance(shape, Value) or shape.type.is_static
+    return TensorType(element, checked_shape(entries(shape)) if is_ranked else None)
+
+
 @core_op
 def random_uniform(shape: Sizes, *, element: Element, seed: int) -> TensorType:
     """From 0 up to 1, which is left out, in float32 or float64."""
-    return TensorType(element, checked_shape(entries(shape)))
+    return _drawn_type(shape, element)
 
 
 @core_op
 def random_normal(shape: Sizes, *, element: Element, seed: int) -> TensorType:
-    return TensorType(element, checked_shape(entries(shape)))
+    return _drawn_type(shape, element)
 
 
 @core_op

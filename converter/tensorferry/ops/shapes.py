@@ -47,6 +47,8 @@ def assume_shape(x: Value, *, shape: tuple[int, ...]) -> TensorType:
 @assume_shape.shortcut
 def _already_known(x: Value, *, shape: tuple[int, ...]) -> Value | None:
     known = x.type.shape
+    if (op := x.defined_by("core.squeeze_where")) and len(whole := op.operands[0].type.shape or ()) == len(shape):
+        return assume_shape(op.operands[0], shape=shape) if whole else None  # no axis can have been dropped
     same = known is not None and len(known) == len(shape) and all(new in (-1, old) for old, new in zip(known, shape))
     return x if same else None
 

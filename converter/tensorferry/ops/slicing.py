@@ -7,11 +7,15 @@ from typing import TypeAlias
 
 from tensorferry.ir import Size, Symbol, Value
 from tensorferry.ir.sizes import ceil_div, is_static, larger, smaller
+from tensorferry.ir.types import i64
 from tensorferry.ops.definition import composite
+from tensorferry.ops.elementwise import add, mul
+from tensorferry.ops.indexing import gather, iota
+from tensorferry.ops.measuring import size_value
 from tensorferry.ops.operands import is_read_from_data, never_negative
 from tensorferry.ops.shapes import reverse, slice_
 
-Cut: TypeAlias = tuple[int, Size | None, Size | None, int]  # the axis, then start, stop and step as in Python
+Cut: TypeAlias = tuple[int, Size | None, Size | None, Size]  # the axis, then start, stop and step as in Python
 END = (1 << 31) - 1  # a bound from here on is past the end of any axis
 
 
@@ -39,7 +43,19 @@ def _bound(index: Size | None, size: Size, default: Size) -> Size:
     return size if index >= END else index and smaller(index, size)
 
 
-def _exact_slice(x: Value, cuts: Sequence[Cut]) -> Value:
+def _picked(x: Value, axis: int, start: Size | None, stop: Size | None, step: Symbol) -> Value:
+    """With a step that is known only when the model runs, so that it may also lead backward."""
+    size, back = x.shape[axis], if_negative(step, 1)
+
+    def bound(index: Size | None, default: Size) -> Size:
+        return default if index is None else smaller(larger(index + if_negative(index, size), -back), size - back)
+
+    first, end = bound(start, (size - 1) * back), bound(stop, size - (size + 1) * back)
+    count = larger(-((first - end) // step), 0)
+    return gather(x, add(mul(iota([count], element=i64), size_value(step)), size_value(first)), axis=axis)
+
+
+def _exact_slice(x: Value, cuts: Sequence[tuple[int, Size | None, Size | None, int]]) -> Value:
     starts, counts = [], []
     for axis, start, stop, step in cuts:
         if step < 0:  # x[a:b:-s] is reversed(x)[~a:~b:s]
@@ -62,9 +78,14 @@ def clipped_slice(
 
 def python_slice(x: Value, cuts: Sequence[Cut]) -> Value:
     """`x[start:stop:step]` on the axis of each cut."""
-    cuts = [cut for cut in cuts if cut[1:] not in ((None, None, 1), (0, None, 1))]
-    rows = [(axis, start or 0, END if stop is None else stop, step) for axis, start, stop, step in cuts]
+    fixed = []
+    for axis, start, stop, step in cuts:
+        if isinstance(step, Symbol):
+            x = _picked(x, axis, start, stop, step)
+        elif (start or 0, stop, step) != (0, None, 1):
+            fixed.append((axis, start, stop, step))
+    rows = [(axis, start or 0, END if stop is None else stop, step) for axis, start, stop, step in fixed]
     if is_static(x.shape[row[0]] for row in rows) or not all(is_static(row) and row[3] > 0 for row in rows):
-        return _exact_slice(x, cuts)
+        return _exact_slice(x, fixed)
     axes, starts, stops, steps = zip(*rows)
     return clipped_slice(x, axes=axes, starts=starts, stops=stops, steps=steps)

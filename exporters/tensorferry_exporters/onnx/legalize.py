@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from tensorferry.errors import BadInput, TensorferryError, Unsupported
-from tensorferry.ir import Builder, Module, Op, Origin, TensorType, Value, splat_value
+from tensorferry.ir import Builder, Module, Op, Origin, Symbol, TensorType, Value, splat_value
 from tensorferry.ir.attributes import stored
 from tensorferry.ir.builder import current
+from tensorferry.ops.open_ranks import usual_shape
 from tensorferry.passes.common_subexpressions import merge_equal_ops
 from tensorferry.passes.dead_code import dead_code, is_pure
 from tensorferry.rewrite.blockers import BLOCKED
@@ -88,6 +89,10 @@ class Legalization(OpenSizeTranslator):
         name = next(self.outputs)
         current().origin = origin = Origin("output", name)
         value = translated.value if old.type.shape is None else translated.laid(self._axes(name, old))
+        if old.type.shape is None and not value.defined_by(BLOCKED):
+            value = node("Identity", value)  # ONNX wants a rank for each output, but ONNX Runtime does not insist on it
+            value.type = value.type.with_shape(usual_shape(old) or (Symbol(),))
+            self.module.note(f"the rank of {name!r} depends on the inputs, so it may differ from the declared one")
         return declarable(value, origin, "give the model's inputs fixed sizes with --input")
 
 

@@ -9,6 +9,7 @@ from tensorferry.errors import Unsupported
 from tensorferry.ir import Value
 from tensorferry.lowering.table import lowers
 from tensorferry.ops import blocks
+from tensorferry.ops.definition import CoreOp
 from tensorferry_importers.shared.slicing import paired
 
 
@@ -27,15 +28,21 @@ lowers("tf.SpaceToDepth", "tfl.SPACE_TO_DEPTH", limits="not NCHW_VECT_C")(_in_ei
 lowers("tf.DepthToSpace", "tfl.DEPTH_TO_SPACE", limits="not NCHW_VECT_C")(_in_either_layout(blocks.depth_to_space))
 
 
-@lowers("tf.SpaceToBatchND", "tfl.SPACE_TO_BATCH_ND", limits="its block shape must be a constant")
+def _by_blocks(op: CoreOp[..., Value], block: Value, *operands: core.Sizes) -> Value:
+    """An op's attribute cannot be open, so a block that is gives the op's parts."""
+    assert op.decompose
+    result: Value = (op.decompose if block.constant is None else op)(*operands, block=core.entries(block))
+    return result
+
+
+@lowers("tf.SpaceToBatchND", "tfl.SPACE_TO_BATCH_ND")
 def space_to_batch_nd(x: Value, block: Value, amounts: Value) -> Value:
-    zero = core.scalar(0, like=x)
-    return blocks.space_to_batch(x, *paired(amounts), zero, block=core.integers(block, "its block shape"))
+    return _by_blocks(blocks.space_to_batch, block, x, *paired(amounts), core.scalar(0, like=x))
 
 
-@lowers("tf.BatchToSpaceND", "tfl.BATCH_TO_SPACE_ND", limits="its block shape must be a constant")
+@lowers("tf.BatchToSpaceND", "tfl.BATCH_TO_SPACE_ND")
 def batch_to_space_nd(x: Value, block: Value, crops: Value) -> Value:
-    return blocks.batch_to_space(x, *paired(crops), block=core.integers(block, "its block shape"))
+    return _by_blocks(blocks.batch_to_space, block, x, *paired(crops))
 
 
 @lowers("tf.SpaceToBatch")

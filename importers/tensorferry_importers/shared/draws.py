@@ -36,7 +36,7 @@ def _drawn_as(element: Element) -> Element:
 
 def uniform(shape: Value, *, seed: int = 0, seed2: int = 0) -> Value:
     element = result_type().element
-    drawn = random_uniform(core.entries(shape), element=_drawn_as(element), seed=_mixed(seed, seed2))
+    drawn = random_uniform(shape, element=_drawn_as(element), seed=_mixed(seed, seed2))
     if steps := _STEPS.get(element):  # rounding to the narrow type could give 1
         drawn = core.mul(core.floor(core.mul(drawn, steps)), 1 / steps)
     return core.cast(drawn, to=element)
@@ -44,9 +44,7 @@ def uniform(shape: Value, *, seed: int = 0, seed2: int = 0) -> Value:
 
 def normal(shape: Value, *, seed: int = 0, seed2: int = 0) -> Value:
     element = result_type().element
-    return core.cast(
-        random_normal(core.entries(shape), element=_drawn_as(element), seed=_mixed(seed, seed2)), to=element
-    )
+    return core.cast(random_normal(shape, element=_drawn_as(element), seed=_mixed(seed, seed2)), to=element)
 
 
 def truncated_normal(shape: Value, *, seed: int = 0, seed2: int = 0) -> Value:
@@ -54,13 +52,13 @@ def truncated_normal(shape: Value, *, seed: int = 0, seed2: int = 0) -> Value:
     from tensorferry.ops.special import erfinv
 
     element = result_type().element
-    drawn = random_uniform(core.entries(shape), element=_drawn_as(element), seed=_mixed(seed, seed2))
+    drawn = random_uniform(shape, element=_drawn_as(element), seed=_mixed(seed, seed2))
     share = core.mul(core.sub(drawn, 0.5), 2 * math.erf(math.sqrt(2)))
     return core.cast(core.clamp(core.mul(erfinv(share), math.sqrt(2)), low=-2, high=2), to=element)
 
 
 def integers(shape: Value, low: Value, high: Value, *, seed: int = 0, seed2: int = 0) -> Value:
-    drawn = random_uniform(core.entries(shape), element=f64, seed=_mixed(seed, seed2))
+    drawn = random_uniform(shape, element=f64, seed=_mixed(seed, seed2))
     first, end = (core.cast(core.reshape(each, ()), to=i64) for each in (low, high))
     steps = core.cast(core.mul(drawn, core.sub(core.cast(end, to=f64), core.cast(first, to=f64))), to=i64)
     return core.cast(core.minimum(core.add(steps, first), core.sub(end, 1)), to=low.element)

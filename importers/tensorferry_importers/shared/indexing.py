@@ -7,7 +7,7 @@ from tensorferry.ir import Value
 from tensorferry.ir.types import i32, string, u8
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.indexing import as_indices, one_hot, scatter_nd
-from tensorferry_importers.shared.shapes import CONSTANT_AXES
+from tensorferry_importers.shared._axes import along
 
 
 def gathered(x: Value, indices: Value, axis: int, batch_dims: int) -> Value:
@@ -20,9 +20,9 @@ def gather(x: Value, indices: Value, *, axis: int = 0, batch_dims: int = 0) -> V
     return gathered(x, indices, axis, batch_dims)
 
 
-@lowers("tf.GatherV2", limits=CONSTANT_AXES)
+@lowers("tf.GatherV2")
 def gather_v2(x: Value, indices: Value, axis: Value, *, batch_dims: int) -> Value:
-    return gathered(x, indices, core.integer(axis, "its axis"), batch_dims)
+    return along(axis, x.rank, lambda at: gathered(x, indices, at, batch_dims))
 
 
 @lowers("tfl.EMBEDDING_LOOKUP")
@@ -71,8 +71,8 @@ def sparse_to_dense(indices: Value, shape: Value, values: Value, default: Value)
 
 @lowers("tf.ReverseSequence", "tfl.REVERSE_SEQUENCE")
 def reverse_sequence(x: Value, lengths: Value, *, seq_dim: int, batch_dim: int) -> Value:
-    along, batch = core.axis_of(seq_dim, x.rank), core.axis_of(batch_dim, x.rank)
-    steps, ends = core.iota([x.shape[along]]), core.unsqueeze(core.cast(lengths, to=i32), axes=(1,))
+    axis, batch = core.axis_of(seq_dim, x.rank), core.axis_of(batch_dim, x.rank)
+    steps, ends = core.iota([x.shape[axis]]), core.unsqueeze(core.cast(lengths, to=i32), axes=(1,))
     positions = core.select(core.less(steps, ends), core.sub(core.sub(ends, 1), steps), steps)
-    picked = core.gather(core.move_axis(x, batch, 0), positions, axis=along + (along < batch), batch_dims=1)
+    picked = core.gather(core.move_axis(x, batch, 0), positions, axis=axis + (axis < batch), batch_dims=1)
     return core.move_axis(picked, 0, batch)

@@ -10,6 +10,7 @@ from tensorferry.ir import Element, Size, Value
 from tensorferry.ir.sizes import product
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.indexing import Combine, as_indices
+from tensorferry.ops.open_ranks import by_rows
 from tensorferry.ops.shapes import merged
 
 SIZE_FROM_DATA = "the number of segments is open unless the segment numbers are constants"
@@ -57,7 +58,7 @@ lowers("tf.UnsortedSegmentMin", "tfl.UNSORTED_SEGMENT_MIN")(_unsorted("min"))
 
 @lowers("tf.SegmentSum", "tfl.SEGMENT_SUM", limits=SIZE_FROM_DATA)
 def segment_sum(x: Value, ids: Value) -> Value:
-    return by_segment(x, ids, segment_count(ids), "add")
+    return by_rows(x, lambda rows: by_segment(rows, ids, segment_count(ids), "add"))
 
 
 @lowers("tfl.EMBEDDING_LOOKUP_SPARSE", limits="the shape of its sparse tensor must be a constant for TOSA")

@@ -5,9 +5,9 @@ from __future__ import annotations
 from tensorferry import ops as core
 from tensorferry.errors import Invalid
 from tensorferry.ir import Element, Value
-from tensorferry.ir.sizes import product
 from tensorferry.ir.types import boolean
 from tensorferry.lowering.table import lowers
+from tensorferry.ops.reductions import running
 from tensorferry.ops.selection import nonzero, unique
 from tensorferry.ops.shapes import merged
 
@@ -76,6 +76,6 @@ def sparse_reshape(indices: Value, old: Value, new: Value) -> list[Value]:
     inferred = core.less(new, 0)
     given = core.reduce_product(core.select(inferred, core.scalar(1, like=new), new), axes=(0,))
     new = core.select(inferred, core.div(core.reduce_product(old, axes=(0,)), core.maximum(given, 1)), new)
-    sizes, flat = core.entries(new), core.unsqueeze(core.flat_indices(core.with_rank(indices, 2), old), axes=(1,))
-    strides = core.vector([product(sizes[axis + 1 :]) for axis in range(len(sizes))])
+    flat = core.unsqueeze(core.flat_indices(core.with_rank(indices, 2), old), axes=(1,))
+    strides = running(new, 0, lambda sizes: core.scan(sizes, 0, core.mul, 1), 1, exclusive=True, backward=True)
     return [core.floor_mod(core.div(flat, strides), new), new]

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tensorferry import ops as core
-from tensorferry.errors import Invalid, NotKnown
+from tensorferry.errors import Invalid
 from tensorferry.ir import Shape, Size, Value
-from tensorferry.ir.sizes import OPEN_SIZE_HINT, ceil_div, is_static, larger, product, total
+from tensorferry.ir.sizes import ceil_div, is_static, larger, product, total
 from tensorferry.ir.types import i32, i64
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.measuring import entry_count
-from tensorferry.ops.operands import axis_in, common_element, is_read_from_data
+from tensorferry.ops.open_ranks import squeeze_where
+from tensorferry.ops.operands import common_element, is_read_from_data
 from tensorferry.ops.slicing import if_negative
 from tensorferry.rewrite.translator import result_type
+from tensorferry_importers.shared._axes import all_along, along, named, over
 
 CONSTANT_AXES = "its axes must be constants"
 
@@ -58,18 +60,20 @@ def lite_reshape(x: Value, sizes: Value | None = None, *, new_shape: Sequence[in
     return core.reshape(x, () if listed == (0,) else listed)
 
 
-@lowers("tf.Squeeze", "tfl.SQUEEZE", limits="with no axes named, no size may be open")
+@lowers("tf.Squeeze", "tfl.SQUEEZE", limits="with no axes named, an open size leaves the rank of its result open")
 def squeeze(x: Value, *, squeeze_dims: Sequence[int] | None) -> Value:
-    if squeeze_dims:
+    if squeeze_dims and x.type.shape is not None:
         return core.squeeze(x, axes=core.axes_of(squeeze_dims, x.rank))
-    if not x.type.is_static:
-        raise NotKnown("it names no axes, so the rank of its result depends on a size that is open", OPEN_SIZE_HINT)
-    return core.reshape(x, [size for size in x.shape if size != 1])
+    if squeeze_dims:
+        return squeeze_where(x, named(core.const(squeeze_dims, i32), core.shape_of(x).shape[0]))
+    if x.type.shape is not None:
+        x = core.reshape(x, [size for size in x.shape if size != 1])
+    return squeeze_where(x, core.equal(core.shape_of(x), 1))
 
 
-@lowers("tf.ExpandDims", "tfl.EXPAND_DIMS", limits=CONSTANT_AXES)
+@lowers("tf.ExpandDims", "tfl.EXPAND_DIMS")
 def expand_dims(x: Value, axis: Value) -> Value:
-    return core.unsqueeze(x, axes=(core.axis_of(core.integer(axis, "its axis"), x.rank + 1),))
+    return along(axis, x.rank + 1, lambda at: core.unsqueeze(x, axes=(at,)))
 
 
 @lowers("tf.Transpose", "tfl.TRANSPOSE", limits=CONSTANT_AXES)
@@ -87,6 +91,11 @@ def _ranked(parts: Sequence[Value]) -> list[Value]:
 def joined(parts: Sequence[Value], axis: int) -> Value:
     parts = _ranked(parts)
     return core.concat(*parts, axis=core.axis_of(axis, parts[0].rank))
+
+
+def joined_along(parts: Sequence[Value], axis: Value) -> Value:
+    ranked = _ranked(parts)
+    return along(axis, ranked[0].rank, lambda at: core.concat(*ranked, axis=at))
 
 
 @lowers("tfl.CONCATENATION")
@@ -117,20 +126,24 @@ def _pieces(x: Value, axis: int, sizes: Sequence[Size]) -> list[Value]:
     return pieces
 
 
-@lowers("tf.Split", "tfl.SPLIT", limits=CONSTANT_AXES)
+@lowers("tf.Split", "tfl.SPLIT")
 def split(axis: Value, x: Value, *, num_split: int = 0, num_splits: int = 0) -> list[Value]:
-    along, count = axis_in(x, axis), num_split or num_splits
-    return _pieces(x, along, (x.shape[along] // count,) * count)
+    count = num_split or num_splits
+    return all_along(axis, x.rank, lambda at: _pieces(x, at, (x.shape[at] // count,) * count))
 
 
-@lowers("tf.SplitV", "tfl.SPLIT_V", limits=CONSTANT_AXES)
+@lowers("tf.SplitV", "tfl.SPLIT_V")
 def split_v(x: Value, sizes: Value, axis: Value) -> list[Value]:
     """One size may be -1, which then takes what is left."""
-    along, listed = axis_in(x, axis), core.entries(sizes)
-    left = x.shape[along] - total(listed)
-    if -1 in listed:
-        return _pieces(x, along, [left - 1 if size == -1 else size for size in listed])
-    return _pieces(x, along, [size + if_negative(size, left) for size in listed])
+    listed = core.entries(sizes)
+
+    def pieces(at: int) -> list[Value]:
+        left = x.shape[at] - total(listed)
+        if -1 in listed:
+            return _pieces(x, at, [left - 1 if size == -1 else size for size in listed])
+        return _pieces(x, at, [size + if_negative(size, left) for size in listed])
+
+    return all_along(axis, x.rank, pieces)
 
 
 @lowers("tf.Tile", "tfl.TILE")
@@ -180,6 +193,6 @@ def range_(start: Value, limit: Value, delta: Value) -> Value:
     return steps if start.constant == 0 else core.add(steps, start)
 
 
-@lowers("tf.ReverseV2", "tfl.REVERSE_V2", limits=CONSTANT_AXES)
+@lowers("tf.ReverseV2", "tfl.REVERSE_V2")
 def reverse(x: Value, axes: Value) -> Value:
-    return core.reverse(x, axes=core.axes_of(core.integers(axes, "its axes"), x.rank))
+    return over(x, axes, lambda x, some: core.reverse(x, axes=some))

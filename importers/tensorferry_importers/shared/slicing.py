@@ -11,8 +11,6 @@ from tensorferry.lowering.table import lowers
 from tensorferry.ops.shapes import merged
 from tensorferry.ops.slicing import Cut, if_negative, position, python_slice
 
-CONSTANT_STRIDES = "its strides must be constants"
-
 
 @lowers("tf.Slice", "tfl.SLICE")
 def slice_(x: Value, begin: Value, size: Value) -> Value:
@@ -24,7 +22,7 @@ def slice_(x: Value, begin: Value, size: Value) -> Value:
     return core.slice_(x, starts, counts, axes=tuple(range(x.rank)))
 
 
-@lowers("tf.StridedSlice", limits=CONSTANT_STRIDES)
+@lowers("tf.StridedSlice")
 def strided_slice(
     x: Value,
     begin: core.Sizes,
@@ -38,7 +36,7 @@ def strided_slice(
     shrink_axis_mask: int,
 ) -> Value:
     """Each entry of the operands is one item of a Python subscript, and the masks say which kind."""
-    items = list(zip(core.entries(begin), core.entries(end), core.integers(strides, "its strides"), strict=True))
+    items = list(zip(core.entries(begin), core.entries(end), core.entries(strides), strict=True))
     named_axes = sum(not (ellipsis_mask | new_axis_mask) >> item & 1 for item in range(len(items)))
     if named_axes > x.rank or ellipsis_mask.bit_count() > 1:
         raise Invalid(f"its indices do not fit {x.type!r}")
@@ -64,11 +62,11 @@ def strided_slice(
     return core.unsqueeze(core.squeeze(python_slice(x, cuts), axes=tuple(picked)), axes=tuple(added))
 
 
-@lowers("tfl.STRIDED_SLICE", limits=CONSTANT_STRIDES)
+@lowers("tfl.STRIDED_SLICE")
 def lite_strided_slice(x: Value, begin: Value, end: Value, strides: Value, *, offset: bool, **masks: int) -> Value:
     """Unlike TensorFlow, LiteRT applies the begin mask to a single index too. With `offset`, `end` is a length."""
-    items = enumerate(zip(core.entries(begin), core.integers(strides, "its strides"), strict=True))
-    starts = [-(step < 0) if masks["begin_mask"] >> item & 1 else start for item, (start, step) in items]
+    items = enumerate(zip(core.entries(begin), core.entries(strides), strict=True))
+    starts = [if_negative(step, -1) if masks["begin_mask"] >> item & 1 else start for item, (start, step) in items]
     stops = [start + length for start, length in zip(core.entries(begin), core.entries(end))] if offset else end
     return strided_slice(x, starts, stops, strides, **masks)
 

@@ -4,13 +4,11 @@ import pytest
 import tensorflow as tf
 
 from tensorferry.errors import CannotConvert
-from tests.support.cases import case, const, int32, noise, tf_graph, tf_model
+from tests.support.cases import case, int32, noise, tf_graph, tf_model
 from tests.support.targets import converted
 
 REFUSED = {
-    "Sum": (case(noise(2, 3), 1), "its axes must be a constant"),
-    "StridedSlice": (case(noise(4), const([0]), const([4]), int32([2])), "its strides must be a constant"),
-    "Squeeze": (case(noise(1, 3, open=[0])), "it names no axes"),
+    "Transpose": (case(noise(2, 3), int32([1, 0])), "its order of axes must be a constant"),
     "Cast": (case(noise(2), DstT="bfloat16", Truncate=True), "Truncate=True"),
     "Bitcast": (case(noise(2, dtype="float16"), type="int16"), "reads the bits of float16 as int16"),
     "Einsum": (case([noise(2)], equation="i->ii"), "a label stands twice"),

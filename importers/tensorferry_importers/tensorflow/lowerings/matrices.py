@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
-from tensorferry.ir import Size, Value
-from tensorferry.ir.sizes import larger, product
-from tensorferry.ir.types import i32
+from tensorferry.ir import Value
+from tensorferry.ir.sizes import is_static, larger, product, smaller
+from tensorferry.ir.types import boolean, i32
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.diagonals import Band, diagonal_numbers, diagonals_of, with_diagonals
 from tensorferry.ops.einsum import einsum
+from tensorferry.ops.open_ranks import squeeze_where
 from tensorferry.ops.shapes import merged
+from tensorferry.ops.slicing import if_negative
 
 
 @lowers("tf.Einsum", "tf.XlaEinsum", limits="no label may stand twice in the result")
@@ -43,34 +45,56 @@ def band_part(x: Value, below: Value, above: Value) -> Value:
 
 
 def _band(diagonals: Value, align: str) -> Band:
-    numbers = core.integers(diagonals, "its k")
-    if len(numbers) not in (1, 2) or numbers[0] > numbers[-1]:
+    numbers = core.entries(diagonals)
+    if len(numbers) not in (1, 2) or (is_static(numbers) and numbers[0] > numbers[-1]):
         raise Invalid(f"k={list(numbers)} is not a range of diagonals")
     return Band(numbers[0], numbers[-1], align)
 
 
-@lowers("tf.MatrixDiagV2", "tf.MatrixDiagV3", limits="k and the sizes must be constants")
+def _may_be_single(band: Band) -> bool:
+    """Whether only the running model knows if it is one diagonal, which is packed with one axis less than several."""
+    return not is_static([band.high - band.low])
+
+
+def _dropped_if(holds: Value, x: Value, axis: int, usually: bool) -> Value:
+    dropped = core.logical_and(holds, core.const([each == axis for each in range(x.rank)], boolean))
+    return squeeze_where(x, dropped, usually=(axis,) if usually else ())
+
+
+def _is_single(band: Band) -> Value:
+    return core.equal(core.size_value(band.high - band.low), 0)
+
+
+@lowers("tf.MatrixDiagV2", "tf.MatrixDiagV3")
 def matrix_diag(
     packed: Value, k: Value, rows: Value, columns: Value, fill: Value, *, align: str = "LEFT_LEFT"
 ) -> Value:
     """A size of -1 is the least that holds the band. If both are, the result is square."""
-    band = _band(k, align)
-    least: list[Size] = [packed.shape[-1] - min(band.high, 0), packed.shape[-1] + max(band.low, 0)]
-    given = [core.integer(rows, "its number of rows"), core.integer(columns, "its number of columns")]
-    if given == [-1, -1]:
-        least = [larger(*least)] * 2
-    height, width = (default if size == -1 else size for size, default in zip(given, least))
-    return with_diagonals(fill, packed, height, width, band)
+    band, given = _band(k, align), (*core.entries(rows), *core.entries(columns))
+    band = band._replace(high=band.low) if packed.rank == 1 else band
+    least = [packed.shape[-1] - smaller(band.high, 0), packed.shape[-1] + larger(band.low, 0)]
+    square = if_negative(given[0], if_negative(given[1], larger(*least)))
+    height, width = (size + if_negative(size, larger(own, square) + 1) for size, own in zip(given, least))
+    if not _may_be_single(band):
+        return with_diagonals(fill, packed, height, width, band)
+    count, (*batch, listed, length) = band.high - band.low + 1, packed.shape
+    matrices = with_diagonals(fill, core.reshape(packed, (*batch, listed // count, count, length)), height, width, band)
+    return _dropped_if(core.logical_not(_is_single(band)), matrices, len(batch), usually=True)
 
 
-@lowers("tf.MatrixSetDiagV2", "tf.MatrixSetDiagV3", limits="k must be a constant")
+@lowers("tf.MatrixSetDiagV2", "tf.MatrixSetDiagV3")
 def matrix_set_diag(x: Value, packed: Value, k: Value, *, align: str = "LEFT_LEFT") -> Value:
-    return with_diagonals(x, packed, x.shape[-2], x.shape[-1], _band(k, align))
+    band = _band(k, align)
+    return with_diagonals(
+        x, packed, x.shape[-2], x.shape[-1], band._replace(high=band.low) if packed.rank < x.rank else band
+    )
 
 
-@lowers("tf.MatrixDiagPartV2", "tf.MatrixDiagPartV3", limits="k must be a constant")
+@lowers("tf.MatrixDiagPartV2", "tf.MatrixDiagPartV3")
 def matrix_band(x: Value, k: Value, fill: Value, *, align: str = "LEFT_LEFT") -> Value:
-    return diagonals_of(x, fill, _band(k, align))
+    band = _band(k, align)
+    packed = diagonals_of(x, fill, band)
+    return _dropped_if(_is_single(band), packed, x.rank - 2, usually=False) if _may_be_single(band) else packed
 
 
 @lowers("tf.MatrixDiagPart")

@@ -10,24 +10,25 @@ from tensorferry.ir import Value
 from tensorferry.ir.types import f64, i32
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.complex import magnitude, parts
-from tensorferry.ops.operands import axis_in
 from tensorferry.ops.reductions import running
 from tensorferry.rewrite.translator import result_type
-from tensorferry_importers.shared.reductions import reduced_axes
-from tensorferry_importers.shared.shapes import CONSTANT_AXES
+from tensorferry_importers.shared._axes import along
+from tensorferry_importers.shared.reductions import reduced
 
 
-@lowers("tf.EuclideanNorm", limits=CONSTANT_AXES)
+@lowers("tf.EuclideanNorm")
 def euclidean_norm(x: Value, axes: Value, *, keep_dims: bool) -> Value:
     sizes = magnitude(parts(x)) if x.element.kind == "complex" else x
-    squares = core.reduce_sum(core.square(sizes), axes=reduced_axes(x, axes), keep=keep_dims)
+    squares = reduced(core.reduce_sum, core.square(sizes), axes, keep_dims)
     return core.cast(core.sqrt(squares if squares.element.is_float else core.cast(squares, to=f64)), to=x.element)
 
 
 def _scanning(combine: Callable[[Value, Value], Value], neutral: float) -> Callable[..., Value]:
     def lowering(x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
-        along = axis_in(x, axis)
-        return running(x, along, lambda terms: core.scan(terms, along, combine, neutral), neutral, exclusive, reverse)
+        def scanned(at: int) -> Value:
+            return running(x, at, lambda terms: core.scan(terms, at, combine, neutral), neutral, exclusive, reverse)
+
+        return along(axis, x.rank, scanned)
 
     return lowering
 
@@ -38,8 +39,8 @@ def _log_add_exp(x: Value, y: Value) -> Value:
     return core.add(high, core.log1p(core.exp(gap)))
 
 
-lowers("tf.Cumprod", limits=CONSTANT_AXES)(_scanning(core.mul, 1))
-lowers("tf.CumulativeLogsumexp", limits=CONSTANT_AXES)(_scanning(_log_add_exp, -math.inf))
+lowers("tf.Cumprod")(_scanning(core.mul, 1))
+lowers("tf.CumulativeLogsumexp")(_scanning(_log_add_exp, -math.inf))
 
 
 @lowers("tf.TopK", ignores=["sorted"], limits="the result is always sorted")

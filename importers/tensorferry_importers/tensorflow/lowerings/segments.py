@@ -10,6 +10,7 @@ from tensorferry.ir import Element, Size, Value
 from tensorferry.ir.types import i32
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.indexing import Combine, as_indices
+from tensorferry.ops.open_ranks import by_rows
 from tensorferry_importers.shared.segments import SIZE_FROM_DATA, by_any_segment, by_segment, segment_count
 
 
@@ -21,7 +22,7 @@ def _members(ids: Value, count: Size, element: Element, rank: int) -> Value:
 
 @lowers("tf.SegmentProd", limits=SIZE_FROM_DATA)
 def segment_product(x: Value, ids: Value) -> Value:
-    return by_segment(x, ids, segment_count(ids), "mul")
+    return by_rows(x, lambda rows: by_segment(rows, ids, segment_count(ids), "mul"))
 
 
 def _extreme(combine: Combine, start: float) -> Callable[[Value, Value], Value]:
@@ -31,7 +32,7 @@ def _extreme(combine: Combine, start: float) -> Callable[[Value, Value], Value]:
         extremes = by_segment(x, ids, count, combine, start if x.element.is_float else None)
         return core.select(core.equal(_members(ids, count, i32, x.rank), 0), core.scalar(0, like=x), extremes)
 
-    return lowering
+    return lambda x, ids: by_rows(x, lambda rows: lowering(rows, ids))
 
 
 lowers("tf.SegmentMax", limits=SIZE_FROM_DATA)(_extreme("max", -math.inf))
@@ -45,7 +46,7 @@ def _averaged(x: Value, ids: Value, count: Size, root: bool = False) -> Value:
 
 @lowers("tf.SegmentMean", limits=SIZE_FROM_DATA)
 def segment_mean(x: Value, ids: Value) -> Value:
-    return _averaged(x, ids, segment_count(ids))
+    return by_rows(x, lambda rows: _averaged(rows, ids, segment_count(ids)))
 
 
 def _sparse(kind: str) -> Callable[..., Value]:

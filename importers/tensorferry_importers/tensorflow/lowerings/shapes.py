@@ -11,8 +11,8 @@ from tensorferry.lowering.table import lowers
 from tensorferry.ops.measuring import entry_count
 from tensorferry.ops.shapes import merged
 from tensorferry.rewrite.translator import result_type
-from tensorferry_importers.shared.shapes import CONSTANT_AXES, joined
-from tensorferry_importers.shared.slicing import CONSTANT_STRIDES, strided_slice
+from tensorferry_importers.shared.shapes import CONSTANT_AXES, joined_along
+from tensorferry_importers.shared.slicing import strided_slice
 
 
 @lowers("tf.ShapeN", ignores=["out_type"])
@@ -25,14 +25,14 @@ def size(x: Value) -> Value:
     return core.size_value(entry_count(x), result_type().element)
 
 
-@lowers("tf.ConcatV2", limits=CONSTANT_AXES)
+@lowers("tf.ConcatV2")
 def concat_v2(*operands: Value) -> Value:
-    return joined(operands[:-1], core.integer(operands[-1], "its axis"))
+    return joined_along(operands[:-1], operands[-1])
 
 
-@lowers("tf.Concat", limits=CONSTANT_AXES)
+@lowers("tf.Concat")
 def concat(axis: Value, *parts: Value) -> Value:
-    return joined(parts, core.integer(axis, "its axis"))
+    return joined_along(parts, axis)
 
 
 @lowers("tf.OnesLike")
@@ -79,7 +79,7 @@ def roll(x: Value, shifts: Value, axes: Value) -> Value:
     return x
 
 
-@lowers("tf.TensorStridedSliceUpdate", limits=CONSTANT_STRIDES)
+@lowers("tf.TensorStridedSliceUpdate")
 def strided_slice_update(x: Value, begin: Value, end: Value, strides: Value, update: Value, **masks: int) -> Value:
     """Slicing the positions of the entries shows where the update goes."""
     flat = merged(x, 0, x.rank)

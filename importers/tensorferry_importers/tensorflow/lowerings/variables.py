@@ -17,7 +17,6 @@ from tensorferry.rewrite.blockers import mark_blocked
 from tensorferry.rewrite.translator import source_op
 from tensorferry.schemas.tf_ops import VARIABLE_OPS, variable_name
 from tensorferry_importers.shared.indexing import gathered
-from tensorferry_importers.shared.slicing import CONSTANT_STRIDES
 from tensorferry_importers.tensorflow.lowerings.shapes import strided_slice_update
 
 
@@ -83,7 +82,7 @@ def assign_sub(variable: Handle | Value, value: Value) -> Any:
     return assign_operand(0, core.sub(_read(variable), value))
 
 
-@lowers("tf.StridedSliceAssign", "tf.ResourceStridedSliceAssign", limits=CONSTANT_STRIDES)
+@lowers("tf.StridedSliceAssign", "tf.ResourceStridedSliceAssign")
 def assign_slice(
     variable: Handle | Value, begin: Value, end: Value, strides: Value, update: Value, **masks: int
 ) -> Any:
