@@ -99,7 +99,8 @@ def of_sets(a, b):
         tf.sets.difference(tf.sparse.from_dense(a), others),
     ]
     results.append(tf.sets.difference(a, b, aminusb=False))
-    return *((each.indices, each.values, each.dense_shape) for each in results), tf.sets.size(others)
+    counts = tf.math.bincount(tf.sparse.from_dense(tf.abs(a[0])), minlength=4, axis=-1)
+    return *((each.indices, each.values, each.dense_shape) for each in results), tf.sets.size(others), counts
 
 
 @TARGETS

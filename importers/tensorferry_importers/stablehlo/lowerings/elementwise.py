@@ -109,13 +109,23 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "tanh": core.tanh,
     "xor": _or_on_bools(core.bitwise_xor, core.logical_xor),
 }
-_IN_LITERT = (
-    "abs", "add", "and", "cbrt", "clamp", "cosine", "divide", "exponential", "floor", "log", "logistic", "maximum",
-    "minimum", "multiply", "negate", "or", "power", "remainder", "rsqrt", "select", "shift_left", "subtract", "tanh",
-)  # fmt: skip
+_IN_LITERT = {  # by their number of operands
+    1: "abs cbrt cosine exponential floor log logistic negate rsqrt tanh",
+    2: "add and divide maximum minimum multiply or power remainder shift_left subtract",
+    3: "clamp select",
+}
+
+
+def _in_litert(formula: Callable[..., Value], count: int, *operands: Value) -> Value:
+    require(len(operands) == count and all(isinstance(x, Value) and x.element.bits for x in operands), "definition")
+    return elementwise(formula, *operands)
+
+
 for _kind, _formula in _FORMULAS.items():
-    _lite = [f"tfl.STABLEHLO_{_kind.upper()}"] if _kind in _IN_LITERT else []
-    lowers(f"stablehlo.{_kind}", *_lite)(partial(elementwise, _formula))
+    lowers(f"stablehlo.{_kind}")(partial(elementwise, _formula))
+for _count, _kinds in _IN_LITERT.items():
+    for _kind in _kinds.split():
+        lowers(f"tfl.STABLEHLO_{_kind.upper()}")(partial(_in_litert, _FORMULAS[_kind], _count))
 
 _COMPARISONS: dict[str, Callable[[Value, Value], Value]] = {
     "EQ": core.equal, "NE": core.not_equal, "LT": core.less, "LE": core.less_equal, "GT": core.greater,

@@ -6,11 +6,13 @@ import math
 from collections.abc import Callable
 
 from tensorferry import ops as core
-from tensorferry.ir import Element, Size, Value
+from tensorferry.ir import Element, Shape, Size, Value
+from tensorferry.ir.sizes import product
 from tensorferry.ir.types import i32
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.indexing import Combine, as_indices
 from tensorferry.ops.open_ranks import by_rows
+from tensorferry_importers.shared.rows import places
 from tensorferry_importers.shared.segments import SIZE_FROM_DATA, by_any_segment, by_segment, segment_count
 
 
@@ -75,15 +77,34 @@ def bincount(numbers: Value, size: Value, weights: Value) -> Value:
     return by_any_segment(_weights_of(numbers, weights), numbers, core.entries(size)[0], "add")
 
 
+def _counted(numbers: Value, size: Value, weights: Value, only_whether: bool, rows: Value, shape: Shape) -> Value:
+    """Each of the rows, which stand in this shape, has bins of its own. `rows` says which one each number is in."""
+    (bins,), ids = core.entries(size), as_indices(numbers)
+    ones = core.full(numbers.shape, 1, like=weights) if only_whether else _weights_of(numbers, weights)
+    if shape:
+        width = core.size_value(bins, ids.element)
+        firsts = core.mul(core.cast(rows, to=ids.element), width)
+        ids = core.select(core.less(ids, width), core.add(ids, firsts), core.scalar(-1, like=ids))
+    counts = core.reshape(by_any_segment(ones, ids, bins * product(shape), "add"), (*shape, bins))
+    return core.minimum(counts, 1) if only_whether else counts
+
+
 @lowers("tf.DenseBincount")
 def dense_bincount(numbers: Value, size: Value, weights: Value, *, binary_output: bool) -> Value:
-    """Each row of a matrix has bins of its own."""
-    (bins,), rows = core.entries(size), numbers.shape[:-1]
-    ones = core.full(numbers.shape, 1, like=weights) if binary_output else _weights_of(numbers, weights)
-    ids = as_indices(numbers)
-    if rows:
-        width = core.size_value(bins, ids.element)
-        firsts = core.unsqueeze(core.mul(core.iota(rows, element=ids.element), width), axes=(1,))
-        ids = core.select(core.less(ids, width), core.add(ids, firsts), core.scalar(-1, like=ids))
-    counts = core.reshape(by_any_segment(ones, ids, bins * (rows[0] if rows else 1), "add"), (*rows, bins))
-    return core.minimum(counts, 1) if binary_output else counts
+    rows = core.unsqueeze(core.iota(numbers.shape[:1] or [1]), axes=(1,))
+    return _counted(numbers, size, weights, binary_output, rows, numbers.shape[:-1])
+
+
+@lowers("tf.RaggedBincount")
+def ragged_bincount(splits: Value, numbers: Value, size: Value, weights: Value, *, binary_output: bool) -> Value:
+    splits, numbers = core.with_rank(splits, 1), core.with_rank(numbers, 1)
+    rows, _ = places(splits, numbers.shape[0])
+    return _counted(numbers, size, weights, binary_output, rows, (splits.shape[0] - 1,))
+
+
+@lowers("tf.SparseBincount")
+def sparse_bincount(
+    indices: Value, numbers: Value, shape: Value, size: Value, weights: Value, *, binary_output: bool
+) -> Value:
+    rows = core.squeeze(core.narrow(core.with_rank(indices, 2), 1, 0, 1), axes=(1,))
+    return _counted(core.with_rank(numbers, 1), size, weights, binary_output, rows, core.entries(shape)[:-1][:1])
