@@ -49,6 +49,7 @@ _SHAPES = {
     "1d+ any 1d": "ScatterNd",
     "1d*2": "BroadcastArgs",
     "any1d+ any 1d": "TensorListSplit",
+    "3d*2 any 1d 1d?": "CudnnRNN CudnnRNNV2 CudnnRNNV3",
     "2d*4 1d*2": "GRUBlockCell",
     "2d 2d": "SoftmaxCrossEntropyWithLogits",
     "4d [4]*2": "MaxPoolV2",

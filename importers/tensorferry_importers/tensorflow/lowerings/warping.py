@@ -2,48 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Size, Value
-from tensorferry.ir.sizes import product
-from tensorferry.ir.types import f32, i32
+from tensorferry.ir.types import f32
 from tensorferry.lowering.table import lowers
-from tensorferry.ops.resizing import pixel_at
+from tensorferry.ops.sampling import filled_outside, interpolated, pixels_at
 from tensorferry.rewrite.translator import source_op
-
-Read = Callable[[Value, Value], Value]  # the pixels at whole rows and columns
-
-
-def _pixels(images: Value, numbers: Value, rows: Value, columns: Value) -> Value:
-    """The operands broadcast to [count, height, width]. A point outside its image reads the edge."""
-    _, height, width, channels = images.shape
-    lines = core.add(core.mul(numbers, core.size_value(height, i32)), pixel_at(rows, height))
-    places = core.add(core.mul(lines, core.size_value(width, i32)), pixel_at(columns, width))
-    return core.gather(core.reshape(images, (product(images.shape[:3]), channels)), places, axis=0)
-
-
-def _filled_outside(pixels: Value, images: Value, rows: Value, columns: Value, fill: Value) -> Value:
-    def within(positions: Value, size: Size) -> Value:
-        last = core.size_value(size - 1, f32)
-        return core.logical_and(core.greater_equal(positions, 0), core.less_equal(positions, last))
-
-    is_inside = core.logical_and(within(rows, images.shape[1]), within(columns, images.shape[2]))
-    return core.select(core.unsqueeze(is_inside, axes=(3,)), pixels, fill)
-
-
-def _interpolated(read: Read, rows: Value, columns: Value, method: str) -> Value:
-    def between(at: Callable[[Value], Value], positions: Value) -> Value:
-        below = core.floor(positions)
-        start, share = at(below), core.unsqueeze(core.sub(positions, below), axes=(3,))
-        return core.add(start, core.mul(core.sub(at(core.ceil(positions)), start), share))
-
-    if method.lower() == "nearest":
-        return read(core.round_half_away(rows), core.round_half_away(columns))
-    if method.lower() != "bilinear":
-        raise Invalid(f"there is no interpolation called {method!r}")
-    return between(lambda row: between(lambda column: core.cast(read(row, column), to=f32), columns), rows)
 
 
 @lowers("tf.CropAndResize")
@@ -64,8 +29,8 @@ def crop_and_resize(
     rows = core.unsqueeze(positions(top, bottom, images.shape[1], height), axes=(2,))
     columns = core.unsqueeze(positions(left, right, images.shape[2], width), axes=(1,))
     numbers = core.unsqueeze(core.with_rank(numbers, 1), axes=(1, 2))
-    crops = _interpolated(lambda row, column: _pixels(images, numbers, row, column), rows, columns, method)
-    return _filled_outside(crops, images, rows, columns, core.scalar(extrapolation_value, f32))
+    crops = interpolated(lambda row, column: pixels_at(images, numbers, row, column), rows, columns, method)
+    return filled_outside(crops, images, rows, columns, core.scalar(extrapolation_value, f32))
 
 
 def _brought_inside(positions: Value, size: Size, fill_mode: str) -> Value:
@@ -109,9 +74,9 @@ def projective_transform(
     numbers = core.unsqueeze(core.iota([images.shape[0]]), axes=(1, 2))
 
     def read(row: Value, column: Value) -> Value:
-        return _filled_outside(_pixels(images, numbers, row, column), images, row, column, filler)
+        return filled_outside(pixels_at(images, numbers, row, column), images, row, column, filler)
 
-    warped = core.cast(_interpolated(read, rows, columns, interpolation), to=images.element)
+    warped = core.cast(interpolated(read, rows, columns, interpolation), to=images.element)
     return core.select(core.unsqueeze(core.equal(depth, 0), axes=(3,)), filler, warped)
 
 
@@ -136,5 +101,5 @@ def glimpse(
     both = core.split(core.with_rank(offsets, 2), axis=1, sizes=(1, 1))
     rows, columns = map(positions, both, images.shape[1:3], core.entries(size))
     rows, columns = core.unsqueeze(rows, axes=(2,)), core.unsqueeze(columns, axes=(1,))
-    pixels = _pixels(images, core.unsqueeze(core.iota(images.shape[:1]), axes=(1, 2)), rows, columns)
-    return _filled_outside(pixels, images, rows, columns, core.scalar(0, f32))
+    pixels = pixels_at(images, core.unsqueeze(core.iota(images.shape[:1]), axes=(1, 2)), rows, columns)
+    return filled_outside(pixels, images, rows, columns, core.scalar(0, f32))
