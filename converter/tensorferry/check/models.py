@@ -10,7 +10,7 @@ from typing import Any
 from tensorferry.check.options import CheckOptions
 from tensorferry.data import Sample
 from tensorferry.errors import BadInput, CannotRun
-from tensorferry.interface.records import FedTensors, Signatures
+from tensorferry.interface.records import FedTensors, Inlined, Signatures
 from tensorferry.ir import Module, Op, Value
 from tensorferry.ir.ordering import upstream
 from tensorferry.opening import bytes_of
@@ -55,6 +55,12 @@ class Model:
         module, runtime = self.module, runtime_for(self.format, options)
         inputs = [*map(tensor_name, module.main.body.arguments), *self.fixed]
         outputs = [*map(tensor_name, module.main.body.results)]
+        if module.attached(Inlined).calls:
+            from tensorferry.check.flattening import as_graphdef, flattened
+
+            self.fixed = {}  # they are constants in this copy
+            data, inputs, outputs = as_graphdef(flattened(module))
+            return Remote("tensorflow", data, options.trust, None, None, inputs, outputs, asset_paths(module))
         if runtime == "tensorflow":
             tags = module.attached(SavedModelExtras).tags
             return Remote(runtime, self.model, options.trust, signature_name(module), tags, inputs, outputs)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterable, Sequence
 
 from tensorferry.errors import BadInput
 from tensorferry.graph.nodes import FLOW, node_name, placement, rename
@@ -47,6 +47,42 @@ def tf_inline(module: Module, *, compiled: bool = False) -> None:
     module.functions = {name: function for name, function in module.functions.items() if name in inliner.needed}
 
 
+def inline_separately(module: Module, calls: Iterable[Op]) -> frozenset[str]:
+    """Inline these calls of `@main` and the calls in them, and give their names.
+
+    Each of their results keeps its name, and does not need the others, so the graph can be cut anywhere.
+    """
+    check_inlined_size(module)
+    inliner, names = _Inliner(module, compiled=True, separates=True), set()
+    has_flow = any(op.name in FLOW for op in module.main.body.ops())
+    pending = [(op, 0) for op in calls]
+    while pending:
+        op, level = pending.pop()
+        _check_nesting(level)
+        if callee := inliner.callee(op):
+            names.add(node_name(op))
+            pending += [(made, level + 1) for made in inliner.expand(op, callee, has_flow)]
+    return frozenset(names)
+
+
+def _check_nesting(level: int) -> None:
+    if level > MAX_NESTING:
+        raise BadInput(f"calls are nested past the limit of {MAX_NESTING}, or a function calls itself")
+
+
+def _end_separately(call: Op, results: Sequence[Value], ends: Sequence[Op]) -> None:
+    copies = []
+    for position, (old, new) in enumerate(zip(call.results, results)):
+        copies.append(
+            rename(tf_op("Identity", new), f"{node_name(call)}_result_{position}" if position else node_name(call))
+        )
+        copies[-1].set_awaits(ends)
+        copies[-1].result.type = old.type
+        old.replace_with(copies[-1].result)
+    for waiter in list(call.awaited_by or ()):
+        waiter.set_awaits([*(each for each in waiter.awaits if each is not call), *ends, *copies])
+
+
 def _hold_back(call: Op, inputs: Container[Value]) -> list[Op]:
     """Make its variables wait for its other operands, and give what its end must wait for.
 
@@ -66,8 +102,9 @@ def _hold_back(call: Op, inputs: Container[Value]) -> list[Op]:
 
 
 class _Inliner:
-    def __init__(self, module: Module, compiled: bool) -> None:
+    def __init__(self, module: Module, compiled: bool, separates: bool = False) -> None:
         self.module = module
+        self.separates = separates
         self.compiled = compiled
         self.needed: set[str] = set()
         self.has_writes = any(map(writes_variable, module.walk()))
@@ -78,8 +115,7 @@ class _Inliner:
         pending = [(op, depth) for op in reversed(list(function.body.walk()))]
         while pending:
             op, level = pending.pop()
-            if level > MAX_NESTING:
-                raise BadInput(f"calls are nested past the limit of {MAX_NESTING}, or a function calls itself")
+            _check_nesting(level)
             if callee := self.callee(op):
                 pending += [(made, level + 1) for made in reversed(self.expand(op, callee, has_flow))]
                 continue
@@ -118,7 +154,9 @@ class _Inliner:
                 op.attrs = place | op.attrs if place else op.attrs
                 for result in op.results:
                     result.source = result.source and SourceTensor(f"{prefix}/{result.source.name}")
-            if ends or call.awaited_by:  # something must stand for "the call has ended"
+            if self.separates:
+                _end_separately(call, end.operands, ends)
+            elif ends or call.awaited_by:  # something must stand for "the call has ended"
                 done = tf_op("IdentityN", end.operands, **place) if end.operands else tf_op("NoOp", **place)
                 done.set_awaits(ends)
                 call.replace_with(done)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import Any
 
-from tensorferry.ir import Op, Origin
+from tensorferry.ir import Module, Op, Origin
 from tensorferry.ir.calls import functions_in
 from tensorferry.schemas.tf_ops import is_stateful, op_schema
 
@@ -39,6 +39,17 @@ def gives_reference(op: Op) -> bool:
 def placement(op: Op) -> dict[str, Any]:
     """Its device and its cluster marks. A rewrite only combines nodes that agree in these."""
     return {name: op.attrs[name] for name in PLACEMENT if name in op.attrs}
+
+
+def with_called(module: Module, op: Op) -> list[Op]:
+    """The op, and all ops of the functions that it may run."""
+    ops, seen = [op], set()
+    for each in ops:
+        for name in functions_in(each.attrs.values()):
+            if name in module.functions and name not in seen:
+                seen.add(name)
+                ops += module.functions[name].body.walk()
+    return ops
 
 
 def node_name(op: Op) -> str:

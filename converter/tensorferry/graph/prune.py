@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tensorferry.errors import BadInput
+from tensorferry.graph.nodes import with_called
 from tensorferry.ir import Block, Function, Module, Op
 from tensorferry.ir.calls import functions_in
 from tensorferry.ir.ordering import BACK_EDGES, place_in_order, predecessors, upstream
@@ -156,8 +157,4 @@ def _await_table_initializers(module: Module) -> None:
 
 
 def _initializes_table(module: Module, op: Op) -> bool:
-    called = [module.functions[name] for name in functions_in(op.attrs.values()) if name in module.functions]
-    for function in called:
-        names = (name for inner in function.body for name in functions_in(inner.attrs.values()))
-        called += {module.functions[name] for name in names if name in module.functions}.difference(called)
-    return op.name in TABLE_INITIALIZERS or any(any(function.body.walk(*TABLE_INITIALIZERS)) for function in called)
+    return any(each.name in TABLE_INITIALIZERS for each in with_called(module, op))

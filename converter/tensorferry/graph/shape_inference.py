@@ -17,6 +17,7 @@ from tensorferry.rewrite.passes import graph_pass
 from tensorferry.schemas.tf_ops import VARIABLE_OPS, variable_name
 
 Sizes = tuple[int, ...] | None  # -1 is open
+_ON_EACH_STRING = ("StringTo", "StringLength", "StringLower", "StringUpper", "StringStrip", "StaticRegex")
 
 
 def _sizes(type: TensorType) -> Sizes:
@@ -97,6 +98,8 @@ class Inference(Lowering):
 
     def guessed_types(self, op: Op) -> list[TensorType]:
         types = super().guessed_types(op)
+        if op.kind.startswith(_ON_EACH_STRING) and type(text := self.values.get(op.operands[0])) is Value:
+            return [each.with_shape(text.type.shape) for each in types]
         for at, sizes in enumerate(_stated_shapes(op)[: len(types)]):
             types[at] = _typed(types[at], sizes) if types[at].shape is None else types[at]
         return types
@@ -127,6 +130,13 @@ def _stated_shapes(op: Op) -> list[Sizes]:
             return [(), ()]
         case "TensorArrayConcatV3":
             return [None, (-1,)]
+        case "ParseExample" | "ParseExampleV2":  # of a batch. A sparse feature is its indices, values and shape.
+            count = len(attrs.get("sparse_types", ()))
+            dense = [None if each.sizes is None else (-1, *each.sizes) for each in attrs.get("dense_shapes", ())]
+            is_batch = op.kind == "ParseExample" or len(op.operands[0].type.shape or ()) == 1
+            return [*[(-1, 2)] * count, *[(-1,)] * count, *[(2,)] * count, *dense] if is_batch else []
+        case "DecodeImage" if not attrs.get("expand_animations", True):
+            return [(-1, -1, attrs.get("channels") or -1)]
         case "DecodeWav":
             return [(attrs.get("desired_samples", -1), attrs.get("desired_channels", -1)), ()]
         case "DecodeJpeg" | "DecodePng" | "DecodeBmp":

@@ -15,14 +15,13 @@ from tensorferry.flags import listed
 from tensorferry.interface.fixing import fix
 from tensorferry.interface.inputs import find_inputs
 from tensorferry.interface.names import Endpoint, Endpoints
+from tensorferry.interface.ranks import Sizes, shape_from_readers
 from tensorferry.interface.records import FedTensors, Signatures
 from tensorferry.interface.rewiring import forget_shapes, set_arguments
 from tensorferry.ir import NAME, Element, Module, Symbol, TensorType
 from tensorferry.ir.sizes import shape_text
 from tensorferry.ir.types import resource, unknown, variant
 from tensorferry.limits import MAX_RANK
-
-Sizes = tuple[int | None, ...]
 
 
 class Choices(TypedDict, total=False):
@@ -37,10 +36,15 @@ class Choices(TypedDict, total=False):
 
 def set_interface(module: Module, **choices: Unpack[Choices]) -> None:
     """Make what the user chose, or else the model's own inputs and outputs, the arguments and results of `@main`."""
-    inputs, outputs = choices.get("inputs") or (), listed(choices.get("outputs") or ())
+    outputs, fixed = listed(choices.get("outputs") or ()), dict(choices.get("fix") or {})
+    choose_interface(module, inputs=input_shapes(choices), outputs=outputs, fixed=fixed)
+
+
+def input_shapes(choices: Choices) -> dict[str, Sizes | None]:
+    """The inputs that are named, in whichever form."""
+    inputs = choices.get("inputs") or ()
     given = inputs if isinstance(inputs, Mapping) else dict.fromkeys(listed(inputs))
-    shapes = {name: None if shape is None else _sizes(name, shape) for name, shape in given.items()}
-    choose_interface(module, inputs=shapes, outputs=outputs, fixed=dict(choices.get("fix") or {}))
+    return {name: None if shape is None else _sizes(name, shape) for name, shape in given.items()}
 
 
 def _sizes(name: str, shape: Sequence[int | None]) -> Sizes:
@@ -55,6 +59,12 @@ def choose_interface(
 ) -> None:
     """`inputs` may name inner tensors and give shapes, in which None is an open size. `fixed` holds JSON values."""
     main, ports = module.main, Endpoints(module)
+    names, has_functions = (*inputs, *fixed, *outputs), len(module.functions) > 1 and module.dialect != "tfl"
+    if is_inside := has_functions and not all(map(ports.has_exactly, names)):
+        from tensorferry.interface.inner import open_calls, release_cut_off  # which needs protobuf
+
+        open_calls(module, [port.value for port in ports.outputs])
+        ports = Endpoints(module)
     shapes, literals = ports.inputs_named(inputs), ports.inputs_named(fixed)
     named = {port.value for port in (*shapes, *literals)}
     declared = {port.value: port for port in ports.inputs}
@@ -65,12 +75,17 @@ def choose_interface(
         from tensorferry.interface.outputs import find_outputs  # which needs protobuf
 
         results = find_outputs(module, named)
+    if is_inside:
+        release_cut_off(module, [port.value for port in results], named)
 
     needed = find_inputs(main.body, results, named | declared.keys())
     if not named.issubset(declared):  # a declared input stays even if nothing reads it, but not once it is cut off
         declared = {value: port for value, port in declared.items() if value in needed}
     found = [*declared.values(), *(Endpoint.of(value) for value in needed if value not in declared)]
     arguments = [port for port in shapes if port not in literals] + [port for port in found if port.value not in named]
+    for port in arguments:
+        if port.value.type.shape is None and shapes.get(port) is None:
+            shapes[port] = _inferred_shape(module, port)
     types = {port: _input_type(port, shapes.get(port)) for port in (*literals, *arguments)}
 
     main.body.terminator.set_operands(port.value for port in results)
@@ -83,6 +98,14 @@ def choose_interface(
             new, old = shape_text(types[port].shape), shape_text(port.value.type.shape)
             module.note(f"input {port.name!r} is taken as {new}, not as the {old} that the model declares")
         forget_shapes(module)
+
+
+def _inferred_shape(module: Module, port: Endpoint) -> Sizes | None:
+    sizes = shape_from_readers(module, port.value)
+    if sizes is not None:
+        listing = ",".join("?" if size is None else str(size) for size in sizes)
+        module.note(f"input {port.name!r} declares no shape, and is taken as the [{listing}] that its readers need")
+    return sizes
 
 
 def _input_type(port: Endpoint, sizes: Sizes | None) -> TensorType:

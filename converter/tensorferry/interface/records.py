@@ -54,3 +54,9 @@ class FedTensors(NamedTuple):
 
     fixed: Mapping[str, Array] = {}  # the value of each tensor that --fix names
     placeholders: Mapping[str, dict[str, object]] = {}  # the attributes of each one that is now an argument
+
+
+class Inlined(NamedTuple):
+    """The calls that were inlined so that flags could name tensors in them. The file cannot be run from or to those."""
+
+    calls: frozenset[str] = frozenset()
