@@ -72,9 +72,9 @@ class CannotConvert(TensorferryError):
 
     exit_code = 3
 
-    def __init__(self, reason: str, blockers: Sequence[Blocker]) -> None:
-        super().__init__(reason, "\n".join(map(str, blockers)).replace("\n", "\n  "))
-        self.args = (reason, blockers)
+    def __init__(self, reason: str, blockers: Sequence[Blocker], way_out: str = "") -> None:
+        super().__init__(reason, "\n".join([*map(str, blockers), *filter(None, [way_out])]).replace("\n", "\n  "))
+        self.args = (reason, blockers, way_out)
         self.blockers = tuple(blockers)
 
 

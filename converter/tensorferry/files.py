@@ -21,10 +21,22 @@ _PARTS_OF_A_SAVED_MODEL = {
 }
 
 
+class Unpacked:
+    """The temporary path of a model from an archive. `label` is the path into the archive, for messages."""
+
+    __slots__ = ("path", "archive", "label")
+
+    def __init__(self, path: Path, archive: Path | None, label: str) -> None:
+        self.path, self.archive, self.label = path, archive, label
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
 def check_destination(output: Path, *sources: object, folder: bool = False) -> None:
     """Refuse, before any work, an output that cannot be written or whose writing would destroy something."""
     real = output.resolve()
-    for source in sources:
+    for source in (each.archive if isinstance(each, Unpacked) else each for each in sources):
         if isinstance(source, str | os.PathLike) and os.path.exists(source) and real.exists():
             given = Path(source).resolve()
             home = given.parent if given.name in _PARTS_OF_A_SAVED_MODEL else given

@@ -11,6 +11,8 @@ _UNPACK = "unpack it, and name the model in it"
 _EXPORT = "export a SavedModel from it: keras.saving.load_model(PATH).export(FOLDER)"
 _CHECKPOINT = "belongs to a checkpoint, which holds weights but no graph", "name its .meta file or its SavedModel"
 _TABLE_END = bytes.fromhex("57fb808b247547db")  # of the index of a checkpoint
+# Those that are unpacked: zip, which in a MediaPipe bundle comes after two zeros, gzip, bzip2, xz and tar.
+ARCHIVE = rb"(?:\0\0)?PK\x03\x04|\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ|.{257}ustar"
 LFS_START = "version https://git-lfs"
 LFS = "is a Git LFS pointer, not the file itself", "fetch the file with `git lfs pull`"
 
@@ -18,8 +20,8 @@ LFS = "is a Git LFS pointer, not the file itself", "fetch the file with `git lfs
 _BINARY = {
     rb"\x89HDF": ("is a Keras HDF5 file, which holds no graph", _EXPORT),
     rb"PK\x03\x04.{26}(?:metadata|config)\.json": ("is a Keras archive, which holds no graph", _EXPORT),
-    rb"PK\x03\x04": ("is a zip archive", _UNPACK),
-    rb"\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd|.{257}ustar": ("is an archive", _UNPACK),
+    ARCHIVE: ("is an archive in a place where none is unpacked", _UNPACK),
+    rb"7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd": ("is an archive of a kind that is not read here", _UNPACK),
     rb"\xff\xfe|\xfe\xff": ("is text in UTF-16", "save it as UTF-8"),
     rb"ML\xefR": ("is MLIR bytecode", "print it as text, with --mlir-print-op-generic"),
     rb"GGUF|\x93NUMPY|\x80[\x02-\x05]|...\0\0\0\0\0\{\"": (

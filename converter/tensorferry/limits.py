@@ -10,3 +10,6 @@ MAX_FOLDED_BYTES = 256 << 20  # of all that folding makes, beside what is in pro
 MAX_TENSOR_BYTES = 8 << 30  # of one tensor in the built-in TOSA runtime
 MAX_RUN_BYTES = 2 << 30  # of the inputs that the check makes up, and of the results that it asks a runtime for
 MAX_RUN_SECONDS = 600  # for a runtime to load a model, or to run it
+MAX_ARCHIVE_FILES = 100_000
+MAX_ARCHIVE_GROWTH = 20  # an archive may unpack to this many times its size,
+MAX_UNPACKED_SLACK = 1 << 30  # and to this many bytes more

@@ -7,6 +7,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
@@ -14,6 +15,8 @@ from tensorferry.errors import BadInput, CutShort, Malformed
 from tensorferry.flags import PathLike
 from tensorferry.foreign import FETCH_AGAIN, foreign_kind
 from tensorferry.formats import Formats, Opened, Source, Target
+
+_MOST_LISTED = 12
 
 
 class Message(Protocol):
@@ -61,7 +64,7 @@ def reading(label: str | None) -> Iterator[None]:
 
 def identify(model: Model, formats: Formats) -> tuple[Source | Target, memoryview, str | None]:
     """The format, the bytes and the path of a model. The format is a target if the file can be run, but not read."""
-    path = _located(os.fspath(model), formats) if isinstance(model, str | os.PathLike) else None
+    path = located(os.fspath(model), formats) if isinstance(model, str | os.PathLike) else None
     data = memoryview(bytes_of(model)) if path is None else mapped(path)
     for source in formats.sources:
         if source.recognises(data, path):
@@ -85,24 +88,47 @@ def opened(model: Model, formats: Formats | None = None) -> Iterator[Opened]:
         yield Opened(found, found.decode(data) if found.decode else data, path)
 
 
-def _located(path: str, formats: Formats) -> str:
+def located(path: str, formats: Formats) -> str:
+    """The file that a path means. A folder may hold its one model anywhere."""
     for source in formats.sources:
         if source.locate and (found := source.locate(path)):
             return found
     if not os.path.exists(path):
         raise BadInput(f"{path} does not exist")
-    if os.path.isdir(path):
+    if not os.path.isdir(path):
+        return path
+    models = [str(model) for model, _ in islice(models_under(Path(path), set(), formats), _MOST_LISTED + 1)]
+    if len(models) > 1:
+        listing = ", ".join(models[:_MOST_LISTED]) + ", ..." * (len(models) > _MOST_LISTED)
+        raise BadInput(f"{path} holds several models", f"name one of them: {listing}")
+    if not models or Path(models[0]) == Path(path):
         raise _no_model_in(path, formats)
-    return path
+    return located(models[0], formats)
+
+
+def models_under(folder: Path, seen: set[Path], formats: Formats) -> Iterator[tuple[Path, list[Path]]]:
+    """Each model with its files. One that is a folder may hold other models beside those. `seen` are passed over."""
+    own: set[Path] = set()
+    for where, folders, names in os.walk(folder, followlinks=True):
+        here = Path(where)
+        if here.resolve() in seen:  # links may lead in a circle
+            folders.clear()
+            continue
+        seen.add(here.resolve())
+        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__MACOSX")
+        for path in here, *(here / name for name in sorted(names) if name[0] != "."):
+            is_special = path is not here and path.exists() and not path.is_file()  # reading a pipe would never end
+            if path not in own and not is_special and (files := formats.files_of(path)):
+                own.update(files if path is here else ())
+                yield path, files
 
 
 def _no_model_in(folder: str, formats: Formats) -> BadInput:
     try:
-        entries = sorted(Path(folder).iterdir())
+        names = sorted(os.listdir(folder))
     except OSError as error:
         return BadInput(f"{folder} cannot be read: {error.strerror}")
-    files = [str(entry) for entry in entries if formats.files_of(entry)]
-    return BadInput(
-        f"{folder} is a folder with no saved_model.pb in it" if entries else f"{folder} is an empty folder",
-        f"name one of its files: {', '.join(files[:12])}" if files else "",
-    )
+    if not names:
+        return BadInput(f"{folder} is an empty folder")
+    listing = ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
+    return BadInput(f"{folder} holds no model, only {listing}", f"tensorferry reads {formats.source_titles}")

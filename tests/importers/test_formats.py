@@ -1,6 +1,5 @@
 """Files as they really come."""
 
-import gzip
 import io
 import pickle
 import zipfile
@@ -37,8 +36,7 @@ FOREIGN = {
     "web page": b"\n<!DOCTYPE html>\n<html><head><title>Sign in</title></head></html>\n",
     "Keras HDF5": b"\x89HDF\r\n\x1a\n" + bytes(100),
     "Keras archive": zipped("metadata.json"),
-    "zip archive": zipped("model.pb"),
-    "an archive": gzip.compress(TEXT),
+    "an archive": b"Rar!" + bytes(100),
     "ONNX": helper.make_model(helper.make_graph([], "g", [], [])).SerializeToString(),
     "a pickle": pickle.dumps([1]),
     "JSON": b'{"format": "graph-model"}',
@@ -82,8 +80,17 @@ def test_paths_that_hold_no_model(tmp_path):
         pipeline.load(tmp_path / "missing.pb")
     with pytest.raises(BadInput, match="empty folder"):
         pipeline.load(tmp_path)
-    (tmp_path / "frozen.pb").write_bytes(SAME["binary"])
-    with pytest.raises(BadInput, match=r"name one of its files: .*frozen\.pb"):
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(BadInput, match=r"holds no model, only notes\.txt"):
+        pipeline.load(tmp_path)
+
+
+def test_a_folder_may_hold_its_model_anywhere(tmp_path):
+    (tmp_path / "a/b").mkdir(parents=True)
+    (tmp_path / "a/b/frozen.pb").write_bytes(SAME["binary"])
+    assert pipeline.load(tmp_path).format == "graphdef"
+    (tmp_path / "other.pbtxt").write_bytes(TEXT)
+    with pytest.raises(BadInput, match=r"name one of them: .*other\.pbtxt, .*frozen\.pb"):
         pipeline.load(tmp_path)
 
 

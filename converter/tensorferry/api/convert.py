@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tensorferry import pipeline
 from tensorferry.api.catalog import checked_toolkit
 from tensorferry.api.summary import Port, count_ops, interface_lines, model_name, port, with_keys
+from tensorferry.containers import takes_archives
 from tensorferry.errors import BadInput, Mismatch
 from tensorferry.files import check_destination, staged
-from tensorferry.flags import PathLike
+from tensorferry.flags import PathLike, listed
 from tensorferry.formats import Target
 from tensorferry.interface import Choices, set_interface
 from tensorferry.interface.records import Signatures
@@ -58,6 +59,7 @@ class Conversion(NamedTuple):
         ]
 
 
+@takes_archives
 def convert(
     model: Model,
     output: PathLike | None = None,
@@ -113,7 +115,12 @@ def convert(
         keys = source.main.argument_attrs, source.main.result_attrs
         module = whole or (source.clone() if verify else source)
         blockers = pipeline.to_target(module, target, target_options)
-        refuse(f"{model_name(model)} cannot be written as {target.title}", blockers)
+        if blockers:
+            from tensorferry.api.hints import Request, way_past_preprocessing
+
+            request = Request(model, path, to, choices, target_options, listed(plugins))
+            way_out = way_past_preprocessing(request, source_inputs, source_ops, toolkit, len(blockers))
+            refuse(f"{model_name(model)} cannot be written as {target.title}", blockers, way_out)
 
         with _staging(path, target) as written:
             target.write(module, written)

@@ -12,6 +12,7 @@ import numpy as np
 
 from tensorferry import pipeline
 from tensorferry.api.summary import Port, count_ops, interface_lines, model_name, port, with_keys
+from tensorferry.containers import takes_archives
 from tensorferry.errors import BadInput, Blocker, CannotConvert, Unsupported
 from tensorferry.flags import PathLike
 from tensorferry.formats import FOR_NPU, INTEGER_IO, Needs, Opened, Target
@@ -74,6 +75,7 @@ class Inspection(NamedTuple):
         return lines + (f"note    {self.problem}".splitlines() if self.problem else [])
 
 
+@takes_archives
 def inspect(
     model: Model,
     *,

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Unpack
 
 from tensorferry import pipeline
 from tensorferry.api.catalog import checked_toolkit, passes_of
+from tensorferry.containers import takes_archives
 from tensorferry.errors import BadInput, no_such
 from tensorferry.files import check_destination, staged
 from tensorferry.flags import PathLike
@@ -40,6 +41,7 @@ class Optimized(NamedTuple):
         return self.text.splitlines() if self.text else []
 
 
+@takes_archives
 def opt(
     model: Model,
     passes: str | Sequence[str] = (),

@@ -14,6 +14,7 @@ from tensorferry.check import CheckOptions, warm_up
 from tensorferry.check.models import Model
 from tensorferry.check.reading import format_of, read_runnable
 from tensorferry.check.samples import Sampler
+from tensorferry.containers import takes_archives
 from tensorferry.data import read_samples
 from tensorferry.data.arrays import save_arrays
 from tensorferry.errors import BadInput
@@ -44,6 +45,7 @@ class Run(NamedTuple):
         return lines + [f"written to {self.output}"] * bool(self.output)
 
 
+@takes_archives
 def run(
     model: Any,
     data: Any = None,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorferry.files import Unpacked
 from tensorferry.ir import Module, TensorType
 from tensorferry.ir.graph import CONSTANT_OPS
 from tensorferry.schemas.tflite import ALIAS
@@ -59,4 +60,6 @@ def count_ops(module: Module) -> dict[str, int]:
 
 
 def model_name(model: Any) -> str:
+    if isinstance(model, Unpacked):
+        return model.label
     return os.fspath(model) if isinstance(model, str | os.PathLike) else "the model"

@@ -11,6 +11,7 @@ from tensorferry.api.summary import Port, interface_lines, model_name, port
 from tensorferry.check import CheckOptions, CheckResult, check_conversion, warm_up
 from tensorferry.check.options import TOSA_RUNTIMES
 from tensorferry.check.reading import format_of, read_runnable
+from tensorferry.containers import takes_archives
 from tensorferry.errors import TensorferryError
 from tensorferry.flags import PathLike, listed
 from tensorferry.formats import INTEGER_IO, QUANTIZED
@@ -37,6 +38,7 @@ class Verification(NamedTuple):
         ]
 
 
+@takes_archives
 def verify(
     source: Any,
     converted: Any,

@@ -70,7 +70,7 @@ def grouped(problems: Iterable[tuple[tuple[str, str], str, str]]) -> list[Blocke
     return [Blocker(kind, tuple(nodes), reason, hint) for (kind, reason, hint), nodes in groups.items()]
 
 
-def refuse(what: str, blockers: list[Blocker]) -> None:
+def refuse(what: str, blockers: list[Blocker], way_out: str = "") -> None:
     """Raise if there are any. `what` is the start of the sentence: "a.pb cannot be written as TOSA"."""
     if blockers:
-        raise CannotConvert(f"{what}, for {len(blockers)} reason{'s' if len(blockers) > 1 else ''}", blockers)
+        raise CannotConvert(f"{what}, for {len(blockers)} reason{'s' if len(blockers) > 1 else ''}", blockers, way_out)

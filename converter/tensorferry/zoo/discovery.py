@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tensorferry.errors import BadInput
 from tensorferry.formats import Formats
+from tensorferry.opening import models_under
 
 
 class Found(NamedTuple):
@@ -36,7 +37,7 @@ def find_models(roots: Sequence[Path], output: Path, formats: Formats) -> dict[s
             )
         own_name = Path(os.path.abspath(root)).name or "root"
         for path, files in (
-            _under(root, seen, formats) if root.is_dir() else [Found(root, formats.files_of(root) or [root])]
+            models_under(root, seen, formats) if root.is_dir() else [Found(root, formats.files_of(root) or [root])]
         ):
             parts = path.relative_to(root).parts
             name = wanted = "/".join((own_name, *parts) if len(roots) > 1 or not parts else parts)
@@ -48,20 +49,3 @@ def find_models(roots: Sequence[Path], output: Path, formats: Formats) -> dict[s
     if not models:
         raise BadInput(f"there is no model under {', '.join(repr(str(root)) for root in roots)}")
     return models
-
-
-def _under(folder: Path, seen: set[Path], formats: Formats) -> Iterator[Found]:
-    """A model that is a folder may hold other models beside its own files."""
-    own: set[Path] = set()
-    for where, folders, names in os.walk(folder, followlinks=True):
-        here = Path(where)
-        if here.resolve() in seen:  # links may lead in a circle
-            folders.clear()
-            continue
-        seen.add(here.resolve())
-        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__MACOSX")
-        for path in here, *(here / name for name in sorted(names) if name[0] != "."):
-            is_special = path is not here and path.exists() and not path.is_file()  # reading a pipe would never end
-            if path not in own and not is_special and (files := formats.files_of(path)):
-                own.update(files if path is here else ())
-                yield Found(path, files)

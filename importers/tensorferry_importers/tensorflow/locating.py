@@ -21,7 +21,7 @@ _OTHER_TEXT_PROTO = rb"(?:\s|#.*\n)*+(?!node\b|library\b|versions?\b)\w+ *[:{]" 
 
 
 def saved_model_file(path: str) -> str | None:
-    """Of a SavedModel's folder, or of the parent of its one version folder."""
+    """Of a SavedModel's folder, or of the parent of its one version folder, whatever else is there."""
     if not os.path.isdir(path):
         return None
     if (found := _graph_in(path)) or _latest_checkpoint(path):
