@@ -10,7 +10,7 @@ from typing import Unpack
 from tensorferry.errors import BadInput, Blocker, TensorferryError, no_such
 from tensorferry.flags import listed, names
 from tensorferry.formats import INTEGER_IO, Opened, Target
-from tensorferry.interface import Choices, set_interface
+from tensorferry.interface import Choices, input_shapes, set_interface
 from tensorferry.ir import Module
 from tensorferry.lowering.idioms import recognise_idioms
 from tensorferry.lowering.training import training_hints
@@ -62,8 +62,18 @@ def load_file(file: Opened, toolkit: Toolkit, **choices: Unpack[Choices]) -> Mod
 def read(model: Model, toolkit: Toolkit = _OUR_OWN, **choices: Unpack[Choices]) -> Module:
     """The model as source ops, with its interface set."""
     module = load(model, toolkit, **choices)
-    set_interface(module, **choices)
+    choose_part(module, **choices)
     return module
+
+
+def choose_part(module: Module, **choices: Unpack[Choices]) -> None:
+    """Set the interface. In a TensorFlow graph the flags may also name tensors inside of functions."""
+    inputs, outputs = [*input_shapes(choices), *(choices.get("fix") or ())], listed(choices.get("outputs") or ())
+    if (inputs or outputs) and len(module.functions) > 1 and is_tensorflow(module):
+        from tensorferry.graph.cutting import prepare_cut  # which needs protobuf
+
+        prepare_cut(module, inputs, outputs)
+    set_interface(module, **choices)
 
 
 def choose_ends(module: Module, settings: Mapping[str, object]) -> None:

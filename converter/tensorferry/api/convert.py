@@ -17,7 +17,7 @@ from tensorferry.errors import BadInput, Mismatch
 from tensorferry.files import check_destination, staged
 from tensorferry.flags import PathLike, listed
 from tensorferry.formats import Target
-from tensorferry.interface import Choices, set_interface
+from tensorferry.interface import Choices
 from tensorferry.interface.records import Signatures
 from tensorferry.ir import Module, Value
 from tensorferry.ir.types import unknown
@@ -102,7 +102,7 @@ def convert(
     with pipeline.without_collection():
         source = pipeline.load(model, toolkit, **choices)
         whole = None if inputs or outputs or fix or signature else _with_all_signatures(source, target)
-        set_interface(source, **choices)
+        pipeline.choose_part(source, **choices)
         pipeline.choose_ends(source, settings)
         if verify:
             from tensorferry import check

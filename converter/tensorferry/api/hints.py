@@ -15,8 +15,8 @@ from tensorferry.api.summary import model_name
 from tensorferry.errors import TensorferryError
 from tensorferry.flags import PathLike, listed
 from tensorferry.formats import Target
-from tensorferry.interface import Choices, input_shapes, set_interface
-from tensorferry.interface.preprocessing import DECODERS, starts_after_preprocessing
+from tensorferry.graph.preprocessing import DECODERS, starts_after_preprocessing
+from tensorferry.interface import Choices, input_shapes
 from tensorferry.ir import Value
 from tensorferry.ir.types import string
 from tensorferry.opening import Model
@@ -46,11 +46,11 @@ def way_past_preprocessing(
         return ""
     target = toolkit.formats.target_for(request.output, request.to)
     kept = {name: shape for name, shape in input_shapes(choices).items() if name.removesuffix(":0") not in texts}
-    set_interface(chosen := module.clone(), **choices)
+    pipeline.choose_part(chosen := module.clone(), **choices)
     for start in starts_after_preprocessing(chosen):
         trial, cut = module.clone(), choices | Choices(inputs=kept | start)
         with suppress(TensorferryError):
-            set_interface(trial, **cut)
+            pipeline.choose_part(trial, **cut)
             if (left := len(pipeline.to_target(trial, target, request.options))) < blockers:
                 best, blockers = cut, left
         if not blockers:

@@ -16,7 +16,7 @@ from tensorferry.containers import takes_archives
 from tensorferry.errors import BadInput, Blocker, CannotConvert, Unsupported
 from tensorferry.flags import PathLike
 from tensorferry.formats import FOR_NPU, INTEGER_IO, Needs, Opened, Target
-from tensorferry.interface import Choices, set_interface
+from tensorferry.interface import Choices
 from tensorferry.ir import Array, Element, Module, Op, TensorType
 from tensorferry.ir.attributes import stored
 from tensorferry.ir.graph import CONSTANT_OPS
@@ -105,7 +105,7 @@ def inspect(
                 blocked = Prospect([Blocker("model", ("main",), error.reason, error.hint)], [])
                 return found([], [], {}, {}, {target.name: blocked for target in targets})
         try:
-            set_interface(module, **choices)
+            pipeline.choose_part(module, **choices)
         except BadInput as error:
             if choices.get("inputs") or choices.get("outputs") or choices.get("fix"):
                 raise

@@ -14,7 +14,7 @@ from tensorferry.containers import takes_archives
 from tensorferry.errors import BadInput, no_such
 from tensorferry.files import check_destination, staged
 from tensorferry.flags import PathLike
-from tensorferry.interface import Choices, set_interface
+from tensorferry.interface import Choices
 from tensorferry.ir import Module
 from tensorferry.ir.printer import module_text, write_module
 from tensorferry.ir.verifier import verify_module
@@ -69,7 +69,7 @@ def opt(
         module = pipeline.load(model, toolkit, **choices)
         # IR text has its interface, and a graph that no pass sees needs none.
         if choices.get("inputs") or choices.get("outputs") or choices.get("fix") or (chosen and module.dialect):
-            set_interface(module, **choices)
+            pipeline.choose_part(module, **choices)
         verify_module(module)
         for declared, options in chosen:
             start = time.perf_counter()

@@ -59,12 +59,6 @@ def choose_interface(
 ) -> None:
     """`inputs` may name inner tensors and give shapes, in which None is an open size. `fixed` holds JSON values."""
     main, ports = module.main, Endpoints(module)
-    names, has_functions = (*inputs, *fixed, *outputs), len(module.functions) > 1 and module.dialect != "tfl"
-    if is_inside := has_functions and not all(map(ports.has_exactly, names)):
-        from tensorferry.interface.inner import open_calls, release_cut_off  # which needs protobuf
-
-        open_calls(module, [port.value for port in ports.outputs])
-        ports = Endpoints(module)
     shapes, literals = ports.inputs_named(inputs), ports.inputs_named(fixed)
     named = {port.value for port in (*shapes, *literals)}
     declared = {port.value: port for port in ports.inputs}
@@ -75,8 +69,6 @@ def choose_interface(
         from tensorferry.interface.outputs import find_outputs  # which needs protobuf
 
         results = find_outputs(module, named)
-    if is_inside:
-        release_cut_off(module, [port.value for port in results], named)
 
     needed = find_inputs(main.body, results, named | declared.keys())
     if not named.issubset(declared):  # a declared input stays even if nothing reads it, but not once it is cut off

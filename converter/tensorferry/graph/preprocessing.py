@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from tensorferry.errors import TensorferryError
+from tensorferry.graph.cutting import open_calls
 from tensorferry.graph.nodes import with_called
 from tensorferry.graph.prune import tf_prune
 from tensorferry.graph.shape_inference import tf_shape_inference
-from tensorferry.interface.inner import open_calls
 from tensorferry.interface.inputs import downstream
 from tensorferry.interface.names import Endpoints
 from tensorferry.interface.ranks import Sizes

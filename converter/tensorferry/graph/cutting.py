@@ -7,6 +7,8 @@ from collections.abc import Collection, Sequence
 from tensorferry.graph.inline import inline_separately
 from tensorferry.graph.nodes import FLOW, with_called
 from tensorferry.graph.prune import TABLE_INITIALIZERS
+from tensorferry.interface.names import Endpoints
+from tensorferry.interface.outputs import find_outputs
 from tensorferry.interface.records import Inlined
 from tensorferry.ir import Module, Op, Value
 from tensorferry.ir.ordering import upstream
@@ -16,6 +18,18 @@ from tensorferry.schemas.tf_ops import CALL_OPS
 _OTHER_WRITES = (*TABLE_INITIALIZERS, "tf.LookupTableInsertV2", "tf.LookupTableRemoveV2", "tf.RngReadAndSkip")
 
 
+def prepare_cut(module: Module, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+    """If a name is none of `@main`'s, bring the tensors of its functions there, so that the interface can be chosen."""
+    ports = Endpoints(module)
+    if all(map(ports.has_exactly, (*inputs, *outputs))):
+        return
+    open_calls(module, [port.value for port in ports.outputs])
+    ports = Endpoints(module)
+    fed = {port.value for port in ports.inputs_named(dict.fromkeys(inputs))}
+    results = list(map(ports.output, outputs)) or ports.outputs or find_outputs(module, fed)
+    _release_cut_off(module, [port.value for port in results], fed)
+
+
 def open_calls(module: Module, outputs: Sequence[Value]) -> None:
     """Inline the calls that these need, or all calls if there are none. Other signatures would repeat the names."""
     needed = upstream(value.op for value in outputs if value.op)
@@ -23,7 +37,7 @@ def open_calls(module: Module, outputs: Sequence[Value]) -> None:
     module.attach(Inlined(module.attached(Inlined).calls | inline_separately(module, calls)))
 
 
-def release_cut_off(module: Module, results: Sequence[Value], fed: Collection[Value]) -> None:
+def _release_cut_off(module: Module, results: Sequence[Value], fed: Collection[Value]) -> None:
     """A function ends by awaiting all its lookups and checks. Those that are cut off must not keep their inputs needed.
 
     Every change of state stays, and so does the order of all that stays.
