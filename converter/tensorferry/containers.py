@@ -32,7 +32,6 @@ def takes_archives(function: Callable[P, R]) -> Callable[P, R]:
         with unpacked(arguments[0] if arguments else keywords.pop(name)) as model:
             return call(model, *arguments[1:], **keywords)
 
-    unpacking.__kwdefaults__ = function.__kwdefaults__  # which `wraps` leaves out
     return unpacking
 
 

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from inspect import unwrap
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from tensorferry.zoo.reports import Zoo, rank_blocking_ops, write_reports
 from tensorferry.zoo.settings import read_settings
 from tensorferry.zoo.workers import run_here
 
-_OF_ALL_TARGETS = frozenset(convert.__kwdefaults__ or ())
+_OF_ALL_TARGETS = frozenset(unwrap(convert).__kwdefaults__ or ())
 
 
 def batch(
