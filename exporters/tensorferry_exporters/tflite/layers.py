@@ -1,4 +1,4 @@
-"""Patterns on core ops that bring out the dense layers, so that their biases and scales can be folded in."""
+"""Patterns on core ops that bring out the layers for which LiteRT has one op."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from tensorferry.ir import Module, Op, Value
 from tensorferry.ir.sizes import is_static
 from tensorferry.ops.definition import CORE_OPS
 from tensorferry.passes.dead_code import is_pure
+from tensorferry.passes.recognise import X, plus, products, times
 from tensorferry.rewrite.builders import cloned
-from tensorferry.rewrite.constraints import has_one_use, is_float_constant
+from tensorferry.rewrite.constraints import has_one_use, is_float_constant, splat_equal
 from tensorferry.rewrite.driver import apply_patterns
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.rewrite.patterns import Capture, Match, pattern, patterns_in
@@ -49,6 +50,39 @@ def apply_before_heads(root: Op, view: Op, amount: Value) -> Op:
     return cloned(view, CORE_OPS[root.name](view.operands[0], flat), *view.operands[1:])
 
 
+def _clamped(part: Capture | Match, low: float, high: float) -> Match:
+    return Match(core.clamp, part, where=[lambda op: (op.attrs["low"], op.attrs["high"]) == (low, high)])
+
+
+_SLOPE, _ZERO = Capture("slope", where=[is_float_constant]), Capture("zero", where=[splat_equal(0)])
+_POSITIVE = (_clamped(X, 0, math.inf), Match(core.maximum, X, _ZERO, any_order=True))
+_NEGATIVE = (
+    times(_SLOPE, Match(core.minimum, X, Capture("nought", where=[splat_equal(0)]), any_order=True)),
+    *products(_SLOPE, Match(core.sub, X, Match(core.abs_, X)), 0.5),
+)
+_MIRRORED = times(_SLOPE, _clamped(Match(core.neg, X), 0, math.inf))
+
+
+def _keeps_type(root: Op, x: Value) -> bool:
+    return root.result.type == x.type
+
+
+@pattern(
+    *(plus(above, below) for above in _POSITIVE for below in _NEGATIVE),
+    Match(core.sub, _POSITIVE[0], _MIRRORED),
+    provided=_keeps_type,
+)
+def prelu(root: Op, x: Value, slope: Value) -> Value:
+    """relu(x) + slope * min(x, 0), in its usual spellings."""
+    return core.prelu(x, slope)
+
+
+@pattern(plus(_POSITIVE[0], _MIRRORED), provided=_keeps_type)
+def keras_prelu(root: Op, x: Value, slope: Value) -> Value:
+    """relu(x) + -slope * relu(-x)"""
+    return core.prelu(x, core.neg(slope))
+
+
 @graph_pass(
     before="""
         func.func @main(%x: tensor<1x2xf32>) -> tensor<1x1xf32> {
@@ -64,7 +98,7 @@ def apply_before_heads(root: Op, view: Op, amount: Value) -> Op:
         }""",
 )
 def find_layers(module: Module) -> None:
-    """Make a dense layer of each einsum with weights, and bring its bias next to it, for a target without einsum."""
+    """Make one op of each PReLU, and a dense layer of each einsum with weights, with its bias next to it."""
     if next(module.walk("core.einsum"), None):
         import tensorferry.ops.einsum  # noqa: F401  IR text may name the op before anything has declared it.
 

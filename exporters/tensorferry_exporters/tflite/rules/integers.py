@@ -5,19 +5,31 @@ from __future__ import annotations
 import numpy as np
 
 from tensorferry import ops as core
-from tensorferry.ir import Op, Value
-from tensorferry.ir.types import i32, i64, u32
-from tensorferry.rewrite.translator import source_op
+from tensorferry.ir import Op, TensorType, Value
+from tensorferry.ir.types import i8, i16, i32, i64, u8, u16, u32
+from tensorferry.rewrite.translator import result_type, source_op
+from tensorferry_exporters.shared.expansions import same_op
 from tensorferry_exporters.tflite.kernels import held
-from tensorferry_exporters.tflite.table import emits
+from tensorferry_exporters.tflite.table import emits, operator
+
+_PICKS = ("reshape", "squeeze", "unsqueeze", "slice", "gather", "transpose")
 
 
 def _in_64_bits(op: Op) -> bool:
     return held(op.operands[0].element) in (i64, u32)
 
 
-def _on_sizes(op: Op) -> bool:
-    return op.result.partial is not None
+def _fits_32_bits(value: Value, depth: int = 4) -> bool:
+    """Sizes and positions do, since LiteRT's own have 32 bits."""
+    op, (least, greatest) = value.op, i32.bounds
+    if value.constant is not None:
+        return bool(((value.constant > least) & (value.constant <= greatest)).all())
+    if op is None or not depth:
+        return False
+    if op.kind in _PICKS:
+        return _fits_32_bits(op.operands[0], depth - 1)
+    is_widened = op.kind == "cast" and op.operands[0].element in (i8, i16, i32, u8, u16)
+    return is_widened or op.kind in ("argmax", "nonzero") or value.partial is not None
 
 
 @emits(core.abs_, where=[_in_64_bits], expands=True)
@@ -25,10 +37,13 @@ def wide_abs(x: Value) -> Value:
     return x if x.element is u32 else core.maximum(x, core.neg(x))
 
 
-@emits(core.floor_div, where=[_in_64_bits, _on_sizes], expands=True)
-def quotient_of_sizes(x: Value, y: Value) -> Value:
-    """LiteRT's own sizes have 32 bits."""
-    return core.cast(core.floor_div(core.cast(x, to=i32), core.cast(y, to=i32)), to=x.element)
+def _has_small_operands(op: Op) -> bool:
+    return op.result.partial is not None or all(map(_fits_32_bits, op.operands))
+
+
+@emits(core.div, core.floor_div, where=[_in_64_bits, _has_small_operands], expands=True)
+def small_quotient(x: Value, y: Value) -> Value:
+    return core.cast(same_op(core.cast(x, to=i32), core.cast(y, to=i32)), to=x.element)
 
 
 def _quotient_by_bits(x: Value, y: Value) -> Value:
@@ -75,7 +90,15 @@ def bitwise_not(x: Value) -> Value:
     return core.sub(-1 if x.element.kind == "int" else x.element.bounds[1], x)
 
 
-@emits(core.bitwise_and, core.bitwise_or, where=[lambda op: op.result.element.bits <= 32], expands=True)
+@emits(
+    core.bitwise_and, core.bitwise_or, core.bitwise_xor, where=[lambda op: op.result.element.bits == 64], expands=True
+)
+def by_halves(*operands: Value) -> Value:
+    halves = [operator("BITCAST", [x], [TensorType(i32, (*x.shape, 2))]).result for x in operands]
+    return operator("BITCAST", [same_op(*halves)], [result_type()]).result
+
+
+@emits(core.bitwise_and, core.bitwise_or, expands=True)
 def and_or(x: Value, y: Value) -> Value:
     """LiteRT has only exclusive or. x + y is (x ^ y) + 2 * (x & y), and halving each term first avoids overflow."""
     different = core.bitwise_xor(x, y)
