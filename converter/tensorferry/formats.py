@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from tensorferry.ir import Module, Op, TensorType
     from tensorferry.lowering.walk import Lowering
+    from tensorferry.runtimes.program import Cut, Opening
 
 _TABLE = (
     "tensorferry_importers.tflite.format",
@@ -31,6 +32,7 @@ _TABLE = (
     "tensorferry_exporters.tensorflow.format",
     "tensorferry_exporters.tflite.format",
 )
+_RUNTIMES = "tensorferry.runtimes.format"
 PACKAGES = tuple(dict.fromkeys(name.partition(".")[0] for name in _TABLE))  # that hold the formats' rules and passes
 
 
@@ -136,7 +138,30 @@ class Target(NamedTuple):
         return any(each.name == name and (not each.choices or value in each.choices) for each in self.options)
 
 
-Format: TypeAlias = Source | Target | Dialect
+class Runtime(NamedTuple):
+    """What runs the files of the formats that name it. It lives in a child process.
+
+    `adapter` is "MODULE:NAME" or "FILE.py:NAME". The child calls that with an `Opening`, and gets a `Program`.
+    """
+
+    name: str
+    title: str  # as messages show it
+    adapter: str
+    requirement: str = ""  # what pip installs it by
+    dialect: str | None = None  # of the only ops that it runs, if its formats can hold others too
+    replaces: str | None = None  # the runtime in whose place --runtime can put it
+    # If it has plain kernels beside its default ones: the environment variables that they need.
+    plain: Mapping[str, str] | None = None
+    plain_is_slow: bool = False
+    # Adds what the adapter cannot find out without the module that was read from the file.
+    prepared: Callable[[Opening, Module], Opening] | None = None
+    # A copy of a source with its calls inlined, if the tensors inside a function cannot be watched.
+    flattened: Callable[[Opening, Module], tuple[Opening, Module]] | None = None
+    # A part of a source as a model of its own: the file's suffix, its bytes, and what its inputs are called.
+    cut: Callable[[Opening, Module, Cut], tuple[str, bytes, list[str]]] | None = None
+
+
+Format: TypeAlias = Source | Target | Dialect | Runtime
 
 QUANTIZED = Option(
     "quantized",
@@ -157,13 +182,14 @@ INTEGER_IO = Option("integer_io", False, "Drop the quantize and dequantize ops a
 class Formats:
     """The formats that one conversion knows: those of its plugins, and then our own."""
 
-    __slots__ = ("sources", "targets", "dialects")
+    __slots__ = ("sources", "targets", "dialects", "runtimes")
 
     def __init__(self, added: Sequence[Format] = ()) -> None:
         records = [*added, *_built_in()]
         self.sources = [each for each in records if isinstance(each, Source)]
         self.targets = [each for each in records if isinstance(each, Target)]
         self.dialects = {each.prefix: each for each in records if isinstance(each, Dialect)}
+        self.runtimes = {each.name: each for each in reversed(records) if isinstance(each, Runtime)}
 
     @property
     def source_titles(self) -> str:
@@ -174,10 +200,13 @@ class Formats:
         """The files that make up the model at this path, or None if no source takes it for one."""
         return next((found for each in self.sources if each.files and (found := each.files(path))), None)
 
-    def runtime_of(self, name: str) -> str | None:
-        """What runs the source or the target of this name."""
+    def runtime_of(self, name: str, chosen: str | None = None) -> Runtime | None:
+        """What runs the source or the target of this name. `chosen` is the value of --runtime."""
+        if chosen is not None and chosen not in self.runtimes:
+            raise no_such("runtime", chosen, self.runtimes)
         records: list[Source | Target] = [*self.sources, *self.targets]
-        return next(each.runtime for each in records if each.name == name)
+        own = next(each.runtime for each in records if each.name == name)
+        return self.runtimes[chosen if chosen and self.runtimes[chosen].replaces == own else own] if own else None
 
     def target(self, name: str) -> Target:
         found = next((each for each in self.targets if each.name == name), None)
@@ -237,4 +266,4 @@ class Formats:
 
 @cache
 def _built_in() -> list[Format]:
-    return [record for name in _TABLE for record in import_module(name).FORMATS]
+    return [record for name in (*_TABLE, _RUNTIMES) for record in import_module(name).FORMATS]

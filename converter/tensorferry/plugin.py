@@ -7,7 +7,7 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 from tensorferry.errors import Unsupported
-from tensorferry.formats import Format, Option, Source, Target
+from tensorferry.formats import Format, Option, Runtime, Source, Target
 from tensorferry.loading import declare
 from tensorferry.lowering import table
 from tensorferry.pipeline import to_core
@@ -17,7 +17,7 @@ from tensorferry.rewrite.translator import result_type, source_op
 from tensorferry.toolkit import Toolkit
 
 __all__ = [
-    "Capture", "Match", "Option", "Source", "Target", "Unsupported", "add_format", "builders", "constraints",
+    "Capture", "Match", "Option", "Runtime", "Source", "Target", "Unsupported", "add_format", "builders", "constraints",
     "graph_pass", "kernels", "lowers", "pattern", "result_type", "source_op", "to_core",
 ]  # fmt: skip
 
@@ -50,5 +50,5 @@ graph_pass = _for_plugins(passes.graph_pass, lambda made: Toolkit(passes=(made,)
 
 
 def add_format(record: Format) -> None:
-    """Add a `Source` or a `Target` to every command."""
+    """Add a `Source`, a `Target` or a `Runtime` to every command."""
     declare(Toolkit(added_formats=(record,)))

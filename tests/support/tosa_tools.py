@@ -2,7 +2,7 @@
 
 import subprocess
 
-from tensorferry.runtimes.program import Call
+from tensorferry.runtimes.program import Call, Opening
 from tensorferry.runtimes.reference_model import ReferenceProgram
 
 TARGET = (
@@ -24,4 +24,4 @@ def run_reference(path, arrays):
 
 def run_reference_calls(path, calls):
     """The outputs of each call in turn, so that state is carried."""
-    return [answer.outputs for answer in ReferenceProgram(path).run([Call(arrays) for arrays in calls])]
+    return [answer.outputs for answer in ReferenceProgram(Opening(path)).run([Call(arrays) for arrays in calls])]

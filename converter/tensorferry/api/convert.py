@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,13 +21,13 @@ from tensorferry.interface import Choices
 from tensorferry.interface.records import Signatures
 from tensorferry.ir import Module, Value
 from tensorferry.ir.types import unknown
-from tensorferry.lowering.walk import Inexact
 from tensorferry.opening import Model
 from tensorferry.rewrite.blockers import refuse
 from tensorferry.text import most_common
 
 if TYPE_CHECKING:
-    from tensorferry.check import CheckResult
+    from tensorferry.check.result import CheckResult
+    from tensorferry.progress import Progress
 
 
 class Conversion(NamedTuple):
@@ -46,7 +46,7 @@ class Conversion(NamedTuple):
     seconds: float
     data: bytes | None = None
 
-    def lines(self) -> list[str]:
+    def lines(self, verbose: bool = False) -> list[str]:
         before, after = sum(self.source_ops.values()), sum(self.target_ops.values())
         failed = self.check is not None and self.check.status == "failed"
         return [
@@ -54,7 +54,7 @@ class Conversion(NamedTuple):
             *interface_lines(self.inputs, self.outputs),
             f"ops     {before:,} -> {after:,}: {most_common(self.target_ops, 5)}".removesuffix(": "),
             *(f"note    {note}" for note in self.notes),
-            *(self.check.lines() if self.check else ["check   turned off"]),
+            *(self.check.lines(verbose) if self.check else ["check   turned off"]),
             f"{'nothing written' if failed else 'written'} after {self.seconds:.2f} s",
         ]
 
@@ -83,11 +83,14 @@ def convert(
     seed: int = 0,
     trust: bool = False,
     report: PathLike | None = None,
+    reproducer: PathLike | None = None,
+    progress: Progress | None = None,
     **target_options: object,
 ) -> Conversion:
     """Convert `model`, which is a path, the bytes of a file or a GraphDef. The parameters are the command's options.
 
-    `target_options` are those that only some targets take, such as `opset`.
+    `target_options` are those that only some targets take, such as `opset`. `progress` is called with a line of text
+    whenever a step of the check takes long.
 
     Raises `BadInput`, `CannotConvert` or `Mismatch`, and then leaves `output` as it was. If the check could not run,
     the model is written and `check.status` of the result is "not run".
@@ -98,19 +101,26 @@ def convert(
     settings = toolkit.formats.settings(target, target_options)
     _check_paths(target, path, report, verify, model, data)
     choices = Choices(inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
+    is_whole = not (inputs or outputs or fix or signature)
 
-    with pipeline.without_collection():
+    def read(name: str) -> Module:
+        return pipeline.read(model, toolkit, signature=name, tags=tags)
+
+    with pipeline.without_collection(), ExitStack() as closing:
+        if verify:
+            from tensorferry.check import warm_up
+
+            warm_up(model, target.name, toolkit.formats, runtime)
         source = pipeline.load(model, toolkit, **choices)
-        whole = None if inputs or outputs or fix or signature else _with_all_signatures(source, target)
+        whole = _with_all_signatures(source, target) if is_whole else None
         pipeline.choose_part(source, **choices)
         pipeline.choose_ends(source, settings)
         if verify:
-            from tensorferry import check
+            from tensorferry.check.checker import Checker, CheckOptions
 
-            options = check.CheckOptions(
-                data, ranges or {}, runtime, rtol, atol, seed, trust, report, toolkit, settings, pixels
-            )
-            check.warm_up(source.format, target.name, options)
+            options = CheckOptions(toolkit, data, pixels, ranges or {}, runtime, rtol, atol, seed, trust, report)
+            options = options._replace(reproducer=reproducer, progress=progress).with_flags(target_options)
+            checker = closing.enter_context(Checker(model, source, target.name, options))
         source_inputs, source_outputs, source_ops = source.main.inputs, source.main.outputs, count_ops(source)
         keys = source.main.argument_attrs, source.main.result_attrs
         module = whole or (source.clone() if verify else source)
@@ -124,7 +134,6 @@ def convert(
 
         with _staging(path, target) as written:
             target.write(module, written)
-            source.attach(module.attached(Inexact))
             ends = (source if whole else module).main
             result = Conversion(
                 model_name(model),
@@ -136,7 +145,7 @@ def convert(
                 source_ops,
                 count_ops(module),
                 module.notes,
-                check.check_conversion(model, source, written, target.name, options) if verify else None,
+                checker.result(written, read if is_whole else None) if verify else None,
                 time.perf_counter() - start,
                 written.read_bytes() if path is None else None,
             )
@@ -165,7 +174,7 @@ def _with_all_signatures(source: Module, target: Target) -> Module | None:
     if target.keep_signatures is None or not target.keep_signatures(whole := source.clone()):
         return None
     signatures = source.attached(Signatures)
-    source.attach(Signatures(signatures.offered, signatures.first))
+    source.attach(signatures._replace(chosen=signatures.first, undecided=None))
     return whole
 
 

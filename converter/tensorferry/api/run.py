@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from tensorferry.api.summary import model_name, port
-from tensorferry.check import CheckOptions, warm_up
+from tensorferry.check import warm_up
 from tensorferry.check.models import Model
-from tensorferry.check.reading import format_of, read_runnable
+from tensorferry.check.options import CheckOptions
+from tensorferry.check.reading import read_runnable
 from tensorferry.check.samples import Sampler
 from tensorferry.containers import takes_archives
 from tensorferry.data import read_samples
@@ -24,6 +25,7 @@ from tensorferry.interface import Choices
 from tensorferry.ir import Array
 from tensorferry.ir.types import type_of
 from tensorferry.loading import load_toolkit
+from tensorferry.progress import Progress
 from tensorferry.runtimes.program import OutOfRange
 from tensorferry.text import counted
 
@@ -56,6 +58,7 @@ def run(
     runtime: str | None = None,
     seed: int = 0,
     trust: bool = False,
+    progress: Progress | None = None,
     **choices: Unpack[Choices],
 ) -> Run:
     """Run `model`, which is a path, the bytes of a file or a GraphDef, on each sample in turn. State is carried.
@@ -63,19 +66,18 @@ def run(
     `data` is a path, an array or a mapping of arrays; without it one sample is made up.
     Raises `BadInput` or `CannotRun`.
     """
-    options = CheckOptions(runtime=runtime, trust=trust, toolkit=load_toolkit(plugins))
-    format = format_of(model, options)
+    options = CheckOptions(load_toolkit(plugins), runtime=runtime, trust=trust, progress=progress)
     if output is not None:
         check_destination(Path(output), model, data)
-    warm_up(format, format, options)
+    warm_up(model, None, options.toolkit.formats, runtime)
     module = read_runnable(model, options, **choices)
     with ExitStack() as closing:
-        loaded = Model(model, module, options, closing)
+        source = Model.load(model, module, options, closing)
         if data is None:
-            answers = next(Sampler(module, loaded.inputs, {}, seed).accepted_by(loaded.run, stateful=False)).answers[:1]
+            answers = next(Sampler(source, source.inputs, {}, seed).trials(stateful=False)).answers[:1]
         else:
             try:
-                answers = loaded.run(list(read_samples(data, loaded.inputs, pixels)))
+                answers = source.run(list(read_samples(data, source.inputs, pixels)))
             except OutOfRange as error:
                 raise BadInput(error.reason) from None
     columns = zip(*(each.outputs for each in answers))
@@ -84,7 +86,7 @@ def run(
         with staged(Path(output)) as path:
             save_arrays(path, arrays)
     return Run(
-        model_name(model), loaded.program.facts.runtime, len(answers), arrays, None if output is None else str(output)
+        model_name(model), source.loaded.runtime.title, len(answers), arrays, None if output is None else str(output)
     )
 
 

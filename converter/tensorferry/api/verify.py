@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple, Unpack
 
 from tensorferry import pipeline
 from tensorferry.api.summary import Port, interface_lines, model_name, port
-from tensorferry.check import CheckOptions, CheckResult, check_conversion, warm_up
-from tensorferry.check.options import TOSA_RUNTIMES
-from tensorferry.check.reading import format_of, read_runnable
+from tensorferry.check import warm_up
+from tensorferry.check.checker import Checker, CheckOptions
+from tensorferry.check.reading import first_shared_signature, format_of, read_runnable
+from tensorferry.check.result import CheckResult
 from tensorferry.containers import takes_archives
-from tensorferry.errors import TensorferryError
-from tensorferry.flags import PathLike, listed
-from tensorferry.formats import INTEGER_IO, QUANTIZED
+from tensorferry.flags import PathLike
+from tensorferry.formats import INTEGER_IO
 from tensorferry.interface import Choices
 from tensorferry.ir import Module
 from tensorferry.loading import load_toolkit
-from tensorferry.lowering.walk import Inexact
+from tensorferry.progress import Progress
 
 
 class Verification(NamedTuple):
@@ -30,11 +29,12 @@ class Verification(NamedTuple):
     outputs: list[Port]
     check: CheckResult
 
-    def lines(self) -> list[str]:
+    def lines(self, verbose: bool = False) -> list[str]:
         return [
             f"{self.converted} against {self.source}",
             *interface_lines(self.inputs, self.outputs),
-            *self.check.lines(),
+            *(f"note    {each}" for each in self.check.fixed),
+            *self.check.lines(verbose),
         ]
 
 
@@ -56,31 +56,31 @@ def verify(
     seed: int = 0,
     trust: bool = False,
     report: PathLike | None = None,
+    reproducer: PathLike | None = None,
+    progress: Progress | None = None,
     **choices: Unpack[Choices],
 ) -> Verification:
     """Run both models on the same inputs. Each is a path, the bytes of a file or a GraphDef, in any format.
 
     The parameters are the command's options. A disagreement is not raised, but is in the result. Raises `BadInput`.
     """
-    options = CheckOptions(data, ranges or {}, runtime, rtol, atol, seed, trust, report, load_toolkit(plugins))
+    toolkit = load_toolkit(plugins)
+    options = CheckOptions(
+        toolkit, data, pixels, ranges or {}, runtime, rtol, atol, seed, trust, report, reproducer, progress
+    )
+    options = options.with_flags({"quantized": quantized, "channels_first": channels_first})
     target = format_of(converted, options)
-    mode = "exact" if options.runtime_of(target) in TOSA_RUNTIMES else str(QUANTIZED.checked(quantized))
-    options = options._replace(pixels=pixels, settings={"quantized": mode, "channels_first": listed(channels_first)})
-    warm_up(format_of(source, options), target, options)
-    with pipeline.without_collection():
-        module = read_runnable(source, options, **choices)
+    warm_up(source, target, toolkit.formats, runtime)
+    is_whole = not any(value for name, value in choices.items() if name != "tags")
+
+    def read(signature: str | None) -> Module:
+        module = read_runnable(source, options, **{**choices, "signature": signature})
         pipeline.choose_ends(module, {INTEGER_IO.name: integer_io})
-        module.attach(_inexact(module, mode))
-        result = check_conversion(source, module, converted, target, options)
+        return module
+
+    with pipeline.without_collection():
+        module = read(first_shared_signature(source, converted, options) if is_whole else choices.get("signature"))
+        with Checker(source, module, target, options) as checker:
+            result = checker.result(converted, read if is_whole else None)
     ports = ([port(name, value.type) for name, value in side] for side in (module.main.inputs, module.main.outputs))
     return Verification(model_name(source), model_name(converted), next(ports), next(ports), result)
-
-
-def _inexact(source: Module, mode: str) -> Inexact:
-    """The quantized tensors that a conversion cannot get right in every bit. Lowering them is what tells."""
-    if source.dialect != "tfl":
-        return Inexact()
-    lowered = source.clone()
-    with suppress(TensorferryError):
-        pipeline.to_core(lowered, mode)
-    return lowered.attached(Inexact)

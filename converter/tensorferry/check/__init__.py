@@ -1,7 +1,14 @@
 """Running a model and its conversion on the same inputs, and finding the op at which they part."""
 
-from tensorferry.check.options import CheckOptions
-from tensorferry.check.result import CheckResult
-from tensorferry.check.verdict import check_conversion, warm_up
+from __future__ import annotations
 
-__all__ = ["CheckOptions", "CheckResult", "check_conversion", "warm_up"]
+from tensorferry.formats import Formats
+from tensorferry.opening import Model, identify
+from tensorferry.runtimes.child import start
+
+
+def warm_up(model: Model, target: str | None, formats: Formats, runtime: str | None) -> None:
+    """Have the runtimes loaded while the model is read, and while the rest of the check is imported."""
+    for format, is_plain in (identify(model, formats)[0].name, True), (target, False):
+        if found := format and formats.runtime_of(format, runtime):
+            start(found, is_plain)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from tensorferry.check.comparison import is_float
 from tensorferry.check.converted import channels_first
-from tensorferry.check.tolerance import is_float
-from tensorferry.ir import Array, Quantization
+from tensorferry.ir import Array, Quantization, TensorType
 
 
 class Alignment(NamedTuple):
@@ -39,8 +40,13 @@ class Alignment(NamedTuple):
         return array.view(like.dtype) if array.dtype.kind in "iu" and array.itemsize == like.itemsize else array
 
 
-def align(source: Array, held: Array, quantization: Quantization | None) -> Alignment | None:
-    """The way of holding `source` that comes nearest to `held`, or None if that cannot be the same tensor."""
+def align(sources: Sequence[Array], helds: Sequence[Array], type: TensorType) -> list[Alignment] | None:
+    """For each sample, the way of holding the source's that comes nearest. None if it cannot be the same tensor."""
+    ways = [_nearest(source, held, type.quantization) for source, held in zip(sources, helds)]
+    return None if None in ways else [way for way in ways if way]
+
+
+def _nearest(source: Array, held: Array, quantization: Quantization | None) -> Alignment | None:
     if source.size != held.size or not source.size or (is_float(source) and not is_float(held)):
         return None
     if source.dtype.hasobject != held.dtype.hasobject:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -9,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from tensorferry import pipeline
-from tensorferry.check.models import Model, asset_paths, portable, runtime_for, signature_name, tensor_name
+from tensorferry.check.models import Given, Loaded, Model, between_the_ends, opening_for, signatures
 from tensorferry.check.options import CheckOptions
-from tensorferry.data.fitting import Sample, fits, simplified
+from tensorferry.check.pieces import tensor_name
+from tensorferry.data.fitting import Sample, fits, simplified, to_real, to_steps
 from tensorferry.interface.records import FedTensors
-from tensorferry.ir import NAME, Array, Module, Value
+from tensorferry.ir import NAME, Array, Quantization, Value
 from tensorferry.ir.types import element_of, unknown
-from tensorferry.runtimes.child import Remote
-from tensorferry.runtimes.program import Answer, Call, Rejected, TensorSpec
-from tensorferry.schemas.tflite import ALIAS, LiteTensors
+from tensorferry.runtimes.program import Answer, Rejected, TensorSpec
+from tensorferry.schemas.tflite import ALIAS
 
 Named = tuple[TensorSpec, list[str]]  # with all that it is called
 
@@ -27,36 +28,63 @@ def channels_first(rank: int) -> tuple[int, ...]:
 
 
 class Converted:
-    def __init__(self, model: Any, format: str, source: Module, options: CheckOptions, closing: ExitStack) -> None:
-        self.format, main = format, source.main
-        self._fixed = source.attached(FedTensors).fixed
-        offered = _named(main.body.arguments, main.argument_attrs)
-        offered += [(TensorSpec(name, element_of(x.dtype), x.shape), [name]) for name, x in self._fixed.items()]
-        wanted = _named(main.body.results, main.result_attrs)
-        self.program, inputs, outputs = _open(model, format, source, options, closing)
+    """It runs as a user would run it, with its runtime's default options."""
 
+    def __init__(self, model: Any, format: str, source: Model, options: CheckOptions, closing: ExitStack) -> None:
+        self._arguments, main = (model, format, source), source.module.main
+        runtime, opening = options.runtime_of(format), opening_for(model, source.module, options)
+        if runtime is source.loaded.runtime and runtime.plain_is_slow:
+            opening = opening._replace(is_plain=source.loaded.opening.is_plain)
+        if runtime.prepared:
+            signature = opening.signature if opening.signature in signatures(model, options) else None
+            own = pipeline.read(model, options.toolkit, signature=signature)
+            opening = between_the_ends(opening, own, runtime)
+            inputs = _named(own.main.body.arguments, own.main.argument_attrs)
+            outputs = _named(own.main.body.results, own.main.result_attrs)
+        self.loaded = Loaded("the converted model", runtime, opening, options, closing)
+        if not runtime.prepared:
+            inputs, outputs = ([(x, [x.name]) for x in side] for side in self.loaded.facts[:2])
+
+        self._fixed = source.module.attached(FedTensors).fixed
+        offered, wanted = _named(main.body.arguments, main.argument_attrs), _named(main.body.results, main.result_attrs)
+        offered += [(TensorSpec(name, element_of(x.dtype), x.shape), [name]) for name, x in self._fixed.items()]
         # For each of its inputs, which array it gets. For each of the source's outputs, which of its own that is.
         self._feeds, self._fetches = _pairs(inputs, offered, "input"), _pairs(wanted, outputs, "output")
-        turned = options.settings.get("channels_first", ())
+        turned = options.channels_first
         self._inputs = [(own, _is_turned(offered[at][0], own, turned)) for (own, _), at in zip(inputs, self._feeds)]
         self._turned = [_is_turned(each, outputs[at][0], turned) for (each, _), at in zip(wanted, self._fetches)]
         self._elements = [each.element for each, _ in wanted]
-        self.is_graph = format in ("graphdef", "savedmodel")
-        self._respelled = _node_names(source) if self.is_graph else {}
+        # Where it has integers for the source's floats, as --integer-io leaves it.
+        ends = [*main.body.arguments, *[None] * len(self._fixed)]
+        self._steps_in = [_steps(own, ends[at], is_input=True) for (own, _), at in zip(inputs, self._feeds)]
+        self._steps_out = [_steps(outputs[at][0], x, is_input=False) for x, at in zip(main.body.results, self._fetches)]
         self._own_names: dict[str, str] = {}
-        self._taken = {each.name for each, _ in outputs if self.is_graph}  # an output may take an inner node's name
+        self._taken = {each.name for each, _ in outputs}  # an output may take an inner tensor's name
+
+    def on_its_usual_runtime(self) -> Converted:
+        """A runtime that --runtime chooses shows no inner tensors."""
+        own = self.loaded
+        return (
+            Converted(*self._arguments, own.options._replace(runtime=None), own.closing)
+            if own.runtime.replaces
+            else self
+        )
 
     def shared(self, tensors: Collection[str]) -> list[str]:
         """Those of the source's inner tensors that can be watched and given.
 
-        Other converters leave the outermost calls out of the names, so the reading that finds the most is taken.
+        A format may not allow all characters, and other converters leave the outermost calls out of the names.
         """
-        offered = self.program.facts.inner - self._taken
-        readings = (
-            {own: name for name in tensors if (own := self._respelled.get(name, name).split("/", calls)[-1]) in offered}
-            for calls in range(3)
-        )
-        self._own_names = {name: own for own, name in max(readings, key=len).items()}
+        offered = self.loaded.facts.inner - self._taken
+        counts = Counter(map(simplified, offered))
+        spelled = {simplified(name): name for name in offered if counts[simplified(name)] == 1}
+
+        def reading(calls: int) -> dict[str, str]:
+            tails = {name: name.split("/", calls)[-1] for name in tensors}
+            found = {spelled[key]: name for name, tail in tails.items() if (key := simplified(tail)) in spelled}
+            return found | {tail: name for name, tail in tails.items() if tail in offered}
+
+        self._own_names = {name: own for own, name in max(map(reading, range(3)), key=len).items()}
         return [name for name in tensors if name in self._own_names]
 
     def narrowed(self, inputs: Sequence[TensorSpec]) -> list[TensorSpec]:
@@ -71,56 +99,36 @@ class Converted:
                 result[at] = inputs[at]._replace(shape=tuple(other if size is None else size for size, other in known))
         return result
 
-    def run(
-        self, samples: Sequence[Sample], watch: Sequence[str] = (), given: Sequence[Mapping[str, Array]] = ()
-    ) -> list[Answer]:
+    def run(self, samples: Sequence[Sample], watch: Sequence[str] = (), given: Given = ()) -> list[Answer]:
         spelled = self._own_names.get
-        calls = [
-            Call(self._fed(sample), {spelled(name, name): array for name, array in own.items()})
-            for sample, own in zip(samples, given or [{}] * len(samples))
-        ]
-        answers = self.program.run(calls, [spelled(name, name) for name in watch])
+        given = [{spelled(name, name): array for name, array in each.items()} for each in given]
+        answers = self.loaded.run([*map(self._fed, samples)], [spelled(name, name) for name in watch], given)
         return [Answer(self._fetched(outputs), dict(zip(watch, inner.values()))) for outputs, inner in answers]
 
     def _fed(self, sample: Sample) -> list[Array]:
         arrays, fed = [*sample, *self._fixed.values()], []
-        for at, (own, is_turned) in zip(self._feeds, self._inputs):
+        for at, (own, is_turned), steps in zip(self._feeds, self._inputs, self._steps_in):
             array = arrays[at].transpose(channels_first(arrays[at].ndim)) if is_turned else arrays[at]
+            array = to_steps(array, own.element, steps) if steps else array
             fed.append(array.astype(own.element.dtype, order="C", copy=False))
         return fed
 
     def _fetched(self, outputs: list[Array]) -> list[Array]:
         arrays = []
-        for at, is_turned, element in zip(self._fetches, self._turned, self._elements):
+        for at, is_turned, element, steps in zip(self._fetches, self._turned, self._elements, self._steps_out):
             array = np.moveaxis(outputs[at], 1, -1) if is_turned else outputs[at]
+            array = to_real(array, steps) if steps else array
             has_its_bits = element.kind == "uint" and array.dtype.kind == "i" and 8 * array.itemsize == element.bits
             arrays.append(array.view(element.dtype) if has_its_bits else array)
         return arrays
 
 
-def _open(
-    model: Any, format: str, source: Module, options: CheckOptions, closing: ExitStack
-) -> tuple[Remote, list[Named], list[Named]]:
-    if format == "tflite":
-        main = (lite := pipeline.read(model)).main
-        program = Model(model, lite, options, closing).program
-        return program, _named(main.body.arguments, main.argument_attrs), _named(main.body.results, main.result_attrs)
-    runtime, arguments = runtime_for(format, options), []
-    if runtime == "tensorflow":
-        keeps_names = source.format == "graphdef"
-        names = [tensor_name(value) if keeps_names else name for name, value in source.main.outputs]
-        arguments = [options.trust, signature_name(source), None, None, names, asset_paths(source)]
-    program = closing.enter_context(Remote(runtime, portable(model), *arguments))
-    inputs, outputs = ([(each, [each.name]) for each in side] for side in (program.facts.inputs, program.facts.outputs))
-    return program, inputs, outputs
-
-
-def _node_names(source: Module) -> dict[str, str]:
-    """TensorFlow does not allow every name that a .tflite does."""
-    from tensorferry_exporters.tensorflow.graphdef.names import Names
-
-    tensors, names = source.attached(LiteTensors).places, Names()
-    return {name: names.claim(name) for name in sorted(tensors, key=lambda name: Names().claim(name) != name)}
+def _steps(own: TensorSpec, source: Value | None, is_input: bool) -> Quantization | None:
+    """The file's own, or else those of the op that quantizes the source's input or dequantizes its output."""
+    if source is None or not (source.element.is_float and own.element.is_integer):
+        return None
+    inner = [x for op in source.users for x in op.results] if is_input else source.op.operands if source.op else []
+    return own.quantization or next(filter(None, (value.type.quantization for value in inner)), None)
 
 
 def _named(values: Sequence[Value], attrs: Sequence[Mapping[str, Any]]) -> list[Named]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from itertools import islice
 from typing import Any
 
@@ -82,6 +83,39 @@ def _table_size(lookup: Op, passed: dict[Value, Value]) -> int | None:
         else:
             break
     return None
+
+
+def is_continuous(module: Module, input: Value, counts_steps: bool) -> bool:
+    """Whether a value next to its own would do as well. With `counts_steps` that also holds for quantized ones."""
+    if input.type.quantization:
+        return counts_steps
+    return input.element.kind in ("float", "complex") and not row_count(module, input)
+
+
+def first_rounded(module: Module, counts_steps: bool) -> dict[str, Value]:
+    """The first continuous tensors that are computed from the inputs that are not."""
+    body = module.main.body
+    discrete = {value for value in body.arguments if not is_continuous(module, value, counts_steps)}
+    continuous, found = set(body.arguments) - discrete, {}
+    for op in body.ops():
+        if not continuous.isdisjoint(op.operands):
+            continuous.update(op.results)
+        elif not discrete.isdisjoint(op.operands):
+            for value in op.results:
+                is_real = value.element.is_float or (counts_steps and value.type.quantization)
+                if is_real and value.source and plain_kind(op) not in KEEP_VALUES:
+                    found[value.source.name] = value
+                (continuous if value.source and value.source.name in found else discrete).add(value)
+    return found
+
+
+def table_lengths(module: Module) -> list[int]:
+    """A table of positions fixes the length of a sequence: to its own, or to twice that behind a stride."""
+    tables = [op.attrs["shape"].sizes for op in module.walk("tf.VarHandleOp") if "shape" in op.attrs]
+    tables += [op.result.type.shape for op in module.walk("tf.Const", "tfl.const")]
+    rows = Counter(shape[-2] for shape in tables if shape and 2 <= len(shape) <= 3 and isinstance(shape[-2], int))
+    rarest = [count for count, _ in reversed(rows.most_common()) if 8 < count <= 4096][:6]
+    return [length for count in rarest for length in (count, 2 * count)]
 
 
 def known_words(module: Module) -> list[bytes]:

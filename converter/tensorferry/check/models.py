@@ -2,105 +2,177 @@
 
 from __future__ import annotations
 
+import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from tensorferry.check.options import CheckOptions
+from tensorferry.check.pieces import WHOLE, is_quantized, is_small, reads_blocks, tensor_name
 from tensorferry.data import Sample
 from tensorferry.errors import BadInput, CannotRun
+from tensorferry.formats import Runtime, Source
 from tensorferry.interface.records import FedTensors, Inlined, Signatures
-from tensorferry.ir import Module, Op, Value
-from tensorferry.ir.ordering import upstream
-from tensorferry.opening import bytes_of
+from tensorferry.ir import Array, Module
+from tensorferry.ir.types import type_of
+from tensorferry.limits import MADE_UP_BYTES, MADE_UP_SECONDS
+from tensorferry.opening import bytes_of, identify, opened
+from tensorferry.progress import step
 from tensorferry.runtimes.child import Remote
-from tensorferry.runtimes.program import Answer, Call, TensorSpec
+from tensorferry.runtimes.program import Answer, Budget, Call, Facts, Opening, Rejected, TensorSpec
 from tensorferry.schemas.tf_records import SavedModelExtras
-from tensorferry.schemas.tflite import IN_BLOCKS, LiteTensors
+
+Given = Sequence[Mapping[str, Array]]  # for each call, the inner tensors whose readers get these arrays instead
 
 
-def runtime_for(format: str, options: CheckOptions) -> str:
-    if (runtime := options.runtime_of(format)) is None:
-        raise CannotRun(f"the format {format!r} has no runtime", "add --no-verify")
-    return runtime
+def signatures(model: Any, options: CheckOptions) -> dict[str, str]:
+    """Each one's name, and its inputs and outputs as text."""
+    found = identify(model, options.toolkit.formats)[0]
+    if not isinstance(found, Source) or not found.signatures:
+        return {}
+    with opened(model, options.toolkit.formats) as file:
+        return {each.name: str((each.inputs, each.outputs)) for each in found.signatures(file)}
 
 
-def portable(model: Any) -> str | bytes:
-    """What a child can open, whatever its working folder is."""
-    if isinstance(model, str | os.PathLike):
-        return os.path.abspath(model)
-    return bytes_of(model)
+def signature_of(module: Module) -> str | None:
+    found = module.attached(Signatures)
+    return found.chosen.name if found.chosen else found.key
 
 
-def tensor_name(value: Value) -> str:
-    return value.source.name if value.source else ""
+def opening_for(model: Any, source: Module, options: CheckOptions) -> Opening:
+    """For `source` or a conversion of it. A child can open it, whatever its working folder is."""
+    saved = source.attached(SavedModelExtras)
+    return Opening(
+        os.path.abspath(model) if isinstance(model, str | os.PathLike) else bytes_of(model),
+        outputs=[name for name, _ in source.main.outputs],
+        signature=signature_of(source),
+        assets=[os.path.join(saved.folder, "assets", name) for name in saved.assets.values()] if saved.folder else [],
+        trust=options.trust,
+    )
 
 
-def reads_blocks(op: Op) -> bool:
-    """Whether it is a layer whose weights were stored with a scale for each block of a row."""
-    return op.name == "tfl.FULLY_CONNECTED" and any(each.op and IN_BLOCKS in each.op.attrs for each in op.operands)
+def between_the_ends(opening: Opening, module: Module, runtime: Runtime) -> Opening:
+    """From the inputs of the module that was read from the file, the fixed ones last, to its outputs."""
+    body, fixed = module.main.body, module.attached(FedTensors).fixed
+    if module.dialect is None and fixed:
+        raise BadInput("--fix is only for TensorFlow and .tflite models")
+    inputs = [TensorSpec.of(tensor_name(value), value.type) for value in body.arguments]
+    inputs += [TensorSpec.of(name, type_of(array)) for name, array in fixed.items()]
+    tags = module.attached(SavedModelExtras).tags
+    opening = opening._replace(inputs=inputs, outputs=[*map(tensor_name, body.results)], tags=tags)
+    return runtime.prepared(opening, module) if runtime.prepared else opening
+
+
+class Loaded:
+    """A file in its runtime, on the kernels that `opening` names. Its other kernels are loaded when they are needed."""
+
+    def __init__(
+        self, role: str, runtime: Runtime, opening: Opening, options: CheckOptions, closing: ExitStack
+    ) -> None:
+        self.role, self.runtime, self.opening, self.options, self.closing = role, runtime, opening, options, closing
+        self._remote = closing.enter_context(Remote(runtime, opening, is_plain=opening.is_plain))
+
+    @cached_property
+    def facts(self) -> Facts:
+        with step(f"loading {self.role} into {self.runtime.title}", self.options.progress):
+            return self._remote.facts
+
+    def run(
+        self, samples: Sequence[Sample], watch: Sequence[str] = (), given: Given = (), budget: Budget | None = None
+    ) -> list[Answer]:
+        calls = [Call(sample, own) for sample, own in zip(samples, given or [{}] * len(samples))]
+        doing = "watching the inner tensors of" if watch else "running"
+        with step(f"{doing} {self.role} on {self.runtime.title}", self.options.progress):
+            return self._remote.run(calls, watch, budget)
+
+    @cached_property
+    def on_other_kernels(self) -> Loaded | None:
+        opening = self.opening._replace(is_plain=not self.opening.is_plain)
+        return (
+            None if self.runtime.plain is None else Loaded(self.role, self.runtime, opening, self.options, self.closing)
+        )
 
 
 class Model:
-    """It is called with the inputs of `module`, and gives that module's outputs. The fixed inputs are fed here."""
+    """A source. It is called with the inputs of `module`, and gives that module's outputs."""
 
-    def __init__(self, model: Any, module: Module, options: CheckOptions, closing: ExitStack) -> None:
-        self.model, self.module, self.format = portable(model), module, module.format
+    def __init__(self, module: Module, loaded: Loaded, fixed: Sequence[Array] = ()) -> None:
+        self.module, self.loaded, self._fixed, self._has_run = module, loaded, fixed, False
         self.inputs = [TensorSpec.of(name, value.type) for name, value in module.main.inputs]
-        self.fixed = module.attached(FedTensors).fixed
-        self.program = closing.enter_context(self._open(options))
 
-    def _open(self, options: CheckOptions) -> Remote:
-        module, runtime = self.module, runtime_for(self.format, options)
-        inputs = [*map(tensor_name, module.main.body.arguments), *self.fixed]
-        outputs = [*map(tensor_name, module.main.body.results)]
-        if module.attached(Inlined).calls:
-            from tensorferry.check.flattening import as_graphdef, flattened
-
-            self.fixed = {}  # they are constants in this copy
-            data, inputs, outputs = as_graphdef(flattened(module))
-            return Remote("tensorflow", data, options.trust, None, None, inputs, outputs, asset_paths(module))
-        if runtime == "tensorflow":
-            tags = module.attached(SavedModelExtras).tags
-            return Remote(runtime, self.model, options.trust, signature_name(module), tags, inputs, outputs)
-        if runtime == "litert":
-            return self._open_lite(inputs, outputs)
-        if self.format == "mlir" and not any(op.dialect == "tosa" for op in module.walk()):
+    @staticmethod
+    def load(
+        model: Any, module: Module, options: CheckOptions, closing: ExitStack, peer: Runtime | None = None
+    ) -> Model:
+        """On the plain kernels, which define what is right, unless the default ones serve a check against `peer`."""
+        runtime = options.runtime_of(module.format)
+        dialect = options._replace(runtime=None).runtime_of(module.format).dialect
+        if dialect and not any(op.dialect == dialect or op.name == WHOLE for op in module.walk()):
             raise CannotRun("IR text of source ops has no runtime", "add --no-verify")
-        if self.fixed:
-            raise BadInput("--fix is only for TensorFlow and .tflite models")
-        return Remote(runtime, self.model)
+        opening = between_the_ends(opening_for(model, module, options), module, runtime)
+        is_plain = True
+        if runtime.plain_is_slow:
+            is_plain = peer is None or (peer is not runtime and any(map(is_quantized, module.walk())))
+            is_plain = is_plain and not any(map(reads_blocks, module.walk()))
+        fixed = [*module.attached(FedTensors).fixed.values()]
+        if module.attached(Inlined).calls and runtime.flattened:  # the file itself cannot be fed inside a function
+            (opening, _), fixed = runtime.flattened(opening, module), []
+        loaded = Loaded("the source", runtime, opening._replace(is_plain=is_plain), options, closing)
+        return Model(module, loaded, fixed)
 
-    def _open_lite(self, inputs: list[str], outputs: list[str]) -> Remote:
-        main = self.module.main.body
-        needed = upstream([main.terminator])
-        for op in self.module.walk():
-            if op.dialect == "tf" and (op.block is not main or op in needed or not op.results):
-                raise CannotRun(
-                    f"LiteRT cannot run Flex ops, such as {op.kind}",
-                    "use `verify` to hold the result against the model that the .tflite was made from",
-                )
-        subgraph, places = self.module.attached(LiteTensors)
-        named = {name: index for name, (own, index) in places.items() if own == subgraph}
-        ends = ([named[name] for name in side] for side in (inputs, outputs))
-        return Remote("litert", self.model, subgraph, *ends, named, any(map(reads_blocks, self.module.walk())))
+    def run(
+        self, samples: Sequence[Sample], watch: Sequence[str] = (), given: Given = (), budget: Budget | None = None
+    ) -> list[Answer]:
+        fed = [[*sample, *self._fixed] for sample in samples]
+        try:
+            answers = self.loaded.run(fed, watch, given, budget)
+        except Rejected as error:  # some ops have only one kind of kernel
+            if self._has_run or not self.loaded.runtime.plain_is_slow or not (other := self.loaded.on_other_kernels):
+                raise
+            try:
+                answers, self.loaded = other.run(fed, watch, given, budget), other
+            except CannotRun:
+                raise error from None
+        self._has_run = True
+        return answers
+
+    @cached_property
+    def budget(self) -> Budget | None:
+        """For inputs that are made up, if their values or sizes decide how much work there is."""
+        ops = list(self.module.walk())
+        has_guesses = any(each.shape is None or None in each.shape[1:] for each in self.inputs)
+        if not has_guesses and all(is_small([op]) for op in ops):
+            return None
+        model = self.loaded.opening.model
+        size = len(model) if isinstance(model, bytes) else _size_on_disk(model)
+        return Budget(
+            round(MADE_UP_SECONDS + size / 2e6 + len(ops) / 500), MADE_UP_BYTES + 8 * size if has_guesses else None
+        )
 
     @property
-    def is_stateful(self) -> bool:
-        writes = self.module.walk("tfl.write_state", "tfl.ASSIGN_VARIABLE")
-        return self.program.facts.stateful or any(writes)
+    def on_other_kernels(self) -> Model | None:
+        other = self.loaded.on_other_kernels
+        return Model(self.module, other, self._fixed) if other else None
 
-    def run(self, samples: Sequence[Sample], watch: Sequence[str] = ()) -> list[Answer]:
-        return self.program.run([Call([*sample, *self.fixed.values()]) for sample in samples], watch)
+    @cached_property
+    def view(self) -> Model:
+        """The same in a form whose inner tensors can all be watched. Its module has them at the top level."""
+        own = self.loaded
+        if len(self.module.functions) == 1 or not own.runtime.flattened:
+            return self
+        opening, module = own.runtime.flattened(own.opening, self.module)
+        return Model(module, Loaded(own.role, own.runtime, opening, own.options, own.closing))
 
 
-def asset_paths(module: Module) -> list[str]:
-    """A GraphDef that is made from this SavedModel reads its assets where they are."""
-    saved = module.attached(SavedModelExtras)
-    return [os.path.join(saved.folder, "assets", name) for name in saved.assets.values()] if saved.folder else []
-
-
-def signature_name(module: Module) -> str | None:
-    chosen = module.attached(Signatures).chosen
-    return chosen.name if chosen else None
+def _size_on_disk(path: str) -> int:
+    """With the weights in files beside it."""
+    own = Path(path)
+    files = (
+        own.rglob("*")
+        if own.is_dir()
+        else [own, *own.parent.glob("variables/*"), *own.parent.glob(f"{glob.escape(own.stem)}.data*")]
+    )
+    return sum(file.stat().st_size for file in files if file.is_file())

@@ -1,39 +1,29 @@
-"""The source cut into pieces at the tensors that the converted model has too, and what rounding may do to each."""
+"""The source cut into pieces at the tensors that the converted model has too, and how each piece rounds."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
+from tensorferry.check.comparison import LAST_BIT, SHARE, Leeway
 from tensorferry.check.domains import KEEP_VALUES, plain_kind
-from tensorferry.check.models import reads_blocks, tensor_name
-from tensorferry.check.tolerance import ROUNDING, Tolerance, largest
-from tensorferry.ir import Array, Module, Op, Value
+from tensorferry.ir import Module, Op, Value
 from tensorferry.ir.calls import functions_in
-from tensorferry.ir.types import f32
-from tensorferry.lowering.walk import Inexact
-from tensorferry_importers.tflite.quantized.tensors import is_quantized
+from tensorferry.ir.types import bf16, f16, f32, i16
+from tensorferry.schemas.tflite import IN_BLOCKS
 
+WHOLE = "check.model"  # the op that stands for a model whose own ops are not read
 _GATES = {"Enter": 1, "Switch": 1, "Exit": -2}  # a loop's value passes an Enter and a Switch on its way to the Exit
 _NOT_COMPUTED = ("Const", "const", "no_value", "Identity", "ReadVariableOp", "Placeholder")
-# Kernels compute these from a number near 1, so their error does not shrink with their result.
-_NEAR_ONE = frozenset({
-    "acos", "acosh", "asinh", "atanh", "cos", "elu", "erf", "erfc", "expm1", "gelu", "log", "log1p", "logistic",
-    "logsoftmax", "selu", "sigmoid", "sinh", "softplus", "tanh",
-})  # fmt: skip
-_FEW_ROUNDINGS = 2.0**-20  # of float32
-_REPEATS = re.compile("while|nextiteration|lstm|rnn")
-_MANY_STEPS = 1e-3  # rounding grows from step to step, and the steps of a loop cannot be told apart
-_HIDDEN_ROUNDING = {True: 0.05, False: 0.01}  # by whether it is simulated, which may leave that rounding out
-# With the axis of their weights that runs along the result's channels.
-_LAYERS = {
-    "CONV_2D": 0, "DEPTHWISE_CONV_2D": -1, "FULLY_CONNECTED": 0,
-    "Conv2D": -1, "DepthwiseConv2dNative": -2, "MatMul": -1,
-}  # fmt: skip
-_MOST_TIES = 0.3  # rounding moves only the ties, which are rare in long sums, but a wrong zero point moves every entry
+_HALVES = {f16: 2.0**-10, bf16: 2.0**-7}
+_EIGHT_BITS = 2.0**-8
+# Kinds of op, as `plain_kind` spells them.
+_NEAR_ONE = re.compile(r"a?(cos|sin|tan)h?|s?elu|erfc?|expm1|gelu|log(1p|istic|softmax)?|sigmoid|softplus|.*swish")
+_MANY_IN_ONE = re.compile(r"while|nextiteration|lstm|rnn|gru|model|xlacallmodule")
+_ROUNDS_TO_STEPS = re.compile(r"fakequant|quantize(d|v|and|down)|requantize$")
+_SUMS = ("conv2d", "depthwiseconv2d", "fullyconnected")
+LEAVES_TIES_OPEN = re.compile(r"nonmaxsuppression|detectionpostprocess|approxtopk")
 
 
 class Piece(NamedTuple):
@@ -48,23 +38,8 @@ class Piece(NamedTuple):
         return tensor_name(self.result)
 
 
-class Rounding(NamedTuple):
-    """Which quantized ops need not round as the source's do: all, or those with the results in `inexact`."""
-
-    is_simulated: bool
-    inexact: Collection[str]
-    is_loose_in_calls: bool  # a branch or a loop has hybrid or simulated ops, which cannot be watched there
-
-    @staticmethod
-    def of(module: Module, rounds_freely: bool) -> Rounding:
-        quantized = [op for op in module.walk() if _reads_quantized(op) or reads_blocks(op)]
-        called = [op for op in quantized if op.block is not module.main.body and (rounds_freely or _is_hybrid(op))]
-        return Rounding(rounds_freely and bool(quantized), module.attached(Inexact).tensors, bool(called))
-
-    def hidden_share(self, op: Op) -> float:
-        """Of the largest result: what rounding to 8 bits inside the op may do."""
-        hides_rounding = _is_hybrid(op) or (self.is_loose_in_calls and functions_in(op.attrs.values()))
-        return _HIDDEN_ROUNDING[self.is_simulated] if hides_rounding else 0.0
+def tensor_name(value: Value) -> str:
+    return value.source.name if value.source else ""
 
 
 def computed_values(module: Module) -> dict[str, Value]:
@@ -120,59 +95,65 @@ def computing_ops(piece: Piece) -> list[Op]:
     return [op for op in piece.ops if op in reached and op.kind not in _NOT_COMPUTED] or piece.ops[:1]
 
 
-def tolerance_for(piece: Piece, arrays: Mapping[str, Array], rounding: Rounding, base: Tolerance) -> Tolerance:
-    """`arrays` has the source's values of the piece's result and inputs."""
-    ops = computing_ops(piece)
-    loose = [value for op in ops for value in op.results[:1] if _may_round_otherwise(op, value, ops, rounding)]
-    hidden = max(map(rounding.hidden_share, ops), default=0.0)
-    if piece.result.element.is_integer:
-        inside = int(hidden * 2**piece.result.element.bits) if is_quantized(piece.result.type) else 0
-        sums = len(loose) == 1 and ops[0].kind in _LAYERS
-        return base._replace(steps=len(loose) + inside, lean=_MOST_TIES if sums else 1.0)
-    # What cancels out in a sum, or saturates an activation, leaves the rounding of the larger numbers behind.
-    scale = max((largest(arrays[tensor_name(value)]) for value in piece.inputs), default=0.0)
-    scale = max(scale, 1.0) if any(plain_kind(op) in _NEAR_ONE for op in ops) else scale
-    floor = min(_FEW_ROUNDINGS * scale, max(1e-3 * largest(arrays[piece.name]), 2 * _FEW_ROUNDINGS))
-    floor += 1.001 * sum(max(value.type.quantization.scales) for value in loose if value.type.quantization)
-    for op in ops:
-        noise = 1 / 254 if rounding.is_simulated and _is_hybrid(op) else _FEW_ROUNDINGS / 8
-        floor += noise * scale * _gain(op) if op.kind in _LAYERS and op.result.element.is_float else 0.0
-    shares = [_MANY_STEPS for op in ops if _REPEATS.search(plain_kind(op))]
-    return base._replace(floor=floor, of_largest=max(hidden, coarsest_rounding(ops), *shares))
+def with_callees(module: Module, ops: Sequence[Op]) -> list[Op]:
+    """These ops, and those of the functions that they reach."""
+    found, seen = list(ops), set[str]()
+    for op in found if len(module.functions) > 1 else ():
+        for name in set(functions_in(op.attrs.values())) - seen:
+            seen.add(name)
+            found += module.functions[name].body.ops() if name in module.functions else ()
+    return found
 
 
-def coarsest_rounding(ops: Iterable[Op]) -> float:
-    """Of the largest result: what the 16-bit floats that these ops compute in may do."""
-    results = (value for op in ops if op.kind not in _NOT_COMPUTED for value in op.results)
-    return 2 * max((ROUNDING.get(value.element.label, 0.0) for value in results), default=0.0)
+def is_small(ops: Sequence[Op]) -> bool:
+    """Whether no fault could hide between these ops."""
+    return len(ops) <= 12 and not any(_MANY_IN_ONE.search(plain_kind(op)) for op in ops)
 
 
-def _may_round_otherwise(op: Op, result: Value, ops: Collection[Op], rounding: Rounding) -> bool:
-    if tensor_name(result) in rounding.inexact:
-        return True
-    if not is_quantized(result.type) or plain_kind(op) in KEEP_VALUES:
-        return False
-    # The last bit of a float decides a tie.
-    return rounding.is_simulated or any(value.element.is_float and value.op in ops for value in op.operands)
+def leeways(results: Sequence[Value], ops: Sequence[Op], simulates: bool, user: Leeway) -> list[Leeway]:
+    """For results of these ops, whose other operands are given. If it `simulates`, quantized ops round freely."""
+    inside, kinds = set(ops), set(map(plain_kind, ops))
+    grains = {op: _grain(op, inside, simulates) for op in ops}
+    share = max([SHARE, *(2 * _HALVES.get(value.element, 0) for op in ops for value in op.results[:1])])
+    is_many = any(map(_MANY_IN_ONE.search, kinds))
+    is_near_one = is_many or any(map(_NEAR_ONE.fullmatch, kinds))
+    has_ties = is_many or len(ops) > 1 or any(map(LEAVES_TIES_OPEN.search, kinds))
+    coarsest = sorted(ops, key=grains.__getitem__)[-2:]
+    found = []
+    for result in results:
+        last = result
+        while last.op in inside and last.op and last.op.operands and plain_kind(last.op) in KEEP_VALUES:
+            last = last.op.operands[0]
+        step = 0.0
+        if last.op and grains.get(last.op, 0) > LAST_BIT and last.type.quantization:
+            step = max(last.type.quantization.scales) if result.element.is_float else 1.0
+        grain = max((grains[op] for op in coarsest if not (step and op is last.op)), default=0.0)
+        is_one_sum = bool(step and not grain and last.op and plain_kind(last.op) in _SUMS and result is last)
+        found.append(Leeway(share, user.rtol, user.atol, step, is_near_one, is_one_sum, grain, has_ties))
+    return found
 
 
-def _reads_quantized(op: Op) -> bool:
-    return any(is_quantized(value.type) for value in op.operands)
-
-
-def _is_hybrid(op: Op) -> bool:
-    """LiteRT rounds the float input of such an op to 8 bits, to multiply it with stored weights."""
-    has_floats = all(any(value.element is f32 for value in side) for side in (op.operands, op.results))
-    return has_floats and (_reads_quantized(op) or reads_blocks(op))
-
-
-def _gain(layer: Op) -> float:
-    """How far a result can move when each input moves by 1."""
-    value = layer.operands[1]
-    while value.op and value.op.operands and plain_kind(value.op) in ("dequantize", "densify", "identity"):
-        value = value.op.operands[0]
-    weights, axis = value.constant, 0 if layer.attrs.get("transpose_b") else _LAYERS[layer.kind]
-    if weights is None or weights.ndim < 2 or not weights.size:
+def _grain(op: Op, inside: Collection[Op], simulates: bool) -> float:
+    """By what share of its range the op's result, or a value inside it, may be rounded otherwise."""
+    if not op.results:
         return 0.0
-    sums = np.abs(weights, dtype=np.float32).sum(tuple(np.delete(range(weights.ndim), axis)))
-    return float(sums.max()) * (max(value.type.quantization.scales) if value.type.quantization else 1.0)
+    kind, result = plain_kind(op), op.results[0]
+    reads_floats = any(value.element.is_float and value.op in inside for value in op.operands)
+    if result.type.quantization:
+        # LiteRT rounds these two with more digits than any target has.
+        is_inexact = result.element is i16 and kind in ("fullyconnected", "gelu")
+        return 2.0**-result.element.bits * (kind not in KEEP_VALUES and (simulates or reads_floats or is_inexact))
+    is_hybrid = result.element is f32 and (reads_blocks(op) or (is_quantized(op) and op.operands[0].element is f32))
+    if is_hybrid or _ROUNDS_TO_STEPS.match(kind):
+        return _EIGHT_BITS
+    is_exact = kind in KEEP_VALUES or not (reads_floats or result.element.kind in ("float", "complex", "opaque"))
+    return _HALVES.get(result.element, 0.0 if is_exact else LAST_BIT)
+
+
+def is_quantized(op: Op) -> bool:
+    return op.kind != "DEQUANTIZE" and any(value.type.quantization for value in op.operands)
+
+
+def reads_blocks(op: Op) -> bool:
+    """Whether it is a layer whose weights were stored with a scale for each block of a row."""
+    return op.name == "tfl.FULLY_CONNECTED" and any(each.op and IN_BLOCKS in each.op.attrs for each in op.operands)

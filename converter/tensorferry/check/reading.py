@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from tensorferry import pipeline
-from tensorferry.check.models import portable, runtime_for
+from tensorferry.check.models import Loaded, opening_for, signatures
 from tensorferry.check.options import CheckOptions
+from tensorferry.check.pieces import WHOLE
 from tensorferry.errors import BadInput
-from tensorferry.formats import Target
+from tensorferry.formats import Source
 from tensorferry.ir import NAME, Block, Function, Module, Op, Origin, SourceTensor
 from tensorferry.opening import identify
-from tensorferry.runtimes.child import Remote
 from tensorferry.runtimes.program import TensorSpec
 
 
@@ -20,28 +21,32 @@ def format_of(model: Any, options: CheckOptions) -> str:
     return identify(model, options.toolkit.formats)[0].name
 
 
+def first_shared_signature(source: Any, converted: Any, options: CheckOptions) -> str | None:
+    """The one to begin with, if both models have several."""
+    own = signatures(source, options)
+    shared = [name for name in signatures(converted, options) if name in own] if len(own) > 1 else []
+    return "serving_default" if "serving_default" in shared else next(iter(shared), None)
+
+
 def read_runnable(model: Any, options: CheckOptions, **interface: Any) -> Module:
     """The module of a source. Of a TOSA or ONNX model, one with its interface and a single op that stands for it."""
     found = identify(model, options.toolkit.formats)[0]
-    format = found.name
-    if not isinstance(found, Target) and format != "mlir":
+    if isinstance(found, Source) and (found.dialect or not found.runtime):
         return pipeline.read(model, options.toolkit, **interface)
     if any(interface.values()):
         raise BadInput("the inputs and outputs of a TOSA or ONNX model cannot be chosen", "leave out those options")
-    with Remote(runtime_for(format, options._replace(runtime=None)), portable(model)) as program:
-        return _standing_for(format, program.facts.inputs, program.facts.outputs)
+    with ExitStack() as closing:
+        runtime, opening = options._replace(runtime=None).runtime_of(found.name), opening_for(model, _whole(), options)
+        facts = Loaded("the model", runtime, opening, options, closing).facts
+    module = _whole(facts.inputs, facts.outputs)
+    module.format = found.name
+    return module
 
 
-def _standing_for(format: str, inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec]) -> Module:
+def _whole(inputs: Sequence[TensorSpec] = (), outputs: Sequence[TensorSpec] = ()) -> Module:
     body = Block(each.type for each in inputs)
-    dialect = "tosa" if format in ("mlir", "tosa-binary") else format
-    whole = body.insert(
-        Op(f"{dialect}.model", body.arguments, [each.type for each in outputs], origin=Origin("model", "main"))
-    )
+    whole = body.insert(Op(WHOLE, body.arguments, [each.type for each in outputs], origin=Origin("model", "main")))
     body.insert(Op("func.return", whole.results))
     for value, each in zip((*body.arguments, *whole.results), (*inputs, *outputs)):
         value.source = SourceTensor(each.name)
-    names = ([{NAME: each.name} for each in side] for side in (inputs, outputs))
-    module = Module([Function("main", body, None, *names)])
-    module.format = format
-    return module
+    return Module([Function("main", body, None, *([{NAME: each.name} for each in side] for side in (inputs, outputs)))])

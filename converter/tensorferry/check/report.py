@@ -19,7 +19,7 @@ _DRIFT, _ALLOWED = "#2f81f7", "#888"
 
 
 def write_report(path: Path, model: Any, source: Module, result: CheckResult) -> None:
-    verdict, *details = (line.removeprefix("check").strip() for line in result.lines())
+    verdict, *details = (line.removeprefix("check").strip() for line in result.lines(verbose=True))
     gaps = dict(result.outputs)
     interface: list[Sequence[object]] = [
         ("input", name, repr(x.type), None, None, None) for name, x in source.main.inputs
@@ -27,7 +27,7 @@ def write_report(path: Path, model: Any, source: Module, result: CheckResult) ->
     interface += [("output", name, repr(x.type), *_cells(gaps.get(name))) for name, x in source.main.outputs]
     parts = [
         paragraph(verdict[0].upper() + verdict[1:], {"passed": "good", "failed": "bad"}.get(result.status, "")),
-        paragraph("\n".join(details)),
+        paragraph("\n".join([*details, *result.fixed])),
         table("Interface", ("role", "name", "type", "largest error", "allowed", "wrong, %"), interface),
     ]
     if result.ops:

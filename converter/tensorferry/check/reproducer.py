@@ -3,36 +3,29 @@
 from __future__ import annotations
 
 from pathlib import Path
-from tempfile import mkdtemp
 
-from tensorferry.check.models import Model, tensor_name
-from tensorferry.check.tracing import Finding, InnerView
+from tensorferry.check.models import Model
+from tensorferry.check.options import CheckOptions
+from tensorferry.check.pieces import tensor_name
+from tensorferry.check.tracing import Trace
 from tensorferry.data.arrays import save_arrays
-from tensorferry.opening import opened
-from tensorferry.schemas.tflite import LiteTensors
+from tensorferry.files import check_destination
+from tensorferry.runtimes.program import Cut
 
 
-def save_reproducer(source: Model, view: InnerView, fault: Finding) -> str | None:
-    """A new temporary folder with the model, `inputs.npz` for --data, and the source's result in `expected.npz`."""
-    result = fault.piece.name
-    names = [*map(tensor_name, fault.piece.inputs)]
-    inputs = [fault.arrays[name] for name in names]
-    if source.format == "tflite":
-        from tensorferry.runtimes.litert_cutting import cut
-
-        subgraph, places = source.module.attached(LiteTensors)
-        indices = [places[name][1] for name in (*names, result)]
-        with opened(source.model) as file:
-            suffix, data = ".tflite", cut(bytes(file.data), subgraph, indices[:-1], indices[-1:], bare=True)
-    elif source.format in ("graphdef", "savedmodel"):
-        from tensorferry.check.flattening import flattened, part_as_graphdef
-
-        flat = flattened(source.module) if view.module is source.module else view.module
-        suffix, (data, names) = ".pb", part_as_graphdef(flat, {name: x.shape for name, x in zip(names, inputs)}, result)
-    else:
+def save_reproducer(source: Model, trace: Trace, options: CheckOptions) -> str | None:
+    """A folder with the model, `inputs.npz` for --data, and the source's result in `expected.npz`."""
+    if (cut := source.loaded.runtime.cut) is None:
         return None
-    folder = Path(mkdtemp(prefix="tensorferry-fault-"))
+    fault = next(each for each in trace.findings if not each.gap.agrees)
+    arrays, result = trace.arrays[fault.sample], fault.piece.name
+    inputs = {name: arrays[name] for name in map(tensor_name, fault.piece.inputs)}
+    suffix, data, names = cut(source.loaded.opening, source.module, Cut({x: inputs[x].shape for x in inputs}, result))
+    folder = Path(options.reproducer or f"{Path(options.report or '').with_suffix('')}-fault")
+    folder.mkdir(exist_ok=True)
+    for name in f"op{suffix}", "inputs.npz", "expected.npz":
+        check_destination(folder / name, source.loaded.opening.model, options.data)
     (folder / f"op{suffix}").write_bytes(data)
-    save_arrays(folder / "inputs.npz", dict(zip(names, inputs)))
-    save_arrays(folder / "expected.npz", {result: fault.arrays[result]})
+    save_arrays(folder / "inputs.npz", dict(zip(names, inputs.values())))
+    save_arrays(folder / "expected.npz", {result: arrays[result]})
     return str(folder)

@@ -69,20 +69,23 @@ class CheckResult(NamedTuple):
     fault: OpGap | None = None
     reproducer: str | None = None
     notes: Sequence[str] = ()
+    fixed: Sequence[str] = ()  # a sentence for each input whose open sizes the converted model fixes
 
     @property
     def exit_code(self) -> int:
         return {"passed": 0, "failed": 1, "not run": 4}[self.status]
 
-    def lines(self) -> list[str]:
-        basis = (
-            f" on {counted(self.samples, 'sample')}, {' against '.join(self.runtimes[::-1])}" if self.samples else ""
-        )
-        details = [*self.reason.splitlines()]
-        for name, gap in self.outputs:
-            is_excused = self.status == "passed" and gap.error and not gap.problem
-            details.append(f"{name}: {f'largest error {gap.error:.3g}' if is_excused else gap}")
+    def lines(self, verbose: bool = False) -> list[str]:
+        """The verdict, and then what was not tried. The reasons for a pass are left out, unless `verbose`."""
+        verdict, gaps = str(self.status), [gap for _, gap in self.outputs]
+        if self.samples:
+            error = max((gap.error for gap in gaps if not gap.problem), default=0)
+            verdict += f" on {counted(self.samples, 'sample')}, {' against '.join(self.runtimes[::-1])}"
+            if error or not any(gap.problem for gap in gaps):
+                verdict += f": the largest error is {error:.3g}" if error else ": the outputs are equal"
+        details = self.reason.splitlines() if verbose or self.status != "passed" else []
+        details += [f"{name}: {gap}" for name, gap in self.outputs if verbose or not gap.agrees]
         details += self.notes
         if self.reproducer:
             details.append(f"that op alone, with its inputs, is saved in {self.reproducer}")
-        return [f"check   {self.status}{basis}", *(f"        {line.strip()}" for line in details)]
+        return [f"check   {verdict}", *(f"        {line.strip()}" for line in details)]

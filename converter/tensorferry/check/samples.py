@@ -3,49 +3,56 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from tensorferry.check.domains import is_divisor, known_words, real_range, row_count
-from tensorferry.check.tolerance import is_float
+from tensorferry.check.comparison import is_float
+from tensorferry.check.domains import is_divisor, known_words, plain_kind, real_range, row_count
+from tensorferry.check.models import Model
+from tensorferry.check.pieces import LEAVES_TIES_OPEN
+from tensorferry.check.sizes import Plan, Shapes, plans
 from tensorferry.data.fitting import Sample, by_input
 from tensorferry.errors import BadInput, CannotRun
-from tensorferry.ir import Array, Module, Value
+from tensorferry.ir import Array, Value
 from tensorferry.ir.types import string
 from tensorferry.limits import MAX_RUN_BYTES
 from tensorferry.runtimes.program import Answer, Died, TensorSpec
-from tensorferry.schemas.tflite import STORED_SHAPE
 from tensorferry.text import byte_size
 
-Run = Callable[[Sequence[Sample]], list[Answer]]
 SAMPLES = 3
 CALLS_WITH_STATE = 8
 _MOST_DEATHS = 2  # of the source's runtime, each of which costs seconds
+_MOST_TRIES = 200
 _WORDS = b"the quick brown fox 0 1 42".split()
+_COUNTING, _SPLITS = (
+    (0, -1),
+    (0, -2),
+)  # in the place of a range: 0, 1, 2 and so on; where the rows of a ragged tensor end
 
 
 class Recipe(NamedTuple):
-    """The ranges are for inputs of which nothing is known."""
+    """The ranges are for inputs of which nothing is known. Those take turns with `integers`."""
 
     floats: tuple[float, float]
-    integers: tuple[int, int]
+    integers: Sequence[tuple[int, int]]
     smooth: bool = False  # noise averages out in a deep network, and saturates a quantized one
-    coarse: bool = False  # floats lie on a grid, so that there are ties and zeros
+    coarse: bool = False  # floats lie on a grid, so that there are ties and zeros, and sequences end in padding
     batch: int = 1  # where that size is open
     words: bool = True
 
 
 _USUAL = (
-    Recipe((-1, 1), (1, 9)),
-    Recipe((0, 1), (0, 1), smooth=True),
-    Recipe((-4, 4), (-9, 9), smooth=True, coarse=True, batch=2),
+    Recipe((-1, 1), [(1, 9)]),
+    Recipe((0, 1), [(0, 1)], smooth=True),
+    Recipe((-4, 4), [(-9, 9)], smooth=True, coarse=True, batch=3),
 )
-_CAUTIOUS = Recipe((0.25, 0.75), (1, 1)), Recipe((0.25, 0.75), (0, 0), words=False)
-# What an open size becomes in each attempt, in images and in other tensors. The last takes what a .tflite stores.
-_OPEN_SIZES = (64, 12), (32, 32), (224, 128), (28, 28), (256, 16000), (512, 48000), (1, 1)
+_CAUTIOUS = Recipe((0.25, 0.75), [(1, 1)]), Recipe((0.25, 0.75), [(0, 0)], words=False)
+# For integers that are sizes, axes, permutations and the like.
+_PARTICULAR = (1, 1), (0, 0), _COUNTING, (2, 2), _SPLITS
 
 
 class Trial(NamedTuple):
@@ -60,80 +67,116 @@ class Trial(NamedTuple):
 
 
 class Sampler:
-    """`inputs` are those of the module, with the sizes that either version of the model fixes."""
+    """`inputs` are those of the source, with the sizes that either version of the model fixes."""
 
     def __init__(
-        self, module: Module, inputs: Sequence[TensorSpec], ranges: Mapping[str, tuple[float, float]], seed: int
+        self, source: Model, inputs: Sequence[TensorSpec], ranges: Mapping[str, tuple[float, float]], seed: int
     ) -> None:
-        self._module, self._inputs, self._random = module, inputs, np.random.default_rng(seed)
+        self._source, self._module, self._inputs = source, source.module, inputs
+        self._random = np.random.default_rng(seed)
         self._errors: list[CannotRun] = []
-        given = by_input(inputs, ranges)
-        self._ranges = [
-            given.get(each.name) or self._known_range(value) for each, value in zip(inputs, module.main.body.arguments)
-        ]
+        given, arguments = by_input(inputs, ranges), self._module.main.body.arguments
+        self._rows = [None if each.name in given else row_count(self._module, x) for each, x in zip(inputs, arguments)]
+        self._ranges = [given.get(own[0].name) or _known_range(*own) for own in zip(inputs, arguments, self._rows)]
+        self._has_ties = not any(map(LEAVES_TIES_OPEN.search, set(map(plain_kind, self._module.walk()))))
 
-    def accepted_by(self, run: Run, stateful: bool) -> Iterator[Trial]:
+    def trials(self, stateful: bool) -> Iterator[Trial]:
         """Samples on which the source runs, for one choice of the open sizes after another. There is at least one."""
         count = CALLS_WITH_STATE if stateful else SAMPLES
         usual = [recipe._replace(batch=1) for recipe in _USUAL] if stateful else list(_USUAL)
-        has_open_sizes = any(each.shape is None or None in each.shape[1:] for each in self._inputs)
-        empty, has_run = [], False
-        for attempt in range(len(_OPEN_SIZES) if has_open_sizes else 1):
-            if found := self._best(run, usual, attempt, count):
-                has_run = True
-                if any(array.size for each in found.answers for array in each.outputs):
-                    yield found
-                else:
-                    empty.append(found)
+        empty, has_run, seen = [], False, []
+        for plan in plans(self._module, self._inputs):
+            if (shapes := self._shapes(plan, 0, 1)) not in seen:
+                seen.append(shapes)
+                if found := self._best(
+                    plan._replace(lengths=plan.lengths[:1], sides=plan.sides[:1]) if stateful else plan,
+                    usual,
+                    count,
+                    len(seen) <= 2,
+                ):
+                    has_run = True
+                    if any(array.size for each in found.answers for array in each.outputs):
+                        yield found
+                    else:
+                        empty.append(found)
         yield from empty
         if not has_run:
             hint = "give its shapes with --input, or real inputs with --data"
             raise CannotRun(f"on made-up inputs, {self._errors[0].reason}", hint)
 
-    def _best(self, run: Run, usual: Sequence[Recipe], attempt: int, count: int) -> Trial | None:
+    def _best(self, plan: Plan, usual: Sequence[Recipe], count: int, is_thorough: bool) -> Trial | None:
         """From the recipes that give finite results, or else from those that run at all."""
-        if (found := self._tried(run, usual, attempt, count)) and found.is_finite:
+        if (found := self._tried(plan, usual, count)) and found.is_finite:
             return found
-        running: dict[Recipe, Trial] = {}
-        for recipes in [recipe._replace(batch=1) for recipe in usual], _CAUTIOUS:
-            running |= {recipe: one for recipe in recipes if (one := self._tried(run, [recipe], attempt, 1))}
-            if finite := [recipe for recipe, one in running.items() if one.is_finite]:
+        singly = [] if self._deaths else [recipe._replace(batch=1) for recipe in usual]
+        unknown = sum(each.element.is_integer and not known for each, known in zip(self._inputs, self._ranges))
+        particular = [Recipe((0.25, 0.75), own) for own in product(_PARTICULAR, repeat=min(unknown, 3)) if own]
+        running: dict[int, tuple[Recipe, Trial]] = {}
+        for recipes in singly, _CAUTIOUS[: 1 if self._deaths else 2], particular * is_thorough:
+            for recipe in recipes:
+                if len(running) < 2 * SAMPLES and (one := self._tried(plan, [recipe], 1)):
+                    running[len(running)] = recipe, one
+            if finite := [recipe for recipe, one in running.values() if one.is_finite]:
                 break
-        return self._tried(run, finite or list(running), attempt, count) or found if running else found
+        if not (chosen := finite or [recipe for recipe, _ in running.values()]):
+            return found
+        batched = [*(chosen * SAMPLES)[: SAMPLES - 1], chosen[-1]._replace(batch=usual[-1].batch)]
+        fixed = plan._replace(sides=plan.sides[:1], lengths=plan.lengths[:1])
+        tries = (self._tried(*each, count) for each in ((plan, batched), (plan, chosen), (fixed, chosen)))
+        return next(filter(None, tries), found or running[0][1])
 
-    def _tried(self, run: Run, recipes: Sequence[Recipe], attempt: int, count: int) -> Trial | None:
-        if sum(isinstance(error, Died) for error in self._errors) >= _MOST_DEATHS:
+    @property
+    def _deaths(self) -> int:
+        return sum(isinstance(error, Died) for error in self._errors)
+
+    def _tried(self, plan: Plan, recipes: Sequence[Recipe], count: int) -> Trial | None:
+        if self._deaths >= _MOST_DEATHS or len(self._errors) >= _MOST_TRIES:
             return None
-        samples = [self._sample(recipes[at % len(recipes)], attempt) for at in range(count)]
+        chosen = [recipes[at % len(recipes)] for at in range(count)]
+        samples = [self._sample(recipe, self._shapes(plan, at, recipe.batch)) for at, recipe in enumerate(chosen)]
         try:
-            return Trial(samples, run(samples))
+            return Trial(samples, self._source.run(samples, budget=self._source.budget))
         except CannotRun as error:
             if error.hint:  # other inputs would not help
                 raise
             self._errors.append(error)
             return None
 
-    def _known_range(self, input: Value) -> tuple[float, float] | None:
-        element = input.element
-        if element.kind == "bool" or (element.is_integer and input.type.quantization and element.bits <= 16):
-            return element.bounds
-        if rows := row_count(self._module, input):
-            return 0, rows - 1
-        return element.bounds if element.is_integer and element.bits == 8 else real_range(input)
+    def _shapes(self, plan: Plan, sample: int, batch: int) -> Shapes:
+        return plan.shapes(self._module, self._inputs, sample, batch)
 
-    def _sample(self, recipe: Recipe, attempt: int) -> Sample:
-        stored = [attrs.get(STORED_SHAPE) for attrs in self._module.main.argument_attrs]
-        shapes = [_shape(each, recipe.batch, attempt, own) for each, own in zip(self._inputs, stored)]
+    def _sample(self, recipe: Recipe, shapes: Shapes) -> Sample:
         if (size := 8 * sum(map(math.prod, shapes))) > MAX_RUN_BYTES:
             raise CannotRun(f"making up its inputs would take {byte_size(size)}", "set smaller sizes with --input")
-        arrays = [self._array(*each, recipe) for each in zip(self._inputs, shapes, self._ranges)]
-        for array, input in zip(arrays, self._module.main.body.arguments):
-            if input.element.is_integer and is_divisor(input):
+        arrays, turn = [], 0
+        for at, (input, value, shape) in enumerate(zip(self._inputs, self._module.main.body.arguments, shapes)):
+            known, element = self._ranges[at], input.element
+            if element.is_integer and not known:
+                known, turn = recipe.integers[turn % len(recipe.integers)], turn + 1
+            if known in (_COUNTING, _SPLITS):
+                array = np.arange(math.prod(shape)).reshape(shape)
+                if known == _SPLITS:
+                    others = [each[0] for each in (*shapes[:at][::-1], *shapes[at + 1 :]) if each]
+                    array = array**2 * (others or [1])[0] // max(array.size - 1, 1) ** 2
+                arrays.append(np.asarray(array, element.dtype))
+                continue
+            array = self._array(input, shape, known, recipe, is_whole=bool(self._rows[at]))
+            if _is_mask(input) and array.size and array.ndim:
+                array[..., : None if recipe.smooth else 1] = 1
+            if recipe.coarse and len(shape) == 2 and (_is_mask(input) or self._rows[at]):
+                array[0, (2 * shape[1] + 2) // 3 :] = 0
+            if element.is_integer and is_divisor(value):
                 array[array == 0] = 1
+            arrays.append(array)
         return arrays
 
     def _array(
-        self, input: TensorSpec, shape: tuple[int, ...], known: tuple[float, float] | None, recipe: Recipe
+        self,
+        input: TensorSpec,
+        shape: tuple[int, ...],
+        known: tuple[float, float] | None,
+        recipe: Recipe,
+        is_whole: bool,
     ) -> Array:
         element = input.element
         if element is string:
@@ -144,20 +187,21 @@ class Sampler:
                 f"no values can be made up for input {input.name!r}, a {element}", "cut it off with --input"
             )
         unit = self._unit(shape, recipe.smooth)
-        if element.kind in ("float", "complex"):
+        if element.kind in ("float", "complex") and not is_whole:
             is_image = len(shape) == 4 and shape[-1] == 3 and recipe.floats[1] > 1
             low, high = known or ((0, 255) if is_image else recipe.floats)
-            if recipe.coarse:
-                steps = (
-                    2 * 255 if known else 255 if is_image else 16
-                )  # halves of a quantization step, pixels, or halves
+            if recipe.coarse and self._has_ties:
+                steps = 2 * 255 if known else 255 if is_image else 16  # half steps of a quantizer, pixels, or halves
                 unit = np.rint(unit * steps) / steps
             values = low + (high - low) * unit
             if element.kind == "complex":
                 values = values + 1j * (low + (high - low) * self._unit(shape, smooth=False))
             return np.asarray(values, element.dtype)
-        low, high = known or recipe.integers
-        low, high = max(math.ceil(low), element.bounds[0]), min(math.floor(high), element.bounds[1])
+        assert known
+        low, high = (
+            max(math.ceil(known[0]), element.finite_bounds[0]),
+            min(math.floor(known[1]), element.finite_bounds[1]),
+        )
         if low > high:
             raise BadInput(f"the --range of input {input.name!r} holds no {element} value")
         return np.asarray(np.minimum(np.floor(low + (high - low + 1) * unit), high), element.dtype)
@@ -177,16 +221,19 @@ class Sampler:
         return np.asarray(0.9 * (walk - walk.min()) / np.ptp(walk) + 0.1 * noise)
 
 
-def _shape(input: TensorSpec, batch: int, attempt: int, stored: Sequence[int] | None) -> tuple[int, ...]:
-    side, length = _OPEN_SIZES[attempt]
-    if input.shape is None:
-        guesses = (batch, length), (), (batch, 64, 64, 3), (batch, 64, 64, 1), (batch,), (batch, 64, 40), (1, 1)
-        return guesses[attempt]
-    rank = len(input.shape)
-    chosen = [batch, length, length]
-    if rank > 3:  # the last size is that of the channels, unless the second one is
-        chosen = [batch, *[side] * (rank - 2), side if input.shape[1] in (1, 3, 4) else 3]
-    if input.shape == (None, None, 3):  # one image
-        chosen = [side, side, 3]
-    fallback = stored if stored and length == 1 else chosen
-    return tuple(other if size is None else size for size, other in zip(input.shape, fallback))
+def _known_range(input: TensorSpec, value: Value, rows: int | None) -> tuple[float, float] | None:
+    element = input.element
+    if element.kind == "bool" or (element.is_integer and input.quantization and element.bits <= 16):
+        return element.bounds
+    if _is_mask(input):
+        return 0, 1
+    if element.is_integer and input.name.endswith("splits"):
+        return _SPLITS
+    if rows:
+        return 0, rows - 1
+    return element.bounds if element.is_integer and element.bits == 8 else real_range(value)
+
+
+def _is_mask(input: TensorSpec) -> bool:
+    """A mask with nothing but zeros would leave attention with no position to look at."""
+    return "mask" in input.name.lower() and input.element.kind in ("bool", "int") and not input.quantization

@@ -2,157 +2,168 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from tensorferry.check.alignment import Alignment, align
+import numpy as np
+
+from tensorferry.check.alignment import align
+from tensorferry.check.comparison import ENOUGH_CHANGES, Comparison, Leeway, largest_error
 from tensorferry.check.converted import Converted
-from tensorferry.check.models import Model, asset_paths, tensor_name
+from tensorferry.check.models import Model
+from tensorferry.check.noise import Nudge, measure_noise
 from tensorferry.check.pieces import (
     Piece,
-    Rounding,
-    coarsest_rounding,
     computed_values,
     computing_ops,
     is_random,
+    is_small,
+    leeways,
     piece_for,
-    tolerance_for,
+    tensor_name,
+    with_callees,
 )
 from tensorferry.check.result import Gap, OpGap
-from tensorferry.check.tolerance import Tolerance, measure, worst
 from tensorferry.data import Sample
 from tensorferry.errors import CannotRun
-from tensorferry.ir import Array, Module, Origin
-from tensorferry.runtimes.child import Remote
-from tensorferry.runtimes.program import Answer, Call
+from tensorferry.ir import Array, Origin
 
-Arrays = Mapping[str, Array]
-_ROUGHLY = Tolerance(of_largest=1e-2)
+_ENOUGH_BYTES = 16 << 20  # of inner tensors, after which no further sample is traced
+_MOST_MERGES = 3
 
 
 class Finding(NamedTuple):
-    """One piece in one call. `arrays` has the source's values of its inputs and its result."""
+    """`drift` is the error in a whole run. A piece `is_settled` if a fault in it would have shown."""
 
     piece: Piece
-    arrays: Arrays
     gap: Gap
-    drift: Gap
-
-
-class InnerView:
-    """The source in a form whose inner tensors can be watched. `module` has them all at its top level."""
-
-    def __init__(self, source: Model, trust: bool, closing: ExitStack) -> None:
-        self._source, self._flat = source, None
-        self.module: Module = source.module
-        if source.format in ("graphdef", "savedmodel") and len(source.module.functions) > 1:
-            from tensorferry.check.flattening import as_graphdef, flattened
-
-            self.module = flattened(source.module)
-            data, inputs, outputs = as_graphdef(self.module)
-            assets = asset_paths(source.module)
-            self._flat = closing.enter_context(Remote("tensorflow", data, trust, None, None, inputs, outputs, assets))
-        self._inner = (self._flat or source.program).facts.inner
-        self.values = {name: value for name, value in computed_values(self.module).items() if name in self._inner}
-
-    def run(self, samples: Sequence[Sample], watch: Sequence[str]) -> list[Answer]:
-        if missing := [name for name in watch if name not in self._inner]:
-            raise CannotRun(f"the op that gives {missing[0]!r} is left as it was, and its result cannot be fetched")
-        return self._flat.run([*map(Call, samples)], watch) if self._flat else self._source.run(samples, watch)
-
-
-class Tracer:
-    """Gathers each op's worst gap over the samples that it is shown."""
-
-    def __init__(self, source: InnerView, converted: Converted, rounding: Rounding, tolerance: Tolerance) -> None:
-        self._source, self._converted, self._rounding, self._tolerance = source, converted, rounding, tolerance
-        facts = converted.program.facts
-        self._needed = sorted(facts.needed)
-        self._shared = [name for name in converted.shared(source.values) if name not in facts.needed]
-        self._same_source = Tolerance(of_largest=coarsest_rounding(source.module.walk()))
-        self._found: dict[str, OpGap] = {}
-        self.faults: dict[str, Finding] = {}
-        self.bytes_seen = self.most_steps = 0
+    drift: float
+    is_gross: bool
+    is_settled: bool
+    sample: int  # in which it is wrong, if it is
 
     @property
-    def ops(self) -> list[OpGap]:
-        """In the order of the source."""
-        order = {name: at for at, name in enumerate(self._source.values)}
-        return sorted(self._found.values(), key=lambda op: order.get(op.tensor, len(order)))
+    def op(self) -> OpGap:
+        origins = [op.origin or Origin(op.kind, self.piece.name) for op in computing_ops(self.piece)]
+        last, *others = origins or [Origin("input", self.piece.name)]
+        return OpGap(*last, self.piece.name, self.gap, self.drift, [f"{op} {node!r}" for op, node in reversed(others)])
 
-    def add(self, calls: Sequence[Sample], expected: Sequence[Answer]) -> None:
-        """Calls that follow each other, with what the source itself answers."""
-        truths = self._source.run(calls, self._shared + self._needed)
-        for truth, own in zip(truths, expected):
-            if not all(measure(*pair, self._same_source).agrees for pair in zip(own.outputs, truth.outputs)):
-                raise CannotRun("the source gives other results when its inner tensors are watched")
-        needed = [{name: truth.inner[name] for name in self._needed} for truth in truths]
-        free = self._converted.run(calls, self._shared, needed)
-        ways = {
-            name: way
-            for name in self._shared
-            if (way := align(truths[-1].inner[name], free[-1].inner[name], self._source.values[name].type.quantization))
-            and all(truth.inner[name].shape == truths[-1].inner[name].shape for truth in truths)
+
+class Trace:
+    """`findings` are in the order of the source. `arrays` has the source's tensors in each traced sample."""
+
+    def __init__(
+        self, source: Model, converted: Converted, samples: Sequence[Sample], simulates: bool, user: Leeway
+    ) -> None:
+        self._source, self._converted, self._simulates, self._user = source, converted, simulates, user
+        self._values = {
+            name: x for name, x in computed_values(source.module).items() if name in source.loaded.facts.inner
         }
-        ends = self._source.module.main.body
-        names = [*map(tensor_name, (*ends.arguments, *ends.results))]
-        sources = [dict(zip(names, (*call, *truth.outputs))) | truth.inner for call, truth in zip(calls, truths)]
-        findings = self._findings(calls, sources, free, ways)
-        if misnamed := _misnamed(findings):
-            findings = self._findings(calls, sources, free, {name: ways[name] for name in ways if name not in misnamed})
-        for finding in findings:
-            self._record(finding)
-
-    def _findings(
-        self, calls: Sequence[Sample], sources: Sequence[Arrays], free: Sequence[Answer], ways: Mapping[str, Alignment]
-    ) -> list[Finding]:
-        """`sources` has the source's tensors in each call, and `free` what the converted model gives by itself."""
-        given = [
-            {name: arrays[name] for name in self._needed} | {name: way.held(arrays[name]) for name, way in ways.items()}
-            for arrays in sources
+        self._needed = sorted(converted.loaded.facts.needed)
+        shared = [name for name in converted.shared(self._values) if name not in self._needed]
+        watched = shared + self._needed
+        self._truths = source.run(samples[:1], watched)
+        size = sum(array.nbytes for array in self._truths[0].inner.values())
+        is_stateful = source.loaded.facts.stateful or converted.loaded.facts.stateful
+        self.samples = samples if is_stateful else samples[: 1 + _ENOUGH_BYTES // (size + 1)]
+        self._truths = (
+            source.run(self.samples, watched) if is_stateful else self._truths + source.run(self.samples[1:], watched)
+        )
+        body = source.module.main.body
+        ends = [*map(tensor_name, (*body.arguments, *body.results))]
+        self.arrays = [
+            dict(zip(ends, (*x, *truth.outputs))) | truth.inner for x, truth in zip(self.samples, self._truths)
         ]
-        values, known = self._source.values, {*ways, *self._needed}
-        pieces = [piece_for(values[name], known) for name in ways if not is_random(values[name])]
-        ends = [piece_for(value, known) for value in self._source.module.main.body.results]
-        findings = []
-        for arrays, whole, alone in zip(sources, free, self._converted.run(calls, list(ways), given)):
-            for piece in pieces:
-                own, drifted = (
-                    ways[piece.name].as_source(each.inner[piece.name], arrays[piece.name]) for each in (alone, whole)
-                )
-                findings.append(self._finding(piece, arrays, own, drifted))
-            findings += [
-                self._finding(piece, arrays, *pair) for piece, *pair in zip(ends, alone.outputs, whole.outputs)
+        self.free = converted.run(self.samples, shared, [{name: x[name] for name in self._needed} for x in self.arrays])
+        self._ways = {
+            name: ways
+            for name in shared
+            if (ways := align(self._of(name), [each.inner[name] for each in self.free], self._values[name].type))
+        }
+        self.findings = self._without_misnamed(self._compared(self._ways))
+
+    def _of(self, name: str) -> list[Array]:
+        return [arrays[name] for arrays in self.arrays]
+
+    def _without_misnamed(self, findings: list[Finding]) -> list[Finding]:
+        """Another converter may keep a name for another value, such as a layer's before its activation.
+
+        That piece is then far off, but together with its readers it is right.
+        """
+        known, latest, dropped = dict(self._ways), findings, set[str]()
+        for _ in range(_MOST_MERGES):
+            if not (far := {each.piece.name for each in latest if each.is_gross} & known.keys()):
+                break
+            dropped |= far
+            latest = self._compared(known := {name: ways for name, ways in known.items() if name not in far})
+        doubted = [each.piece for each in latest if not (each.gap.agrees and each.is_settled)]
+        misnamed = dropped - {tensor_name(value) for piece in doubted for op in piece.ops for value in op.results}
+        if misnamed == dropped:
+            return latest
+        return self._compared(self._ways.keys() - misnamed) if misnamed else findings
+
+    def _compared(self, known: Collection[str]) -> list[Finding]:
+        names, module = [name for name in self._ways if name in known], self._source.module
+        given = [
+            {name: arrays[name] for name in self._needed} | {x: self._ways[x][at].held(arrays[x]) for x in names}
+            for at, arrays in enumerate(self.arrays)
+        ]
+        runs = self._converted.run(self.samples, names, given) if names else self.free, self.free
+        cuts = {*names, *self._needed}
+        pieces = [
+            piece_for(value, cuts) for value in (*map(self._values.__getitem__, names), *module.main.body.results)
+        ]
+        findings: dict[int, Finding] = {}
+        doubtful: dict[float, dict[int, Comparison]] = {}  # by how coarsely they round
+
+        def held(at: int, run: int) -> list[Array]:
+            if at >= len(names):
+                return [answer.outputs[at - len(names)] for answer in runs[run]]
+            name = names[at]
+            return [
+                way.as_source(x.inner[name], like) for way, x, like in zip(self._ways[name], runs[run], self._of(name))
             ]
-        return findings
 
-    def _finding(self, piece: Piece, arrays: Arrays, own: Array, drifted: Array) -> Finding:
-        tolerance = tolerance_for(piece, arrays, self._rounding, self._tolerance)
-        self.bytes_seen, self.most_steps = self.bytes_seen + own.nbytes, max(self.most_steps, tolerance.steps)
-        expected = arrays[piece.name]
-        return Finding(piece, arrays, measure(expected, own, tolerance), measure(expected, drifted, _ROUGHLY))
+        def record(at: int, found: Comparison) -> None:
+            small = is_small(with_callees(module, computing_ops(pieces[at])))
+            enough = ENOUGH_CHANGES if found.leeway.step or found.leeway.is_coarse else 1
+            is_settled = (small and (found.leeway.is_coarse or not found.gap.error)) or (
+                found.is_sharp and (small or found.changes >= enough)
+            )
+            drift = largest_error(found.expected, held(at, 1))
+            is_wrong = not found.gap.agrees
+            sample = min(range(len(self.samples)), key=found.agrees_in) if is_wrong else 0
+            findings[at] = Finding(pieces[at], found.gap, drift, is_wrong and found.is_gross, is_settled, sample)
 
-    def _record(self, finding: Finding) -> None:
-        piece, _, gap, drift = finding
-        if not gap.agrees:
-            self.faults.setdefault(piece.name, finding)
-        if (before := self._found.get(piece.name)) is None:
-            last, *others = [op.origin or Origin(op.kind, piece.name) for op in computing_ops(piece)] or [
-                Origin("input", piece.name)
-            ]
-            before = OpGap(*last, piece.name, Gap(), 0.0, [f"{op} {node!r}" for op, node in reversed(others)])
-        self._found[piece.name] = before._replace(gap=worst([gap, before.gap]), drift=max(before.drift, drift.error))
+        for at, piece in enumerate(pieces):
+            if not is_random(piece.result):
+                ops = with_callees(module, computing_ops(piece))
+                (leeway,) = leeways([piece.result], ops, self._simulates, self._user)
+                found = Comparison(self._of(piece.name), held(at, 0), leeway)
+                if found.gap.agrees or not leeway.grain:
+                    record(at, found)
+                else:
+                    doubtful.setdefault(leeway.grain, {})[at] = found
+        for grain, group in doubtful.items():
+            measure_noise([*group.values()], partial(self._rerun, [pieces[at] for at in group]), grain)
+            for at, found in group.items():
+                record(at, found)
+        return [findings[at] for at in sorted(findings)]
 
-
-def _misnamed(findings: Sequence[Finding]) -> set[str]:
-    """A converter that moves a factor from one op to the next may keep the name of the tensor between them.
-
-    It shows in a reader that is wrong when it is given the source's tensor, but right in a whole run.
-    """
-    strays = {each.piece.name for each in findings if not each.drift.agrees}
-    misnamed: set[str] = set()
-    for piece, _, gap, _ in reversed(findings):
-        if not gap.agrees and (piece.name not in strays or piece.name in misnamed):
-            misnamed |= strays.intersection(map(tensor_name, piece.inputs))
-    return misnamed
+    def _rerun(self, pieces: Sequence[Piece], nudge: Nudge | None) -> list[list[Array]]:
+        """The results of these pieces in the source, with each of their inputs given."""
+        if (source := self._source if nudge else self._source.on_other_kernels) is None:
+            raise CannotRun("it has no other kernels")
+        read = {tensor_name(value): value for piece in pieces for value in piece.inputs}
+        arguments = [*map(tensor_name, source.module.main.body.arguments)]
+        moved = [
+            {name: nudge(x[name], value) if nudge else x[name] for name, value in read.items()} for x in self.arrays
+        ]
+        samples = [[own.pop(name, x[name]) for name in arguments] for own, x in zip(moved, self.arrays)]
+        watch = [piece.name for piece in pieces if piece.name in self._values]
+        ends = [*map(tensor_name, source.module.main.body.results)]
+        results = [
+            dict(zip(ends, outputs)) | inner for outputs, inner in source.run(samples, watch, moved, source.budget)
+        ]
+        return [[np.asarray(each[piece.name]) for each in results] for piece in pieces]

@@ -1,95 +1,76 @@
-"""The check from start to end: outputs first, and op by op where the outputs alone do not settle it."""
+"""The verdict on one signature. The outputs decide, and the ops are compared where the outputs do not settle it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
-import numpy as np
-
+from tensorferry.check.comparison import ENOUGH_CHANGES, Comparison, Leeway
 from tensorferry.check.converted import Converted
-from tensorferry.check.models import Model, runtime_for
+from tensorferry.check.domains import first_rounded, is_continuous
+from tensorferry.check.models import Model
+from tensorferry.check.noise import Nudge, measure_noise
 from tensorferry.check.options import CheckOptions
-from tensorferry.check.pieces import Rounding
-from tensorferry.check.result import CheckResult, Gap, OpGap, OutputGap
+from tensorferry.check.pieces import Piece, computed_values, computing_ops, is_small, leeways, with_callees
+from tensorferry.check.result import CheckResult, OpGap, OutputGap
 from tensorferry.check.samples import Sampler, Trial
-from tensorferry.check.tolerance import Tolerance, is_float, largest, measure, worst
-from tensorferry.check.tracing import InnerView, Tracer
+from tensorferry.check.sizes import untried_sizes
+from tensorferry.check.tracing import Finding, Trace
 from tensorferry.data import read_samples
 from tensorferry.errors import BadInput, CannotRun, TensorferryError
-from tensorferry.files import check_destination
-from tensorferry.ir import Array, Module
-from tensorferry.runtimes import child
+from tensorferry.ir import Array
+from tensorferry.ir.ordering import upstream
+from tensorferry.progress import step
 from tensorferry.runtimes.program import Answer, Rejected
 from tensorferry.text import counted
-from tensorferry_importers.tflite.quantized.tensors import is_quantized
 
-_ENOUGH_BYTES = 16 << 20  # of inner tensors, after which further samples that agree are not traced
-_ENOUGH_CHANGE = 0.01  # of a float output's largest entry, from one sample to another
-_ENOUGH_ENTRIES = 32  # of an output that must change
+_WITH_DATA = "real inputs, given with --data, may settle it"
 
 
-def warm_up(source_format: str, target: str, options: CheckOptions) -> None:
-    """Start the runtimes, and refuse at once a report that could not be written."""
-    if options.report is not None:
-        check_destination(Path(options.report))
-    for format in source_format, target:
-        if runtime := options.runtime_of(format):
-            child.start(runtime)
+class Verdict:
+    """Making it runs both models. It raises `Rejected` if the converted one is at fault, and else `CannotRun`."""
 
-
-def check_conversion(model: Any, source: Module, converted: Any, target: str, options: CheckOptions) -> CheckResult:
-    """`source` is the module of `model`, with its interface chosen. `target` is the format of `converted`."""
-    if options.report is not None:
-        check_destination(Path(options.report), model, converted)
-    with ExitStack() as closing:
-        try:
-            result = _Check(model, source, converted, target, options, closing).result()
-        except Rejected as error:
-            result = CheckResult("failed", f"the converted model is at fault: {error}")
-        except CannotRun as error:
-            result = CheckResult("not run", str(error))
-    if options.report is not None:
-        from tensorferry.check.report import write_report
-
-        write_report(Path(options.report), model, source, result)
-    return result
-
-
-class _Check:
-    def __init__(
-        self, model: Any, module: Module, path: Any, target: str, options: CheckOptions, closing: ExitStack
-    ) -> None:
-        self.options, self.closing, self.path = options, closing, path
-        self.tolerance = Tolerance(options.rtol, options.atol)
-        self.converted = Converted(path, target, module, options, closing)  # meanwhile TensorFlow is imported
-        try:
-            self.source = Model(model, module, options, closing)
-        except Rejected as error:
-            raise CannotRun(f"the source is at fault: {error.reason}") from None
+    def __init__(self, source: Model, converted: Converted, options: CheckOptions) -> None:
+        self.source, self.converted, self.options = source, converted, options
+        self.trace: Trace | None = None
         refusals = []
         for trial in self._trials():
             self.samples, self.expected = trial
             try:
-                self.gaps = self._output_gaps(self.converted)
-                return
+                self.actual = converted.run(self.samples, (), self._from_the_source())
+                break
             except Rejected as error:
                 refusals.append(error)
-                if (
-                    not self._has_empty_tensors()
-                ):  # a sign of sizes too small for a window, which only some runtimes allow
-                    break
-        raise refusals[0]
+                if not self._has_empty_tensors():  # sizes too small for a window, which only some runtimes allow
+                    raise refusals[0] from None
+        else:
+            raise refusals[0]
+        own = source.loaded
+        is_loose = not own.opening.is_plain and converted.loaded.runtime is not own.runtime
+        self._simulates = is_loose or (converted.loaded.facts.simulates and not options.is_exact)
+        self._user = Leeway(rtol=options.rtol, atol=options.atol)
+        body = source.module.main.body
+        ops = computing_ops(Piece(body.results[0], [*upstream([body.terminator]) - {body.terminator}], body.arguments))
+        self._ops = with_callees(source.module, ops)
+        self._leeways = leeways(body.results, self._ops, self._simulates, self._user)
+        self.outputs = self._compared(self.expected, self.actual)
+        if not _agree(self.outputs) and converted.loaded.runtime is own.runtime and own.opening.is_plain:
+            self._try_the_same_kernels()
+
+    def _try_the_same_kernels(self) -> None:
+        """Where a runtime's default kernels change the source just as much, the conversion is not the cause."""
+        with suppress(CannotRun):
+            if other := self.source.on_other_kernels:
+                expected = other.run(self.samples, budget=other.budget)
+                if _agree(outputs := self._compared(expected, self.actual)):
+                    self.source, self.expected, self.outputs = other, expected, outputs
 
     def _trials(self) -> Iterable[Trial]:
         source, options = self.source, self.options
         inputs = self.converted.narrowed(source.inputs)
         if options.data is None:
-            sampler = Sampler(source.module, inputs, options.ranges, options.seed)
-            return sampler.accepted_by(source.run, self.converted.program.facts.stateful)
+            return Sampler(source, inputs, options.ranges, options.seed).trials(self.converted.loaded.facts.stateful)
         samples = list(read_samples(options.data, inputs, options.pixels))
         try:
             answers = source.run(samples)
@@ -100,119 +81,172 @@ class _Check:
             raise BadInput("--data has an empty array, and so the outputs are empty and there is nothing to compare")
         return [Trial(samples, answers)]
 
+    def _from_the_source(self) -> Sequence[Mapping[str, Array]]:
+        """The inner tensors that the converted model cannot compute, in each sample."""
+        if not (needed := sorted(self.converted.loaded.facts.needed)):
+            return ()
+        if missing := [name for name in needed if name not in self.source.view.loaded.facts.inner]:
+            raise CannotRun(f"the op that gives {missing[0]!r} is left as it was, and its result cannot be fetched")
+        return [each.inner for each in self.source.view.run(self.samples, needed)]
+
     def _has_empty_tensors(self) -> bool:
-        try:
-            (answer,) = self.view.run(self.samples[:1], list(self.view.values))
-        except TensorferryError:
-            return False
-        return any(array.ndim > 2 and not array.size for array in answer.inner.values())
+        with suppress(TensorferryError):
+            view = self.source.view
+            (answer,) = view.run(
+                self.samples[:1], sorted(computed_values(view.module).keys() & view.loaded.facts.inner)
+            )
+            return any(array.ndim > 2 and not array.size for array in answer.inner.values())
+        return False
 
-    @cached_property
-    def view(self) -> InnerView:
-        return InnerView(self.source, self.options.trust, self.closing)
-
-    @cached_property
-    def open_to_view(self) -> Converted:
-        """Of the TOSA runtimes, only the built-in one shows inner tensors."""
-        format = self.converted.format
-        if runtime_for(format, self.options) in ("reference", "iree"):
-            return Converted(self.path, format, self.source.module, self.options._replace(runtime=None), self.closing)
-        return self.converted
-
-    @cached_property
-    def rounding(self) -> Rounding:
-        settings, facts = self.options.settings, self.converted.program.facts
-        is_simulated = settings.get("quantized") == "simulated" and (self.converted.is_graph or facts.rounds_freely)
-        return Rounding.of(self.source.module, is_simulated or self.source.program.facts.rounds_freely)
-
-    def _output_gaps(self, converted: Converted) -> list[list[Gap]]:
-        """For each sample, the gap of each output."""
-        needed = sorted(converted.program.facts.needed)
-        given = [each.inner for each in self.view.run(self.samples, needed)] if needed else []
-        return self._gaps(converted.run(self.samples, (), given))
-
-    def _gaps(self, answers: Sequence[Answer]) -> list[list[Gap]]:
-        return [
-            [measure(*pair, self.tolerance) for pair in zip(expected.outputs, actual.outputs, strict=True)]
-            for expected, actual in zip(self.expected, answers, strict=True)
-        ]
+    def _compared(self, expected: Sequence[Answer], actual: Sequence[Answer]) -> list[Comparison]:
+        return [*map(Comparison, _by_output(expected), _by_output(actual), self._leeways)]
 
     def result(self) -> CheckResult:
-        programs = self.source.program.facts, self.converted.program.facts
-        names = [name for name, _ in self.source.module.main.outputs]
-        notes = [note for facts in programs for note in facts.notes]
-        if needed := programs[1].needed:
+        is_measured, is_bold = not _agree(self.outputs), False
+        if is_measured:
+            if not _agree(self._compared(self.expected, self.source.run(self.samples))):
+                raise CannotRun("the source gives other results on each run", "turn its random ops off with --fix")
+            if (grain := max(each.grain for each in self._leeways)) and self._user == Leeway():
+                with step("measuring how far rounding moves the source", self.options.progress):
+                    is_bold = measure_noise(self.outputs, self._rerun, grain)
+        doubt = self._doubt()
+        # Rounding to steps leaves room for small faults, and so does a tolerance for ties.
+        is_binding = bool(doubt) or is_bold or any(each.step or each.is_coarse for each in self._leeways)
+        result = self._summary()
+        if is_binding or self.options.report is not None:
+            try:
+                self.trace = self._traced()
+            except TensorferryError as error:
+                result = result._replace(notes=[*result.notes, f"inner tensors could not be compared: {error.reason}"])
+        findings = self.trace.findings if self.trace else []
+        result = result._replace(ops=[each.op for each in findings])
+        if is_binding and (fault := next((op for op in result.ops if not op.gap.agrees), None)):
+            return result._replace(status="failed", reason=_accusation(fault), fault=fault)
+        if not _agree(self.outputs):
+            return self._unexplained(result, findings)
+        if doubt and (obstacle := self._obstacle(findings)):
+            return result._replace(status="not run", reason=f"it cannot tell: {doubt}, and {obstacle}\n{_WITH_DATA}")
+        grounds = ["the outputs differ by no more than rounding moves the source's own"] * is_measured
+        grounds += [doubt] * bool(doubt)
+        grounds += [f"given the source's own inputs, each of {counted(len(findings), 'op')} is right"] * bool(findings)
+        return result._replace(reason="\n".join(grounds))
+
+    def _doubt(self) -> str:
+        """Why outputs that agree would not be enough."""
+        if not _agree(self.outputs):
+            return "the outputs differ"
+        if not all(each.is_sharp for each in self.outputs):
+            return "rounding alone moves the source's outputs so far that a fault could hide in that"
+        if self.converted.loaded.facts.needed:
+            return "the ops that are left as they were hide those before them"
+        return "the outputs show little of the input" if any(x.changes < ENOUGH_CHANGES for x in self.outputs) else ""
+
+    def _obstacle(self, findings: Sequence[Finding]) -> str:
+        """Why the ops, of which none is wrong, do not make up for that."""
+        if self.trace is None:
+            is_settled = all(each.is_sharp and (each.changes or is_small(self._ops)) for each in self.outputs)
+            return "" if is_settled and not self.converted.loaded.facts.needed else "its ops cannot be compared"
+        if unsettled := next((each.op for each in findings if not each.is_settled), None):
+            others = f" and the {counted(len(unsettled.fused), 'op')} before it" if unsettled.fused else ""
+            return f"no inner tensor of the converted model shows whether {unsettled}{others} would be right"
+        if not all(each.is_sharp for each in self.outputs) and len(self.trace.samples) == len(self.samples):
+            # A runtime may choose other kernels when it is watched, and then these are not the ones that were seen.
+            watched = self._compared(
+                self.expected, [self.trace.free[self._order.index(at)] for at in range(len(self.samples))]
+            )
+            if any(
+                own.mean_error > 3 * seen.mean_error
+                for own, seen in zip(self.outputs, watched)
+                if not own.is_sharp and own.leeway.is_coarse
+            ):
+                return "the converted model is nearer to the source while its ops are watched"
+        return ""
+
+    def _unexplained(self, result: CheckResult, findings: Sequence[Finding]) -> CheckResult:
+        """For outputs that differ although no op is wrong."""
+        result = result._replace(status="failed")
+        if self._user != Leeway():
+            return result._replace(reason="the outputs differ by more than --rtol and --atol allow")
+        if self._watchable is not self.converted:
+            if _agree(self._compared(self.expected, self._watchable.run(self.samples, (), self._from_the_source()))):
+                return result._replace(reason=f"the outputs differ, but not on {self._watchable.loaded.runtime.title}")
+        reason = "the outputs differ by more than rounding moves the source's own"
+        if findings and all(each.is_settled for each in findings):
+            reason += ", although each op is right when it runs alone"
+            if all(each.is_slight and each.leeway.grain for each in self.outputs if not each.gap.agrees):
+                if not self.source.loaded.facts.stateful:  # else the fault may be in what is carried over
+                    hint = "if that much is harmless, allow it with --rtol and --atol"
+                    return result._replace(status="not run", reason=f"it cannot tell: {reason}\n{hint}")
+        return result._replace(reason=reason)
+
+    def _summary(self) -> CheckResult:
+        sides = self.source.loaded, self.converted.loaded
+        notes = [note for side in sides for note in side.facts.notes]
+        if needed := sides[1].facts.needed:
             notes.append(f"{counted(len(needed), 'result')} of ops that are left as they were came from the source")
-        agrees = _agree(self.gaps)
-        result = CheckResult(
-            "passed" if agrees else "failed",
-            "" if agrees else "the outputs differ",
-            [facts.runtime for facts in programs],
-            len(self.samples),
-            [OutputGap(name, worst(gaps)) for name, gaps in zip(names, zip(*self.gaps))],
-            notes=notes,
+        fed = self.converted.narrowed(self.source.inputs)
+        notes += untried_sizes(fed, self.samples) if self.options.data is None else ()
+        fixed = [
+            f"input {old.name!r} is a {old.type!r} in the source, but the converted model fixes it at {new.type!r}"
+            for old, new in zip(self.source.inputs, fed)
+            if old.shape and old != new
+        ]
+        gaps = [OutputGap(name, each.gap) for (name, _), each in zip(self.source.module.main.outputs, self.outputs)]
+        return CheckResult(
+            "passed", "", [side.runtime.title for side in sides], len(self.samples), gaps, notes=notes, fixed=fixed
         )
-        if not agrees and not _agree(self._gaps(self.source.run(self.samples))):
-            raise CannotRun("the source gives other results on each run", "turn its random ops off with --fix")
-        is_weak = not all(_varies(arrays) for arrays in zip(*(each.outputs for each in self.expected)))
-        if self.converted.is_graph and programs[1].stateful:  # feeding an inner tensor cuts off the writes before it
-            is_weak = False
-        # The results of an op that is left come from the source, so no output shows a fault before it.
-        is_binding = is_weak or self.rounding.is_simulated or not agrees or bool(needed)
-        if not is_binding and self.options.report is None:
-            return result
-        try:
-            tracer = self._traced()
-        except TensorferryError as error:
-            return result._replace(notes=[*notes, f"inner tensors could not be compared: {error.reason}"])
-        result = result._replace(ops=tracer.ops)
-        return self._judged(result, tracer) if is_binding else result
 
-    def _traced(self) -> Tracer:
-        tracer = Tracer(self.view, self.open_to_view, self.rounding, self.tolerance)
-        if self.source.is_stateful or self.converted.program.facts.stateful:
-            tracer.add(self.samples, self.expected)
-            return tracer
-        for at in sorted(range(len(self.samples)), key=lambda at: _agree([self.gaps[at]])):
-            if tracer.faults or (tracer.bytes_seen > _ENOUGH_BYTES and _agree([self.gaps[at]])):
-                break
-            tracer.add([self.samples[at]], [self.expected[at]])
-        return tracer
+    @cached_property
+    def _watchable(self) -> Converted:
+        return self.converted.on_its_usual_runtime()
 
-    def _judged(self, result: CheckResult, tracer: Tracer) -> CheckResult:
-        if fault := next((op for op in result.ops if not op.gap.agrees), None):
-            from tensorferry.check.reproducer import save_reproducer
+    @cached_property
+    def _order(self) -> list[int]:
+        """The samples in which the outputs differ come first, since not all may be traced."""
+        order = range(len(self.samples))
+        if self.source.loaded.facts.stateful or self.converted.loaded.facts.stateful:
+            return list(order)
+        return sorted(order, key=lambda at: all(each.agrees_in(at) for each in self.outputs))
 
-            result = result._replace(status="failed", reason=_accusation(fault), fault=fault)
-            with suppress(TensorferryError, OSError):  # the verdict matters more
-                return result._replace(reproducer=save_reproducer(self.source, self.view, tracer.faults[fault.tensor]))
-            return result
-        if result.status == "failed":
-            if (self.options.rtol, self.options.atol) != (None, None):
-                return result._replace(
-                    reason="the outputs differ by more than --rtol and --atol allow, but no single op does"
-                )
-            if self.open_to_view is not self.converted and _agree(self._output_gaps(self.open_to_view)):
-                return result._replace(
-                    reason=f"the outputs differ on {result.runtimes[1]}, but not on the built-in runtime"
-                )
-        return result._replace(status="passed", reason=self._grounds(result, tracer))
+    def _traced(self) -> Trace:
+        view, samples = self.source.view, [self.samples[at] for at in self._order]
+        if view is not self.source and not _agree(self._compared(self.expected, view.run(self.samples))):
+            raise CannotRun("the source gives other results when its inner tensors are watched")
+        with step("comparing the ops one by one", self.options.progress):
+            return Trace(view, self._watchable, samples, self._simulates, self._user)
 
-    def _grounds(self, result: CheckResult, tracer: Tracer) -> str:
-        """Why the ops were compared, when all are right."""
-        each = f"given the source's own inputs, each of {counted(len(result.ops), 'op')} is"
-        if self.rounding.is_simulated and not any(is_quantized(each.type) for each in self.view.values.values()):
-            return f"the source rounds the inputs of its layers to 8 bits: {each} within what that can do"
-        if self.rounding.is_simulated:
-            steps = counted(max(tracer.most_steps, 1), "step")
-            return f"quantization is simulated and rounds in its own way: {each} within {steps}"
-        if result.status == "failed":
-            return f"the outputs differ only by rounding that grows on the way: {each} right"
-        if self.converted.program.facts.needed:
-            return f"the ops that are left hide those before them, so inner tensors were compared too: {each} right"
-        if len(result.ops) > len(result.outputs):
-            return f"the outputs show little of the input, so inner tensors were compared too: {each} right"
-        return "the outputs show little of the input, and there is no inner tensor to compare"
+    @cached_property
+    def _first_rounded(self) -> list[dict[str, Array]]:
+        """Indices cannot be nudged, so the first tensors that are computed from them are."""
+        with suppress(TensorferryError):
+            is_coarse, module = any(each.is_coarse for each in self._leeways), self.source.module
+            if not all(is_continuous(module, value, is_coarse) for value in module.main.body.arguments):
+                view = self.source.view
+                if names := sorted(first_rounded(view.module, is_coarse).keys() & view.loaded.facts.inner):
+                    return [each.inner for each in view.run(self.samples, names)]
+        return []
+
+    def _rerun(self, nudge: Nudge | None) -> list[Sequence[Array]]:
+        if nudge is None:
+            if (other := self.source.on_other_kernels) is None:
+                raise CannotRun("it has no other kernels")
+            return _by_output(other.run(self.samples, budget=other.budget))
+        source = self.source.view if self._first_rounded else self.source
+        module, values = source.module, first_rounded(source.module, nudge.is_coarse) if self._first_rounded else {}
+        inputs = [(value, is_continuous(module, value, nudge.is_coarse)) for value in module.main.body.arguments]
+        samples = [
+            [nudge(x, value) if moves else x for x, (value, moves) in zip(each, inputs)] for each in self.samples
+        ]
+        given = [{name: nudge(x, values[name]) for name, x in each.items()} for each in self._first_rounded]
+        return _by_output(source.run(samples, (), given, source.budget))
+
+
+def _by_output(answers: Sequence[Answer]) -> list[Sequence[Array]]:
+    return list(zip(*(each.outputs for each in answers)))
+
+
+def _agree(comparisons: Sequence[Comparison]) -> bool:
+    return all(each.gap.agrees for each in comparisons)
 
 
 def _accusation(fault: OpGap) -> str:
@@ -220,18 +254,3 @@ def _accusation(fault: OpGap) -> str:
     return f"{fault} is the first op whose result is wrong although its inputs are right: {fault.gap}" + (
         f"\nthe converted model computes it in one piece with {fused}" if fused else ""
     )
-
-
-def _agree(gaps: Sequence[Sequence[Gap]]) -> bool:
-    return all(gap.agrees for row in gaps for gap in row)
-
-
-def _varies(arrays: Sequence[Array]) -> bool:
-    """Whether an output changes enough from sample to sample for its agreement to say much about the ops before it."""
-    first, *others = [array for array in arrays if array.shape == arrays[0].shape]
-    if is_float(first):
-        with np.errstate(all="ignore"):
-            changed = [np.abs(other - first) > _ENOUGH_CHANGE * largest(first) for other in others]
-    else:
-        changed = [np.asarray(other != first) for other in others]
-    return sum(int(each.sum()) for each in changed) >= _ENOUGH_ENTRIES

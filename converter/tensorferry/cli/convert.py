@@ -7,7 +7,7 @@ import click
 
 import tensorferry
 from tensorferry.cli import options as shared
-from tensorferry.cli.output import show
+from tensorferry.cli.output import show, tell
 
 _SUFFIXES = ", ".join(suffix for each in shared.FORMATS.targets if not each.is_folder for suffix in each.suffixes)
 
@@ -21,11 +21,11 @@ _SUFFIXES = ", ".join(suffix for each in shared.FORMATS.targets if not each.is_f
 @shared.verify_option
 @shared.check_options
 @shared.json_option
-def convert(as_json: bool, **options: Any) -> None:
+def convert(as_json: bool, verbose: bool, **options: Any) -> None:
     """Convert a model, then check it by running both versions."""
     try:
-        result = tensorferry.convert(**options)
+        result = tensorferry.convert(**options, progress=tell)
     except tensorferry.Mismatch as error:
         result = error.result
-    show(result, as_json)
+    show(result, as_json, result.lines(verbose))
     sys.exit(result.check.exit_code if result.check else 0)

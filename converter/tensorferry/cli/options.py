@@ -129,8 +129,9 @@ class WithTargetOptions(click.Command):
             return click.Command.parse_args(with_plugins, ctx, args)
 
 
+_TOSA_RUNTIMES = [name for name, each in reversed(FORMATS.runtimes.items()) if "builtin" in (name, each.replaces)]
 runtime_option = click.option(
-    "--runtime", type=click.Choice(["builtin", "reference", "iree"]), help="What runs TOSA.  [default: builtin]"
+    "--runtime", type=click.Choice(_TOSA_RUNTIMES), help="What runs TOSA.  [default: builtin]"
 )
 trust_option = click.option("--trust", is_flag=True, help="Also run ops that can touch files, Python or the network.")
 seed_option = click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the random inputs.")
@@ -170,6 +171,8 @@ check_options = _group(
     seed_option,
     trust_option,
     click.option("--report", metavar="FILE.html", help="Write the check's findings as one web page."),
+    click.option("--reproducer", metavar="FOLDER", help="Save a wrong op there, as a model of its own."),
+    click.option("-v", "--verbose", is_flag=True, help="Say why the check passes, and give each output's error."),
 )
 
 

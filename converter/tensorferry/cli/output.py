@@ -1,4 +1,4 @@
-"""Results on stdout."""
+"""Results on stdout, and progress on stderr."""
 
 from __future__ import annotations
 
@@ -14,10 +14,14 @@ class Result(Protocol):
     def lines(self) -> Iterable[str]: ...
 
 
-def show(result: Result, as_json: bool) -> None:
+def tell(progress: str) -> None:
+    click.echo(printable(f"still {progress}"), err=True)
+
+
+def show(result: Result, as_json: bool, lines: Iterable[str] | None = None) -> None:
     if as_json:
         from tensorferry.records import json_text
 
         click.echo(json_text(result))
     else:
-        click.echo("\n".join(map(printable, result.lines())))
+        click.echo("\n".join(map(printable, result.lines() if lines is None else lines)))

@@ -14,7 +14,7 @@ from tensorferry.cli.options import (
     seed_option,
     trust_option,
 )
-from tensorferry.cli.output import show
+from tensorferry.cli.output import show, tell
 
 
 @click.command()
@@ -32,4 +32,4 @@ def run(as_json: bool, **options: Any) -> None:
 
     MODEL is a .tflite, a GraphDef, a SavedModel, a TF1 checkpoint's .meta file, TOSA text or an ONNX file.
     """
-    show(tensorferry.run(**options), as_json)
+    show(tensorferry.run(**options, progress=tell), as_json)

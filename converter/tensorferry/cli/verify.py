@@ -7,7 +7,7 @@ import click
 
 import tensorferry
 from tensorferry.cli.options import check_options, interface_options, json_option, plugin_option, target_flags
-from tensorferry.cli.output import show
+from tensorferry.cli.output import show, tell
 from tensorferry.formats import INTEGER_IO
 
 
@@ -27,11 +27,11 @@ from tensorferry.formats import INTEGER_IO
 )
 @check_options
 @json_option
-def verify(as_json: bool, **options: Any) -> None:
+def verify(as_json: bool, verbose: bool, **options: Any) -> None:
     """Check a conversion, and name the first op that goes wrong.
 
     CONVERTED may come from another converter. The options that choose inputs and outputs are about SOURCE.
     """
-    result = tensorferry.verify(**options)
-    show(result, as_json)
+    result = tensorferry.verify(**options, progress=tell)
+    show(result, as_json, result.lines(verbose))
     sys.exit(result.check.exit_code)

@@ -16,7 +16,7 @@ def choose_all_signatures(module: Module) -> bool:
     if not offered or not module.attached(SavedModelExtras).tags:
         return False
     if len(offered) > 1 and (first := module.attached(Signatures).first):
-        module.note(f"all {len(offered)} signatures are kept; the summary and the check are of {first.name!r}")
+        module.note(f"all {len(offered)} signatures are kept; the summary is of {first.name!r}")
     signatures = offered.values()
     fed = {name.removesuffix(":0"): None for each in signatures for name in each.inputs.values()}
     fetched = {name.removesuffix(":0"): None for each in signatures for name in each.outputs.values()}

@@ -49,7 +49,7 @@ class Endpoints:
         self.inputs = [Endpoint(*named) for named in main.inputs]
         self.outputs = [Endpoint(*named) for named in main.outputs]
         self._result_attrs = dict(zip(main.body.results, main.result_attrs))
-        _, signature, self._undecided, _ = module.attached(Signatures)
+        _, signature, self._undecided, *_ = module.attached(Signatures)
         if signature is not None:
             self.inputs, self.outputs = (
                 [Endpoint(key, self._in_signature(name)) for key, name in side.items()]

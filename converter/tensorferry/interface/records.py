@@ -30,10 +30,11 @@ class Signatures(NamedTuple):
     chosen: Signature | None = None
     undecided: BadInput | None = None  # says how to choose; it is raised unless flags name the outputs
     are_all_kept: bool = False  # the interface is that of all of them together
+    key: str | None = None  # of the chosen one, from a reader whose `@main` holds only that
 
     @property
     def first(self) -> Signature | None:
-        """The one that the summary and the check are of, where all are kept."""
+        """The one that the summary is of, where all are kept."""
         return self.chosen or next(iter(self.offered.values()), None)
 
 

@@ -49,12 +49,6 @@ def _has_effect(op: Op) -> bool:
     return has_effect(op)
 
 
-class Inexact(NamedTuple):
-    """The quantized source tensors that lowering could not get right in every bit."""
-
-    tensors: frozenset[str] = frozenset()
-
-
 class Idioms(NamedTuple):
     """The modules of patterns that the dialects of the lowered ops ask for."""
 

@@ -12,30 +12,25 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any, Self
 
+from tensorferry.formats import Runtime
 from tensorferry.limits import MAX_RUN_SECONDS
-from tensorferry.runtimes.program import Answer, Call, Died, Facts, Program
+from tensorferry.runtimes.program import Adapter, Answer, Budget, Call, Died, Facts, Request
 from tensorferry.worker import Lost, Worker
 
-# For each runtime: its name in messages, and the module and class of its adapter.
-RUNTIMES = {
-    "tensorflow": ("TensorFlow", "tensorflow.programs", "open_program"),
-    "litert": ("LiteRT", "litert", "LiteProgram"),
-    "onnx": ("ONNX Runtime", "onnx", "OnnxProgram"),
-    "builtin": ("the built-in TOSA runtime", "tosa_files", "BuiltinProgram"),
-    "reference": ("the TOSA reference model", "reference_model", "ReferenceProgram"),
-    "iree": ("IREE", "iree", "IreeProgram"),
-}
-Request = tuple[str, str, tuple[object, ...]]  # the runtime, what it is to do, and with what
 _keys = count()
-_children: dict[tuple[int, str], Worker[Request, Any]] = {}
+_children: dict[tuple[int, str, str], Worker[Request, Any]] = {}
 _starting = threading.Lock()
 
 
-def _child(runtime: str) -> Worker[Request, Any]:
-    key = os.getpid(), runtime  # a forked process must not talk to its parent's children
+def start(runtime: Runtime, is_plain: bool = False) -> Worker[Request, Any]:
+    """The runtime's child. A new one loads the runtime while this process does other work."""
+    environment = runtime.plain if is_plain and runtime.plain else {}
+    key = os.getpid(), runtime.adapter, str(environment)  # a forked process must not talk to its parent's children
     with _starting:
         if key not in _children or not _children[key].is_alive:
-            _children[key] = Worker("tensorferry.runtimes.serving", quiet=not os.environ.get("TENSORFERRY_DEBUG"))
+            quiet = not os.environ.get("TENSORFERRY_DEBUG")
+            _children[key] = Worker("tensorferry.runtimes.serving", environment=environment, quiet=quiet)
+            _children[key].tell(("load", (Adapter(runtime.adapter, runtime.title, runtime.requirement),)))
         return _children[key]
 
 
@@ -45,40 +40,46 @@ def stop_children() -> None:
         _children.pop(key).close()
 
 
-def start(runtime: str) -> None:
-    """Have a runtime imported while this process does other work."""
-    _child(runtime).tell((runtime, "import", ()))
+class Remote:
+    """A program in a child, which loads it while this process goes on. It is loaded again if the child has died."""
 
-
-class Remote(Program):
-    """A program in a child. If that has died, the next run loads the model in a new one."""
-
-    def __init__(self, runtime: str, *arguments: Any) -> None:
-        self._runtime, self._arguments, self._key = runtime, arguments, next(_keys)
+    def __init__(self, runtime: Runtime, *arguments: object, is_plain: bool = False) -> None:
+        self._runtime, self._arguments, self._is_plain, self._key = runtime, arguments, is_plain, next(_keys)
         self._open()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._host.tell((self._runtime, "close", (self._key,)))
+        self._host.tell(("close", (self._key,)))
 
-    def _ask(self, action: str, *arguments: object) -> Any:
+    def _open(self) -> None:
+        self._host = start(self._runtime, self._is_plain)
+        self._facts: Facts | None = None
+        self._host.tell(("open", (self._key, self._arguments)))
+
+    def _ask(self, seconds: float, action: str, *arguments: object) -> Any:
         try:
-            reply = self._host.ask((self._runtime, action, (self._key, *arguments)), MAX_RUN_SECONDS)
+            reply = self._host.ask((action, (self._key, *arguments)), seconds)
         except Lost as error:
-            raise Died(f"{RUNTIMES[self._runtime][0]} {error}") from None
+            raise Died(f"{self._runtime.title} {error}") from None
         if isinstance(reply, Exception):
             raise reply
         return reply
 
-    def _open(self) -> None:
-        self._host = _child(self._runtime)
-        self.facts: Facts = self._ask("open", self._arguments)
+    @property
+    def facts(self) -> Facts:
+        """This waits until the model is loaded, and raises what went wrong there."""
+        self._facts = self._facts or self._ask(MAX_RUN_SECONDS, "facts")
+        return self._facts
 
-    def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:
-        if self._host is not _child(self._runtime):
+    def run(self, calls: Sequence[Call], watch: Sequence[str] = (), budget: Budget | None = None) -> list[Answer]:
+        if not calls:
+            return []
+        if self._facts and not self._host.is_alive:
             self._open()
-        reply: tuple[list[Answer], Facts] = self._ask("run", calls, watch)
-        answers, self.facts = reply
+        _ = self.facts  # loading is no part of the budget
+        seconds, memory = budget or (MAX_RUN_SECONDS, None)
+        reply: tuple[list[Answer], Facts] = self._ask(seconds, "run", calls, watch, memory)
+        answers, self._facts = reply
         return answers

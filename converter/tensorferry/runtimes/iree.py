@@ -8,13 +8,13 @@ import numpy as np
 from iree import compiler, runtime
 
 from tensorferry.ir.printer import module_text
-from tensorferry.runtimes.program import Answer, Call
+from tensorferry.runtimes.program import Answer, Call, Opening
 from tensorferry.runtimes.tosa_files import TosaFile
 
 
 class IreeProgram(TosaFile):
-    def __init__(self, model: str | bytes) -> None:
-        super().__init__(model, "IREE")
+    def __init__(self, opening: Opening) -> None:
+        super().__init__(opening)
         flags = ["--iree-llvmcpu-target-cpu=host"]
         text = module_text(self.module) if self.is_binary else bytes(self.data)
         self._binary = compiler.compile_str(text, input_type="tosa", target_backends=["llvm-cpu"], extra_args=flags)

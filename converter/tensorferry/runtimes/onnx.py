@@ -5,55 +5,77 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 import numpy as np
-import onnx
 import onnxruntime
 from google.protobuf.message import DecodeError
 from onnxruntime.capi import onnxruntime_pybind11_state as status
 
-from tensorferry.errors import BadInput
+from tensorferry.errors import BadInput, Malformed
 from tensorferry.ir import Array
-from tensorferry.ir.types import element_of
-from tensorferry.runtimes.program import Answer, Call, Facts, Program, Rejected, TensorSpec, answer, gist
+from tensorferry.ir.types import ELEMENTS, element_of, unknown
+from tensorferry.opening import mapped
+from tensorferry.runtimes.program import Answer, Call, Facts, Opening, Program, Rejected, TensorSpec, answer, gist
+from tensorferry.schemas.onnx import DATA_TYPES, SOURCES, data_type, message_classes
+from tensorferry.schemas.wire import merged, split
 
-_SOURCES = "tensorferry.sources"
 _QUANTIZED = ("QuantizeLinear", "DequantizeLinear", "QLinear")
+_ELEMENTS = {DATA_TYPES[each.label]: each for each in reversed(ELEMENTS.values()) if each.label in DATA_TYPES}
+_GRAPH, _INITIALIZERS, _RAW_DATA = 7, 5, 9  # field numbers, of ModelProto, GraphProto and TensorProto
+_LARGE = 1 << 16  # bytes, from which no shape depends on a tensor's values
+_REFUSALS = status.Fail, status.InvalidArgument, status.InvalidGraph, status.RuntimeException
+
+
+def _compiled_part_of_onnx() -> Any:
+    """It has the checker. Importing the whole package takes longer than the rest of a small check."""
+    package = find_spec("onnx")
+    spec = package and PathFinder.find_spec("onnx_cpp2py_export", package.submodule_search_locations)
+    if spec is None or spec.loader is None:
+        raise ImportError("the package onnx is not installed")
+    spec.loader.exec_module(module := module_from_spec(spec))
+    return module
+
+
+_ONNX = _compiled_part_of_onnx()
 
 
 class OnnxProgram(Program):
     """State is the inputs that have an initializer, with their new values as the last outputs."""
 
-    def __init__(self, model: str | bytes) -> None:
-        self._model = model
+    def __init__(self, opening: Opening) -> None:
+        self._model, self._is_plain = opening.model, opening.is_plain
+        self._data = mapped(self._model) if isinstance(self._model, str) else memoryview(self._model)
         try:
-            proto = self._parsed()
-        except DecodeError:
+            proto, weights = _without_weights(self._data)
+        except (DecodeError, Malformed):
             raise BadInput("the ONNX file is cut short, or damaged", "download or copy it again") from None
         try:
-            onnx.checker.check_model(model, full_check=True)
-        except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+            _ONNX.checker.check_model(proto.SerializeToString(), True)
+        except (_ONNX.checker.ValidationError, _ONNX.shape_inference.InferenceError) as error:
             raise Rejected(f"onnx.checker refuses it: {gist(error)}") from None
-        self._sessions: dict[tuple[Any, ...], Any] = {}
-        graph, defaults = proto.graph, {each.name for each in proto.graph.initializer}
-        self._state = [each.name for each in graph.input if each.name in defaults and proto.ir_version > 3]
+        self._kept: tuple[object, Any] = None, None  # the last session, and what it was made for
+        graph, defaults = proto.graph, {each.name for each in proto.graph.initializer} | weights.keys()
+        self._state = [
+            each.name
+            for each in graph.input
+            if each.name in defaults and weights.get(each.name, True) and proto.ir_version > 3
+        ]
         if len(self._state) >= len(graph.output):  # some converters list their weights among the inputs
             self._state = []
         self._named = _named_values(proto)
         self.facts = Facts(
-            "ONNX Runtime",
             [_port(each) for each in graph.input if each.name not in defaults],
             [_port(each) for each in graph.output[: len(graph.output) - len(self._state)]],
             frozenset(self._named),
             stateful=bool(self._state),
-            rounds_freely=any(node.op_type.startswith(_QUANTIZED) for node in _nodes(graph)),
+            simulates=any(node.op_type.startswith(_QUANTIZED) for node in _nodes(graph)),
         )
-
-    def _parsed(self) -> Any:
-        if isinstance(self._model, bytes):
-            return onnx.load_from_string(self._model)
-        return onnx.load(self._model, "protobuf", load_external_data=False)
+        with suppress(*_REFUSALS):  # said again when it runs
+            self._kept = ((), ()), self._session([], {})
 
     def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:
         watched, answers = [self._named[name] for name in watch], []
@@ -74,14 +96,15 @@ class OnnxProgram(Program):
         return answers
 
     def _call(self, watched: list[str], given: Mapping[str, Array], feeds: Mapping[str, Array]) -> list[Array]:
-        key = tuple(watched), tuple((name, array.shape) for name, array in given.items())
+        key = tuple(watched), tuple((name, array.ndim) for name, array in given.items())
         try:
-            if key not in self._sessions:
-                self._sessions[key] = self._session(watched, given)
-            session = self._sessions[key]
+            if key != self._kept[0]:
+                self._kept = None, None
+                self._kept = key, self._session(watched, given)
+            session = self._kept[1]
             own = [each.name for each in session.get_outputs()][: len(self.facts.outputs) + len(self._state)]
             arrays = session.run(own + watched, {name: _recoded(array, _text) for name, array in feeds.items()})
-        except (status.Fail, status.InvalidArgument, status.InvalidGraph, status.RuntimeException) as error:
+        except _REFUSALS as error:
             if "alloc" in str(error):
                 raise MemoryError from error
             raise Rejected(f"ONNX Runtime refuses it: {gist(error)}") from None
@@ -91,13 +114,46 @@ class OnnxProgram(Program):
         options, model = onnxruntime.SessionOptions(), self._model
         options.log_severity_level = 4
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if self._is_plain:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         if watched or given:
             if isinstance(model, str):
                 options.add_session_config_entry(
                     "session.model_external_initializers_file_folder_path", os.path.dirname(model)
                 )
-            model = _opened_up(self._parsed(), watched, given).SerializeToString()
+            model = _opened_up(
+                message_classes()["ModelProto"].FromString(self._data), watched, given
+            ).SerializeToString()
         return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+def _without_weights(data: memoryview) -> tuple[Any, dict[str, bool]]:
+    """The model with inputs in the place of its large weights, which the checker would copy three times.
+
+    With it comes, for each of those, whether it was an input already.
+    """
+    graphs, rest = split(data, _GRAPH)
+    tensors, others = split(merged(graphs), _INITIALIZERS)
+    model, weights = message_classes()["ModelProto"].FromString(rest), {}
+    model.graph.MergeFromString(others)
+    listed = {each.name for each in model.graph.input}
+    for each in tensors:
+        tensor = message_classes()["TensorProto"].FromString(split(each, _RAW_DATA)[1] if len(each) >= _LARGE else each)
+        if len(each) < _LARGE and not tensor.external_data:
+            model.graph.initializer.append(tensor)
+            continue
+        weights[tensor.name] = tensor.name in listed
+        if tensor.name not in listed:
+            _add_input(model.graph, tensor.name, tensor.data_type, tensor.dims)
+    return model, weights
+
+
+def _add_input(graph: Any, name: str, element: int, shape: Sequence[int | None]) -> None:
+    type = graph.input.add(name=name).type.tensor_type
+    type.elem_type = element
+    type.shape.SetInParent()
+    for size in shape:
+        type.shape.dim.add(dim_value=size)
 
 
 def _port(info: Any) -> TensorSpec:
@@ -105,7 +161,7 @@ def _port(info: Any) -> TensorSpec:
     shape = tuple(
         size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else None for size in type.shape.dim
     )
-    element = element_of(onnx.helper.tensor_dtype_to_np_dtype(type.elem_type))
+    element = _ELEMENTS.get(type.elem_type, unknown)
     return TensorSpec(info.name, element, shape if type.HasField("shape") else None)
 
 
@@ -113,7 +169,7 @@ def _named_values(model: Any) -> dict[str, tuple[str, list[int]]]:
     """For each source tensor, the value that holds it and the order of axes that gives the source's layout."""
     values = dict.fromkeys(name for node in model.graph.node if node.op_type != "Constant" for name in node.output)
     for entry in model.metadata_props:
-        if entry.key == _SOURCES:
+        if entry.key == SOURCES:
             sources = json.loads(entry.value).items()
             return {source[0]: (name, [*source, []][2]) for name, source in sources if name in values}
     return {spelling: (name, []) for name in values for spelling in (name.removesuffix(":0"), name)}
@@ -137,8 +193,7 @@ def _opened_up(model: Any, watched: list[str], given: Mapping[str, Array]) -> An
     for node in _nodes(graph):
         node.input[:] = [_stand_in(name) if name in given else name for name in node.input]
     for name, array in given.items():
-        element = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-        graph.input.append(onnx.helper.make_tensor_value_info(_stand_in(name), element, array.shape))
+        _add_input(graph, _stand_in(name), data_type(element_of(array.dtype)), [None] * array.ndim)
     for name in set(watched).difference(each.name for each in graph.output):
         graph.output.add(name=name)
     return model

@@ -40,16 +40,33 @@ class TensorSpec(NamedTuple):
         return TensorType(self.element, shape, self.quantization)
 
 
+class Opening(NamedTuple):
+    """A model that is to be loaded: an absolute path, or the bytes of a file.
+
+    `inputs` and `outputs` are the tensors to feed and to fetch. Without `inputs` the file's own interface counts, and
+    `outputs` are only names to try first.
+    """
+
+    model: str | bytes
+    inputs: Sequence[TensorSpec] | None = None
+    outputs: Sequence[str] = ()
+    signature: str | None = None
+    tags: Sequence[str] | None = None
+    assets: Sequence[str] = ()  # the files that it may read, beside its own
+    trust: bool = False
+    is_plain: bool = False  # to run on the plainest kernels, and not as a user would run it
+    details: Any = None  # from `Runtime.prepared`
+
+
 class Facts(NamedTuple):
     """What a runtime says of a model that it has loaded. Inner tensors go by their names in the source."""
 
-    runtime: str
     inputs: Sequence[TensorSpec] = ()
     outputs: Sequence[TensorSpec] = ()
     inner: frozenset[str] = frozenset()  # can be watched and given
     needed: frozenset[str] = frozenset()  # must be given, since the runtime lacks their ops
     stateful: bool = False
-    rounds_freely: bool = False  # its quantized ops need not round as LiteRT's reference kernels do
+    simulates: bool = False  # it may hold quantized ops in floats, which do not round as LiteRT's kernels do
     notes: Sequence[str] = ()
 
 
@@ -65,6 +82,31 @@ class Answer(NamedTuple):
 
     outputs: list[Array]
     inner: dict[str, Array]
+
+
+class Budget(NamedTuple):
+    """What a run may cost. The bytes come on top of what the loaded model takes."""
+
+    seconds: float
+    bytes: int | None
+
+
+class Cut(NamedTuple):
+    """The ops that lead from these tensors, of these shapes, to that one."""
+
+    inputs: Mapping[str, tuple[int, ...]]
+    output: str
+
+
+class Adapter(NamedTuple):
+    """What a child is told of its runtime's record."""
+
+    name: str
+    title: str
+    requirement: str
+
+
+Request = tuple[str, tuple[object, ...]]  # what a child is to do, and with what
 
 
 class Program:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +12,7 @@ import numpy as np
 from tensorferry.errors import CannotRun
 from tensorferry.ir import Array, Value
 from tensorferry.opening import mapped
-from tensorferry.runtimes.program import Answer, Call, Rejected, gist
+from tensorferry.runtimes.program import Answer, Call, Opening, Rejected, gist
 from tensorferry.runtimes.tosa.reader import tensor_names
 from tensorferry.runtimes.tosa_files import TosaFile, run_tool
 
@@ -21,8 +20,8 @@ _PACKAGE = "tosa-tools, which needs an environment of its own"
 
 
 class ReferenceProgram(TosaFile):
-    def __init__(self, model: str | bytes | os.PathLike[str]) -> None:
-        super().__init__(model, "the TOSA reference model")
+    def __init__(self, opening: Opening) -> None:
+        super().__init__(opening)
         self._scratch = TemporaryDirectory()
         self._folder = Path(self._scratch.name)
         graph, text = self._folder / "model.tosa", self._folder / "model.mlir"

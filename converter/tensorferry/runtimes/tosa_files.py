@@ -16,7 +16,7 @@ from tensorferry.ir import NAME, Array, Function, Value
 from tensorferry.ir.parser import parse_module
 from tensorferry.ir.types import element_of
 from tensorferry.opening import identify, reading
-from tensorferry.runtimes.program import Answer, Call, Facts, OutOfRange, Program, TensorSpec, answer, gist
+from tensorferry.runtimes.program import Answer, Call, Facts, Opening, OutOfRange, Program, TensorSpec, answer, gist
 from tensorferry.runtimes.tosa import TosaProgram
 from tensorferry.runtimes.tosa.reader import read_tosa
 from tensorferry.schemas.tosa import DTYPE
@@ -25,15 +25,13 @@ from tensorferry.schemas.tosa import DTYPE
 class TosaFile(Program):
     """Its inputs and outputs have the source's types, where the file records that it holds them in others."""
 
-    def __init__(self, model: Any, runtime: str) -> None:
-        found, self.data, path = identify(model, Formats())
+    def __init__(self, opening: Opening) -> None:
+        found, self.data, path = identify(opening.model, Formats())
         self.is_binary = isinstance(found, Target)
         with reading(path):
             self.module = read_tosa(self.data) if self.is_binary else parse_module(text_of(self.data))
         main = self.module.main
-        self.facts = Facts(
-            runtime, _ports(main, "inputs"), _ports(main, "outputs"), stateful=bool(self.module.variables)
-        )
+        self.facts = Facts(_ports(main, "inputs"), _ports(main, "outputs"), stateful=bool(self.module.variables))
 
     def stored(self, arrays: Sequence[Array]) -> list[Array]:
         arguments = self.module.main.body.arguments
@@ -64,8 +62,8 @@ def _ports(main: Function, side: str) -> list[TensorSpec]:
 
 
 class BuiltinProgram(TosaFile):
-    def __init__(self, model: Any) -> None:
-        super().__init__(model, "the built-in TOSA runtime")
+    def __init__(self, opening: Opening) -> None:
+        super().__init__(opening)
         self._program = TosaProgram(self.module, strict=False)
         # Other converters give a source op's location to every op that they make from it. The last has its result.
         self._named: dict[str, Value] = {}

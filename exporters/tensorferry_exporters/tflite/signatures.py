@@ -82,4 +82,4 @@ def note_signatures(module: Module) -> None:
     keys = [key for function in module.functions.values() if (key := function.attrs.get(SIGNATURE))]
     if len(keys) > 1:
         listed = ", ".join(map(repr, keys))
-        module.note(f"the signatures {listed} are kept; the summary and the check are of {keys[0]!r}")
+        module.note(f"the signatures {listed} are kept; the summary is of {keys[0]!r}")

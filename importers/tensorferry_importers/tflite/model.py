@@ -54,7 +54,7 @@ def read_tflite(data: memoryview, *, signature: str | None = None) -> Module:
     module = Module([main, *(functions[name] for name in called[1:])])
     module.variables = {name: variable for each in called for name, variable in readers[each].variables.items()}
     module.attach(LiteTensors(chosen.subgraph, places))
-    module.attach(Signatures(undecided=undecided))
+    module.attach(Signatures(undecided=undecided, key=chosen.key or None))
     if signature is None and key is not None and len(entries) > 1:
         module.note(f"of the signatures {', '.join(map(repr, entries))}, this is {key!r}; --signature takes another")
 

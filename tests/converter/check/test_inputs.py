@@ -1,13 +1,16 @@
 """The inputs that the check makes up, and those that the user gives."""
 
+from contextlib import ExitStack
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tensorferry
 from tensorferry import BadInput, pipeline
+from tensorferry.check.models import Model
+from tensorferry.check.options import CheckOptions
 from tensorferry.check.samples import Sampler
-from tensorferry.runtimes.program import TensorSpec
 from tests.support.cases import case, noise
 from tests.support.command import MODELS, command
 from tests.support.graphs import graph_of, v1, values
@@ -16,9 +19,9 @@ from tests.support.tflite import lite_model, quantized, typed
 
 def made_up(model, ranges=None, seed=0):
     """The values of the first input, in all samples."""
-    module = pipeline.read(model)
-    inputs = [TensorSpec.of(name, value.type) for name, value in module.main.inputs]
-    samples, _ = next(Sampler(module, inputs, ranges or {}, seed).accepted_by(lambda samples: [], stateful=False))
+    with ExitStack() as closing:
+        source = Model.load(model, pipeline.read(model), CheckOptions(), closing)
+        samples, _ = next(Sampler(source, source.inputs, ranges or {}, seed).trials(stateful=False))
     return np.concatenate([sample[0].reshape(-1) for sample in samples])
 
 

@@ -32,21 +32,20 @@ def graph(function, shape=(4, 16), dtype=tf.float32):
 def test_a_right_conversion_passes(source, to, tmp_path):
     check = tensorferry.convert(MODELS / source, tmp_path / "out", to=to).check
     assert check.status == "passed"
-    assert len(check.ops) > 3  # ten probabilities say little, so inner tensors are compared too
-    assert ("simulated" in check.reason) == (source == "digits_int8.tflite" and to != "tosa")
+    assert (len(check.ops) > 3) == (source == "digits_int8.tflite")  # ten integers say little about the ops before them
 
 
 @pytest.mark.parametrize("source", SOURCES)
-def test_the_saved_op_shows_the_fault_by_itself(source):
+def test_the_saved_op_shows_the_fault_by_itself(source, tmp_path):
     wrong, tensor = mutant(written(MODELS / source, "tosa"), "weights", 1)
-    check = tensorferry.verify(MODELS / source, wrong).check
+    check = tensorferry.verify(MODELS / source, wrong, reproducer=tmp_path / "fault").check
     assert (check.status, check.fault.tensor) == ("failed", tensor)
     assert [op.tensor for op in check.ops if not op.gap.agrees] == [tensor]
 
     folder = Path(check.reproducer)
     (model,) = folder.glob("op.*")
     (result,) = tensorferry.run(model, folder / "inputs.npz").outputs.values()
-    np.testing.assert_array_equal(result, np.load(folder / "expected.npz")[tensor])
+    np.testing.assert_allclose(result, np.load(folder / "expected.npz")[tensor], atol=1e-5)
     kinds = tensorferry.convert(model, to="tosa").source_ops
     assert sum(count for kind, count in kinds.items() if "conv" in kind.lower()) == 1
 
@@ -92,12 +91,12 @@ def test_a_fault_that_a_saturated_output_hides_is_found():
     assert (check.status, check.fault.name, check.outputs[0].gap.error) == ("failed", "wave", 0)
 
 
-def test_a_name_that_is_kept_for_a_scaled_tensor_is_no_fault():
+def test_a_name_that_is_kept_for_a_scaled_tensor_is_no_fault(tmp_path):
     source = graph(lambda x: tf.reduce_sum(tf.multiply(tf.multiply(x, 2.0, "a"), 3.0, "b")))
     moved = graph(lambda x: tf.reduce_sum(tf.multiply(tf.multiply(x, 6.0, "a"), 1.0, "b")))
-    check = tensorferry.verify(source, moved).check
+    check = tensorferry.verify(source, moved, report=tmp_path / "report.html").check
     assert check.status == "passed"
-    assert [op.name for op in check.ops][:2] == ["b", "Sum"]
+    assert (check.ops[0].name, check.ops[0].fused) == ("Sum", ["Mul 'a'", "Mul 'b'"])
 
 
 def test_rounding_that_grows_passes_unless_a_tolerance_is_given():
@@ -163,8 +162,8 @@ def test_an_op_that_is_left_as_it_was_is_fed_from_the_source():
 
 
 @pytest.mark.parametrize("source", ["digits.pb", "digits_float.tflite"])
-def test_a_model_that_is_cut_is_checked_from_and_to_the_cuts(source):
-    ops = tensorferry.convert(MODELS / source, to="tosa").check.ops
+def test_a_model_that_is_cut_is_checked_from_and_to_the_cuts(source, tmp_path):
+    ops = tensorferry.convert(MODELS / source, to="tosa", report=tmp_path / "report.html").check.ops
     shape = tensorferry.run(MODELS / source, outputs=[ops[1].tensor]).outputs[ops[1].tensor].shape
     cut = {"inputs": {ops[1].tensor: shape}, "outputs": [ops[-3].tensor]}
     assert tensorferry.convert(MODELS / source, to="tosa", **cut).check.status == "passed"

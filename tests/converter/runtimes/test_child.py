@@ -10,8 +10,9 @@ import threading
 import numpy as np
 import pytest
 
+from tensorferry.formats import Formats
 from tensorferry.runtimes.child import Remote
-from tensorferry.runtimes.program import Call, Died
+from tensorferry.runtimes.program import Call, Died, Opening
 from tests.support.command import MODELS, PROGRAM
 
 SPINS_IF_TRUE = b"""
@@ -28,8 +29,9 @@ func.func @main(%x: tensor<i1>) -> tensor<i1> {
 
 
 def test_a_crash_is_an_error_and_the_next_run_gets_a_new_child():
-    with Remote("builtin", SPINS_IF_TRUE) as program, Remote("builtin", SPINS_IF_TRUE) as other:
-        assert program._host is other._host
+    arguments = Formats().runtimes["builtin"], Opening(SPINS_IF_TRUE)
+    with Remote(*arguments) as program, Remote(*arguments) as other:
+        assert program._host is other._host and program.facts == other.facts
         threading.Timer(0.05, os.kill, (program._host.process.pid, signal.SIGSEGV)).start()
         with pytest.raises(Died, match="the built-in TOSA runtime crashed"):
             program.run([Call([np.array(True)])])
@@ -40,9 +42,11 @@ def test_a_busy_child_ends_with_its_parent():
     script = f"""if True:
         import os, numpy
         from tensorferry.runtimes.child import Remote
-        from tensorferry.runtimes.program import Call
-        program = Remote("builtin", {SPINS_IF_TRUE!r})
-        program._host.tell(("builtin", "run", (program._key, [Call([numpy.array(True)])], ())))
+        from tensorferry.runtimes.program import Call, Opening
+        from tensorferry.formats import Formats
+        program = Remote(Formats().runtimes["builtin"], Opening({SPINS_IF_TRUE!r}))
+        assert program.facts.inputs
+        program._host.tell(("run", (program._key, [Call([numpy.array(True)])], (), None)))
         os.kill(os.getpid(), 9)"""
     # With this setting the child shares the parent's stderr, so that pipe ends only when both have.
     done = subprocess.run(
@@ -55,7 +59,7 @@ def test_the_runtimes_are_quiet_and_stay_out_of_the_parent(tmp_path):
     arguments = ["convert", MODELS / "digits_int8.tflite", "-o", tmp_path / "out.onnx"]
     done = subprocess.run([PROGRAM[0], "-X", "importtime", *PROGRAM[1:], *arguments], capture_output=True, text=True)
     assert done.returncode == 0 and "check   passed" in done.stdout
-    assert all(line.startswith("import time:") for line in done.stderr.splitlines())
+    assert all(line.startswith(("import time:", "still ")) for line in done.stderr.splitlines())
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert imported.isdisjoint(("tensorflow", "onnx", "onnxruntime", "ai_edge_litert"))
 

@@ -1,1 +1,1 @@
-"""TensorFlow as a runtime. Only `programs` imports it: what may run is decided on the protos alone."""
+"""TensorFlow as a runtime. What may run is decided on the protos alone."""

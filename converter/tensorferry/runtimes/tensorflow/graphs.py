@@ -7,6 +7,7 @@ from typing import Any
 
 from tensorferry.errors import CannotRun
 from tensorferry.schemas.tf_ops import op_schema
+from tensorferry.schemas.tf_values import data_type_of, read_attribute
 
 VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
@@ -62,6 +63,15 @@ class Graph:
                     found[name] = self.functions[name]
                     pending += found[name].node_def
         return found
+
+    def data_type(self, tensor: str) -> int:
+        """0 if its op is not declared."""
+        node = self.nodes[node_of(tensor)]
+        if (schema := op_schema(node.op)) is None:
+            return 0
+        attrs = schema.defaults | {name: read_attribute(value) for name, value in node.attr.items()}
+        elements = [element for output in schema.outputs for element in output.elements(attrs)]
+        return data_type_of(elements[int(tensor.partition(":")[2] or 0)])
 
     def sinks(self) -> list[str]:
         """The tensors that nothing reads, in the order of the file."""

@@ -4,18 +4,27 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tensorferry.interface.records import Signature
+from tensorferry.ir import Array
 from tensorferry.opening import opened
+from tensorferry.runtimes.program import Opening
 from tensorferry.runtimes.tensorflow.graphs import Graph, spelled
+from tensorferry.schemas.tf_protos import parse
+from tensorferry.schemas.tf_values import read_serialized_attribute
+from tensorferry.schemas.wire import Bytes, first, split
 from tensorferry_importers.tensorflow.format import GRAPHDEF, SAVEDMODEL
 from tensorferry_importers.tensorflow.savedmodel import checkpoint_prefix
 from tensorferry_importers.tensorflow.savedmodel.metagraphs import meta_graphs, with_tags
 
+_NODES, _ATTRIBUTES = 1, 5  # field numbers, of GraphDef and of NodeDef
+_LARGE = 1 << 16
+
 
 class Stored(NamedTuple):
     graph: Graph
+    weights: dict[str, Array]  # of large constants, whose nodes are left without a value
     paths: dict[str, str] = {}  # what the loader feeds: the checkpoint's prefix and the assets
     restore: str | None = None
     init: str | None = None
@@ -32,15 +41,31 @@ def _holding(graph: Graph, paths: Collection[str]) -> dict[str, str]:
     return {name: path for name, path in held.items() if path in paths}
 
 
-def read_stored(
-    model: Any, graph_class: Any, signature: str | None, tags: Collection[str] | None, assets: Collection[str]
-) -> Stored:
-    with opened(model) as file:
+def _read_graph(data: Bytes, sets_weights_apart: bool) -> tuple[Graph, dict[str, Array]]:
+    """A session holds half a dozen copies of a constant, and one of a tensor that is fed."""
+    if not sets_weights_apart or len(data) < 16 * _LARGE:
+        return Graph(parse("GraphDef", data)), {}
+    (nodes, rest), weights = split(data, _NODES), {}
+    proto = parse("GraphDef", rest)
+    for each in nodes:
+        entries, header = split(each, _ATTRIBUTES) if len(each) >= _LARGE else ([], each)
+        proto.node.append(parse("NodeDef", header))
+        node = proto.node[-1]
+        for key, value in ((str(first(entry, 1), "utf-8"), first(entry, 2)) for entry in entries):
+            if node.op == "Const" and key == "value" and not node.input:
+                weights[node.name] = read_serialized_attribute(value)
+            else:
+                node.attr[key].CopyFrom(parse("AttrValue", value))
+    return Graph(proto), weights
+
+
+def read_stored(opening: Opening) -> Stored:
+    with opened(opening.model) as file:
         if file.source is GRAPHDEF:
-            graph = Graph(graph_class.FromString(file.data))
-            return Stored(graph, _holding(graph, assets) if assets else {})
-        meta = with_tags(meta_graphs(file), tags)
-        graph = Graph(graph_class.FromString(meta.graph))
+            graph, weights = _read_graph(file.data, opening.is_plain)
+            return Stored(graph, weights, _holding(graph, opening.assets) if opening.assets else {})
+        meta = with_tags(meta_graphs(file), opening.tags)
+        graph, weights = _read_graph(meta.graph, opening.is_plain)
     folder, prefix, saver = os.path.dirname(file.path or ""), checkpoint_prefix(file), meta.header.saver_def
     paths = {
         spelled(node): os.path.abspath(os.path.join(folder, "assets", name))
@@ -50,9 +75,10 @@ def read_stored(
     has_checkpoint = prefix and saver.restore_op_name and (os.path.exists(f"{prefix}.index") or os.path.exists(prefix))
     if prefix and has_checkpoint:
         paths[spelled(saver.filename_tensor_name)] = prefix
-    chosen = meta.choose(signature if signature in meta.signatures else None).chosen
+    chosen = meta.choose(opening.signature if opening.signature in meta.signatures else None).chosen
     return Stored(
         graph,
+        weights,
         paths,
         saver.restore_op_name if has_checkpoint else None,
         meta.init_op,

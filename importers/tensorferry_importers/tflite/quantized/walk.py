@@ -10,7 +10,7 @@ from tensorferry.ir import Block, Function, Module, Op, TensorType, Value
 from tensorferry.ir.types import f32, i8, u8
 from tensorferry.lowering.state import tensor
 from tensorferry.lowering.table import kernels
-from tensorferry.lowering.walk import ACTIVATION, Inexact, Lowering, lowering
+from tensorferry.lowering.walk import ACTIVATION, Lowering, lowering
 from tensorferry.rewrite.rules import Rule
 from tensorferry_importers.tflite.quantized.table import load_kernels
 from tensorferry_importers.tflite.quantized.tensors import UNSIGNED_SHIFT, Encoded, Encoding, is_quantized, unsigned
@@ -69,8 +69,6 @@ def report_inexact(reason: str) -> None:
     """The current op's result may be one step from LiteRT's. The summary says so, and the check allows it."""
     module, op = lowering().module, lowering().current_op
     module.note(f"{op.kind} may be one step from LiteRT: {reason}")
-    results = {result.source.name for result in op.results if result.source}
-    module.attach(Inexact(module.attached(Inexact).tensors | results))
 
 
 def report_fault(fault: str) -> None:

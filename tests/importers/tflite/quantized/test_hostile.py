@@ -157,7 +157,7 @@ def test_weights_in_blocks(kind, target):
 
 def test_weights_in_blocks_are_checked_on_the_fast_kernels():
     check = tensorferry.convert(in_blocks("FULLY_CONNECTED", np.ones((2, 64), np.float32)), to="tosa").check
-    assert check.status == "passed" and "8 bits" in check.reason
+    assert check.status == "passed" and "rounding" in check.reason
 
 
 @pytest.mark.parametrize("block_size", [0, 16, 48])

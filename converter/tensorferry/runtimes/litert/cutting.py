@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
+from pathlib import Path
 from typing import Any
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+
+from tensorferry.ir import Array
+from tensorferry.runtimes.program import Cut, Opening
 
 
 class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
@@ -16,16 +21,36 @@ class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
         return super().Pack(builder)
 
 
-def cut(data: bytes, subgraph: int, inputs: Sequence[int], outputs: Sequence[int], *, bare: bool = False) -> bytes:
+def part_as_file(opening: Opening, part: Cut) -> tuple[str, bytes, list[str]]:
+    subgraph, indices, _ = opening.details
+    inputs = [indices[name] for name in part.inputs]
+    return ".tflite", cut(opening.model, subgraph, inputs, [indices[part.output]], bare=True), list(part.inputs)
+
+
+def cut(
+    file: str | bytes,
+    subgraph: int,
+    inputs: Sequence[int],
+    outputs: Sequence[int],
+    given: Mapping[int, Array] = {},
+    *,
+    bare: bool = False,
+) -> bytes:
     """A model whose first subgraph leads from these tensors to those. Tensors keep their indices.
 
-    Ops that work through state stay, unless `bare`. Weights that nothing reads are left out.
+    The readers of each tensor in `given` read a new input instead. Ops that work through state stay, unless `bare`.
+    Weights that nothing reads are left out.
     """
+    data = Path(file).read_bytes() if isinstance(file, str) else file
     model = schema.ModelT.InitFromPackedBuf(data, 0)
     graph = model.subgraphs[0] = model.subgraphs[subgraph]
     model.signatureDefs = model.metadata = model.metadataBuffer = None
     graph.operators = _needed_ops(graph, set(inputs), set(outputs), bare)
-    graph.inputs, graph.outputs = list(inputs), list(outputs)
+    stand_ins = {index: len(graph.tensors) + at for at, index in enumerate(given)}
+    graph.tensors += [copy(graph.tensors[index]) for index in given]
+    for op in graph.operators if given else ():
+        op.inputs = [stand_ins.get(index, index) for index in op.inputs]
+    graph.inputs, graph.outputs = [*inputs, *stand_ins.values()], list(outputs)
     read = {*outputs, *(index for op in graph.operators for index in _listed(op.inputs))}.difference(inputs)
     details = [getattr(graph.tensors[index].quantization, "details", None) for index in read]
     read |= {each.scales for each in details if isinstance(each, schema.BlockwiseQuantizationT)}

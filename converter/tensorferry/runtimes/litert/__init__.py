@@ -1,0 +1,1 @@
+"""LiteRT as a runtime. Only `program` loads it."""
