@@ -16,7 +16,7 @@ IN_BLOCKS = "stored_in_blocks"  # on a constant that the file holds as integers,
 # What the importer records on the interface of @main.
 ALIAS = "tensorferry.alias"  # what the signature calls an input or an output
 STORED_SHAPE = "tensorferry.stored_shape"  # of an input with open sizes: the shape that LiteRT starts with
-SIGNATURE = "tensorferry.signature"  # on a function that nothing calls: its key in the file, or "" if it has none
+SIGNATURES = "tensorferry.signatures"  # on a function that nothing calls: its keys in the file, which may be none
 
 
 class LiteTensors(NamedTuple):
@@ -65,7 +65,7 @@ class Metadata(NamedTuple):
 class LiteFile(NamedTuple):
     """The rest of the file that a module was read from. Only writing a .tflite needs it, so most is read on demand."""
 
-    signature: str = ""  # the key of @main
+    signatures: tuple[str, ...] = ()  # the keys of @main
     input_sizes: Mapping[str, tuple[int | None, ...] | None] = {}
     metadata: Callable[[], Metadata] = Metadata
     stored_forms: Callable[[], StoredForms] = StoredForms

@@ -14,7 +14,7 @@ from tensorferry.lowering.state import Item, tensor
 from tensorferry.lowering.walk import Lowering
 from tensorferry.ops.definition import offer_sizes
 from tensorferry.pipeline import simplify_core
-from tensorferry.schemas.tflite import IN_BLOCKS, SIGNATURE, UPDATE_IN_PLACE, enum_cases
+from tensorferry.schemas.tflite import IN_BLOCKS, SIGNATURES, UPDATE_IN_PLACE, enum_cases
 from tensorferry_exporters.tflite.from_core import RECOGNISE, from_core
 from tensorferry_exporters.tflite.pruning import prune_tflite
 from tensorferry_exporters.tflite.signatures import ONE_WITH_STATE, add_signature, leave_out
@@ -68,7 +68,7 @@ def _replace_in(module: Module) -> None:
 
 def _signature(module: Module, others: Module, entry: Function) -> Module:
     main = Function("main", entry.body, entry.attrs, entry.argument_attrs, entry.result_attrs)
-    callees = [each for each in others.functions.values() if SIGNATURE not in each.attrs]
+    callees = [each for each in others.functions.values() if SIGNATURES not in each.attrs]
     part = module.with_functions([main, *callees]).clone()
     part.variables = dict(others.variables)
     prune_tflite(part, keep_writes=True)
@@ -81,10 +81,10 @@ def replace_flex_ops(module: Module, others: Module | None) -> None:
     if others is None:
         return
     for entry in others.functions.values():
-        if key := entry.attrs.get(SIGNATURE):
+        if keys := entry.attrs.get(SIGNATURES):
             part = _signature(module, others, entry)
             if next(part.walk("tfl.VAR_HANDLE"), None):
-                leave_out(module, key, ONE_WITH_STATE)
+                leave_out(module, keys[0], ONE_WITH_STATE)
             else:
                 _replace_in(part)
                 add_signature(module, part)

@@ -8,6 +8,7 @@ from tensorferry.passes.recognise_recurrent import recognise_recurrent
 from tensorferry_exporters.tflite.fusion import fuse_tflite
 from tensorferry_exporters.tflite.layers import find_layers
 from tensorferry_exporters.tflite.legalize import legalize_tflite
+from tensorferry_exporters.tflite.ordering import finish_each_branch
 from tensorferry_exporters.tflite.results import separate_results
 from tensorferry_exporters.tflite.table import Layers
 
@@ -21,3 +22,4 @@ def from_core(module: Module, *, whole_layers: bool) -> None:
     legalize_tflite(module)
     fuse_tflite(module)
     separate_results(module)
+    finish_each_branch(module)

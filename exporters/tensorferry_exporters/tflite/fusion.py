@@ -12,6 +12,7 @@ from tensorferry.rewrite.driver import apply_patterns
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.rewrite.patterns import Capture, Match, pattern, patterns_in
 from tensorferry_exporters.tflite.pruning import is_removable
+from tensorferry_exporters.tflite.rules.ranks import MOST_AXES
 from tensorferry_exporters.tflite.table import operator
 
 X, Y = Capture("x"), Capture("y")
@@ -80,6 +81,22 @@ def transposed_factor(root: Op, x: Value, y: Value) -> Op:
 def reshape_once(root: Op, x: Value, y: Value) -> Value:
     """Two reshapes in a row are one, or none."""
     return x if x.type.shape is not None and x.type == root.result.type else cloned(root, x, y).result
+
+
+_ROWS = Match("tfl.RESHAPE", X, Capture("rows"))
+_ON_ROWS = Match("tfl.FULLY_CONNECTED", _ROWS, Capture("weights"), Capture("bias"), where=[has_one_use], name="layer")
+
+
+def _has_those_rows(root: Op, x: Value, weights: Value) -> bool:
+    return 2 <= len(x.type.shape or ()) <= MOST_AXES and x.shape[-1] == weights.shape[-1] and is_float32(x)
+
+
+@pattern(Match("tfl.RESHAPE", _ON_ROWS, Y), provided=_has_those_rows)
+def keep_leading_axes(root: Op, layer: Op, x: Value, y: Value) -> Value:
+    """A fully connected layer needs no reshapes around it to work on the last axis."""
+    result = cloned(layer, x, *layer.operands[1:], keep_num_dims=x.rank > 2).result
+    result.type = x.type.with_shape((*x.shape[:-1], layer.result.shape[-1]))
+    return result if result.type == root.result.type else cloned(root, result, y).result
 
 
 def _is_size_arithmetic(op: Op) -> bool:

@@ -6,7 +6,7 @@ from tensorferry.errors import Unsupported
 from tensorferry.interface.records import FedTensors
 from tensorferry.ir import Builder, Module, Op
 from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
-from tensorferry.schemas.tflite import SIGNATURE, LiteFile, StoredForms
+from tensorferry.schemas.tflite import SIGNATURES, LiteFile, StoredForms
 from tensorferry_exporters.tflite.pruning import prune_tflite
 from tensorferry_exporters.tflite.signatures import note_signatures
 
@@ -14,8 +14,8 @@ from tensorferry_exporters.tflite.signatures import note_signatures
 def keep_own_ops(module: Module) -> None:
     file = module.attached(LiteFile)
     module.attach(forms := file.stored_forms())
-    if file.signature:
-        module.main.attrs[SIGNATURE] = file.signature
+    if file.signatures:
+        module.main.attrs[SIGNATURES] = file.signatures
     others = file.others()
     prune_tflite(module, keep_writes=bool(others))
     has_flex_ops = not all(_are_all_own(each) for each in (module, others) if each)

@@ -8,6 +8,7 @@ from tensorferry import ops as core
 from tensorferry.ir import Module, Op, Value
 from tensorferry.ir.sizes import is_static
 from tensorferry.ops.definition import CORE_OPS
+from tensorferry.ops.windows import no_padding
 from tensorferry.passes.dead_code import is_pure
 from tensorferry.passes.recognise import X, plus, products, times
 from tensorferry.rewrite.builders import cloned
@@ -48,6 +49,28 @@ def apply_before_heads(root: Op, view: Op, amount: Value) -> Op:
     """Bring a bias next to its layer, past the reshape that splits the layer's channels into attention heads."""
     flat = core.reshape(core.broadcast_to(amount, view.result.shape[-_channel_axes(view) :]), [-1])
     return cloned(view, CORE_OPS[root.name](view.operands[0], flat), *view.operands[1:])
+
+
+@pattern(Match(core.hard_sigmoid, X))
+def open_hard_sigmoid(root: Op, x: Value) -> Value:
+    """LiteRT has no such op, and the layer before it can take in its sum and its ReLU."""
+    assert core.hard_sigmoid.decompose
+    result: Value = core.hard_sigmoid.decompose(x)
+    return result
+
+
+def _looks_at_one_pixel(op: Op) -> bool:
+    window = op.attrs.get("window") or op.operands[1].shape[1:-1]
+    return set(window) == {1} and op.attrs["padding"] == no_padding(len(window))
+
+
+_SAMPLING = Match(core.average_pool, X, where=[_looks_at_one_pixel], name="pool")
+
+
+@pattern(Match(core.conv, _SAMPLING, Capture("weights"), where=[_looks_at_one_pixel]))
+def stride_for_pool(root: Op, pool: Op, x: Value, weights: Value) -> Op:
+    """A pool of one pixel only skips others, which the convolution of one pixel after it can do itself."""
+    return cloned(root, x, weights, strides=tuple(a * b for a, b in zip(root.attrs["strides"], pool.attrs["strides"])))
 
 
 def _clamped(part: Capture | Match, low: float, high: float) -> Match:

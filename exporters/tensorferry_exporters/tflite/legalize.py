@@ -8,8 +8,10 @@ import numpy as np
 
 from tensorferry import ops as core
 from tensorferry.errors import Unsupported
-from tensorferry.ir import Module, Op, TensorType, Value
+from tensorferry.ir import Module, Op, Symbol, TensorType, Value
 from tensorferry.ir.attributes import stored
+from tensorferry.ir.builder import current
+from tensorferry.ir.types import i32
 from tensorferry.rewrite.blockers import BLOCKED
 from tensorferry.rewrite.passes import graph_pass, import_all
 from tensorferry_exporters.shared.expansions import OpenSizeTranslator
@@ -17,7 +19,7 @@ from tensorferry_exporters.tflite.kernels import carrier, held
 from tensorferry_exporters.tflite.pruning import prune_tflite
 from tensorferry_exporters.tflite.rules.control import initialize
 from tensorferry_exporters.tflite.rules.ranks import MOST_AXES
-from tensorferry_exporters.tflite.table import constant, emits, held_type, numbers, operator
+from tensorferry_exporters.tflite.table import cast, constant, emits, held_type, numbers, operator, sizes_of
 
 _MOST_REPEATED_BYTES = 1 << 20
 _LAYERS = (core.conv.name, core.conv_transpose.name, core.dense.name, "core.lstm")
@@ -32,6 +34,15 @@ def _constant(old: Value) -> Value:
     return constant(array, element)
 
 
+def _are_small(places: Sequence[object]) -> bool:
+    return all(abs(place) <= i32.bounds[1] for place in places if type(place) is int)
+
+
+def _size(x: Value, axis: int) -> Value:
+    bounds = numbers([axis]), numbers([axis + 1]), numbers([1])
+    return operator("STRIDED_SLICE", [sizes_of(x), *bounds], [TensorType(i32, (1,))]).result
+
+
 class ToLite(OpenSizeTranslator):
     rules = emits
 
@@ -43,7 +54,24 @@ class ToLite(OpenSizeTranslator):
         if op.name != BLOCKED and len(op.results) == 1 and (type := held_type(op.result)).is_static:
             if 0 in op.result.shape:  # which many kernels refuse to make
                 return [constant(np.empty(op.result.static_shape, type.element.dtype), type.element)]
+        if len(op.results) == 1 and op.result.partial is not None and (sizes := self._from_inputs(op.result)):
+            return [sizes]
         return super().translate(op, operands)
+
+    def _from_inputs(self, old: Value) -> Value | None:
+        """Sizes that the model's inputs have too are measured there. A delegate must give up any tensor that is."""
+        assert old.partial is not None
+        places = [self.sizes.recall(size) if isinstance(size, Symbol) else size for size in old.partial.flat]
+        on_inputs = [type(place) is int or (place and place[0] == "axis" and place[1].op is None) for place in places]
+        if current().outer is not None or not places or not all(on_inputs) or not _are_small(places):
+            return None
+        parts = [numbers([each]) if type(each) is int else _size(self.values[each[1]], each[2]) for each in places]
+        sizes = (
+            parts[0] if len(parts) == 1 else operator("CONCATENATION", parts, [TensorType(i32, (len(parts),))]).result
+        )
+        if old.rank != 1:
+            sizes = operator("RESHAPE", [sizes, numbers(old.static_shape)], [old.type.with_element(i32)]).result
+        return cast(sizes, old.element)
 
     def refusal(self, op: Op) -> Unsupported:
         if op.dialect != "core":

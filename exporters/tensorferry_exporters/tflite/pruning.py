@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tensorferry.ir import Module, Op
 from tensorferry.ir.calls import functions_in
-from tensorferry.schemas.tflite import SIGNATURE
+from tensorferry.schemas.tflite import SIGNATURES
 
 _HANDLES = ("tfl.VAR_HANDLE", "tfl.HASHTABLE")
 _WRITES = ("tfl.ASSIGN_VARIABLE", "tfl.HASHTABLE_IMPORT", "tfl.write_state")
@@ -30,7 +30,7 @@ def prune_tflite(module: Module, *, keep_writes: bool = False) -> None:
     """
     writes: dict[object, list[Op]] = {}
     callers: dict[str, list[Op]] = {}
-    entries = [each for each in module.functions.values() if each is module.main or SIGNATURE in each.attrs]
+    entries = [each for each in module.functions.values() if each is module.main or SIGNATURES in each.attrs]
     pending = [function.body.terminator for function in entries]
     owners: dict[object, str] = {function.body: name for name, function in module.functions.items()}
     for op in module.walk():

@@ -6,10 +6,13 @@ from collections.abc import Callable
 
 from tensorferry.errors import TensorferryError
 from tensorferry.interface import set_interface
+from tensorferry.interface.names import Endpoints
 from tensorferry.interface.records import Signature, Signatures
 from tensorferry.ir import FunctionRef, Module
+from tensorferry.pipeline import prune
 from tensorferry.rewrite.blockers import find_blockers
-from tensorferry.schemas.tflite import SIGNATURE
+from tensorferry.schemas.tflite import SIGNATURES
+from tensorferry_exporters.tflite.twins import are_twins
 
 ONE_WITH_STATE = "signatures that are converted one by one cannot share variables"
 
@@ -29,33 +32,49 @@ def keep_signatures(module: Module) -> bool:
 
 def convert_each_signature(module: Module, convert: Callable[[Module], None]) -> None:
     """The chosen signature must convert, and comes first. Any other that cannot is left out, and a note says why."""
-    offered, chosen = module.attached(Signatures).offered, module.attached(Signatures).first
-    assert chosen
-    whole = module.clone()
-    keeps_state = _choose(module, chosen)
+    first, *others = _with_their_twins(module)
+    whole = module.clone() if others else module
+    _choose(module, first[0])
+    keeps_state = bool(others) and _changes_variables(module)
     convert(module)
-    for signature in offered.values():
-        if signature is not chosen:
-            part = whole.clone()
-            try:
-                if _choose(part, signature) or keeps_state:
-                    leave_out(module, signature.name, ONE_WITH_STATE)
-                else:
-                    convert(part)
-                    add_signature(module, part)
-            except TensorferryError as error:
-                leave_out(module, signature.name, error.reason)
+    module.main.attrs[SIGNATURES] = tuple(each.name for each in first)
+    for twins in others:
+        part = whole.clone()
+        try:
+            _choose(part, twins[0])
+            if keeps_state or _changes_variables(part):
+                leave_out(module, twins[0].name, ONE_WITH_STATE)
+            else:
+                convert(part)
+                part.main.attrs[SIGNATURES] = tuple(each.name for each in twins)
+                add_signature(module, part)
+        except TensorferryError as error:
+            leave_out(module, twins[0].name, error.reason)
     note_signatures(module)
 
 
-def _choose(module: Module, signature: Signature) -> bool:
-    """Give the module the interface of one signature, and tell whether that changes any variable."""
-    from tensorferry.graph.freeze import tf_freeze_variables  # which needs protobuf
-    from tensorferry.graph.prune import tf_prune
+def _with_their_twins(module: Module) -> list[list[Signature]]:
+    """The signatures, grouped by what they compute."""
+    signatures, tensors = module.attached(Signatures), Endpoints(module).tensors
+    groups: list[list[Signature]] = []
+    for signature in sorted(signatures.offered.values(), key=lambda each: each is not signatures.first):
+        twins = next((group for group in groups if are_twins(module, tensors, group[0], signature)), None)
+        if twins is None:
+            groups.append([signature])
+        else:
+            twins.append(signature)
+    return groups
 
+
+def _choose(module: Module, signature: Signature) -> None:
     module.attach(Signatures({signature.name: signature}, signature))
     set_interface(module)
-    tf_prune(module)
+
+
+def _changes_variables(module: Module) -> bool:
+    from tensorferry.graph.freeze import tf_freeze_variables  # which needs protobuf
+
+    prune(module)
     tf_freeze_variables(frozen := module.clone())
     return bool(frozen.variables)
 
@@ -66,7 +85,7 @@ def leave_out(module: Module, key: str, reason: str) -> None:
 
 def add_signature(module: Module, part: Module) -> None:
     """Take over the functions of a module that is in `tfl.*` ops, unless something blocks it."""
-    key = part.main.attrs[SIGNATURE]
+    key = part.main.attrs[SIGNATURES][0]
     if blockers := find_blockers(part):
         return leave_out(module, key, f"{blockers[0].op} {blockers[0].nodes[0]!r}: {blockers[0].reason}")
     for op in part.walk():
@@ -79,7 +98,7 @@ def add_signature(module: Module, part: Module) -> None:
 
 
 def note_signatures(module: Module) -> None:
-    keys = [key for function in module.functions.values() if (key := function.attrs.get(SIGNATURE))]
+    keys = [key for function in module.functions.values() for key in function.attrs.get(SIGNATURES, ())]
     if len(keys) > 1:
         listed = ", ".join(map(repr, keys))
         module.note(f"the signatures {listed} are kept; the summary is of {keys[0]!r}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tensorferry.interface.records import Signatures
 from tensorferry.ir import Module
-from tensorferry.schemas.tflite import SIGNATURE
+from tensorferry.schemas.tflite import SIGNATURES
 from tensorferry_exporters.tflite.metadata import keep_metadata
 
 
@@ -37,6 +37,6 @@ def through_core(module: Module, *, whole_layers: bool = False) -> None:
 
     keep_metadata(module)
     if chosen := module.attached(Signatures).chosen:
-        module.main.attrs[SIGNATURE] = chosen.name
+        module.main.attrs[SIGNATURES] = (chosen.name,)
     to_core(module, recognise=RECOGNISE)
     from_core(module, whole_layers=whole_layers)

@@ -10,7 +10,7 @@ from tensorferry.ir import Function, Module, Op, Size, TensorType, Value
 from tensorferry.ir.types import none, type_of
 from tensorferry.schemas.tflite import (
     ALIAS,
-    SIGNATURE,
+    SIGNATURES,
     STORED_SHAPE,
     UPDATE_IN_PLACE,
     Metadata,
@@ -63,15 +63,16 @@ class _Model:
         self.stored = module.attached(StoredForms)
         self.first_sizes: dict[Size, int] = {}
         self._codes: dict[tuple[str, str, int], int] = {}
-        keys = {function: function.attrs[SIGNATURE] for function in functions if SIGNATURE in function.attrs}
-        keys.setdefault(module.main, "" if DEFAULT_SIGNATURE in keys.values() else DEFAULT_SIGNATURE)
+        keys = {function: function.attrs[SIGNATURES] for function in functions if SIGNATURES in function.attrs}
+        is_taken = any(DEFAULT_SIGNATURE in each for each in keys.values())
+        keys.setdefault(module.main, () if is_taken else (DEFAULT_SIGNATURE,))
         self.buffers = Buffers(compares_weights=len(keys) > 1)  # each signature has folded its own
         self._name_counts = {name: 0 for function in keys for name, _ in (*function.inputs, *function.outputs)}
         self._subgraphs = [_Subgraph(self, function, is_entry=function in keys) for function in functions]
         self._signatures = [
-            subgraph.signature(keys[function], index)
+            subgraph.signature(key, index)
             for index, (function, subgraph) in enumerate(zip(functions, self._subgraphs))
-            if keys.get(function)
+            for key in keys.get(function, ())
         ]
         self._metadata = [
             table("Metadata", name=name, buffer=self.buffers.of_bytes(content))

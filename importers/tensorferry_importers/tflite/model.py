@@ -10,7 +10,7 @@ from tensorferry.errors import BadInput
 from tensorferry.interface.records import Signatures, choose_signature
 from tensorferry.ir import NAME, Function, Module
 from tensorferry.ir.calls import functions_in
-from tensorferry.schemas.tflite import ALIAS, SIGNATURE, STORED_SHAPE, LiteFile, LiteTensors, subgraph_name
+from tensorferry.schemas.tflite import ALIAS, SIGNATURES, STORED_SHAPE, LiteFile, LiteTensors, subgraph_name
 from tensorferry_importers.tflite.carried import read_metadata, read_stored_forms
 from tensorferry_importers.tflite.flatbuffer import Flatbuffer, Table, damaged, entry
 from tensorferry_importers.tflite.options import op_kind
@@ -58,6 +58,9 @@ def read_tflite(data: memoryview, *, signature: str | None = None) -> Module:
     if signature is None and key is not None and len(entries) > 1:
         module.note(f"of the signatures {', '.join(map(repr, entries))}, this is {key!r}; --signature takes another")
 
+    twins = (each.key for each in entries.values() if each[1:] == chosen[1:])
+    keys = tuple(filter(None, dict.fromkeys((chosen.key, *twins))))
+
     def read_again(name: str) -> SubgraphReader:
         """Passes may have changed what was read first."""
         reader = SubgraphReader(readers[name].subgraph, readers[name].tensors, readers[name].names, buffers)
@@ -65,12 +68,12 @@ def read_tflite(data: memoryview, *, signature: str | None = None) -> Module:
         return reader
 
     def others() -> Module | None:
-        rest = [each for each in entries.values() if each is not chosen]
+        rest = [each for each in entries.values() if each.key not in keys]
         return _others(rest, readers.keys() - called, list(readers), read_again)
 
     sizes = {name: value.type.known_sizes for name, value in main.inputs}
     metadata = partial(read_metadata, model, buffers, readers[subgraph_name(0)])
-    module.attach(LiteFile(chosen.key, sizes, metadata, partial(read_stored_forms, model, [*readers.values()]), others))
+    module.attach(LiteFile(keys, sizes, metadata, partial(read_stored_forms, model, [*readers.values()]), others))
     return module
 
 
@@ -89,7 +92,7 @@ def _others(
         own, *called = _reachable(functions, subgraph_name(index))
         is_free = own in unused and own not in module.functions  # two signatures may have one subgraph
         function = _entry_function(own if is_free else f"{own}/{key}", read(own), aliases)
-        function.attrs[SIGNATURE] = key
+        function.attrs[SIGNATURES] = (key,) if key else ()
         module.functions |= {function.name: function} | {name: functions[name] for name in called}
         module.variables |= {name: each for user in (own, *called) for name, each in readers[user].variables.items()}
     return module

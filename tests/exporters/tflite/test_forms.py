@@ -36,9 +36,21 @@ FORMS = {
         ["RESHAPE", "CONV_2D", "RESHAPE"],
     ),
     "a dense layer": (lambda x: tf.nn.relu(x @ W[0, 0] + BIAS), noise(2, 3, 4, open=[0]), ["FULLY_CONNECTED"]),
-    "an einsum into heads": (heads, noise(2, 5, 4), ["RESHAPE", "FULLY_CONNECTED", "RESHAPE"]),
+    "an einsum into heads": (heads, noise(2, 5, 4), ["FULLY_CONNECTED", "RESHAPE"]),
     "attention scores": (lambda x: tf.matmul(x, x, transpose_b=True), noise(2, 3, 4), ["BATCH_MATMUL"]),
     "hard swish": (lambda x: x * tf.nn.relu6(x + 3) / 6, IMAGE, ["HARD_SWISH"]),
+    "a hard sigmoid": (lambda x: tf.nn.relu6(tf.nn.conv2d(x, W, 1, "SAME") + 3) / 6, IMAGE, ["CONV_2D", "MUL"]),
+    "a pool of one pixel": (
+        lambda x: tf.nn.conv2d(tf.nn.avg_pool2d(x, 1, 2, "VALID"), W[:1, :1], 1, "SAME"),
+        noise(1, 5, 4, 4),
+        ["CONV_2D"],
+    ),
+    "a tensordot": (lambda x: tf.tensordot(x, W[0, 0], 1) + BIAS, noise(2, 3, 4, open=[0, 1]), ["FULLY_CONNECTED"]),
+    "one branch after the other": (
+        lambda x: (lambda a, b: tf.exp(a) * tf.tanh(b))(tf.sin(x), tf.cos(x)),
+        IMAGE,
+        ["SIN", "EXP", "COS", "TANH", "MUL"],
+    ),
     "GELU": (tf.nn.gelu, IMAGE, ["GELU"]),
     "Keras's PReLU": (lambda x: tf.nn.relu(x) + -BIAS * tf.nn.relu(-x), IMAGE, ["PRELU"]),
     "PReLU by an absolute value": (lambda x: tf.nn.relu(x) + BIAS * (x - abs(x)) * 0.5, IMAGE, ["PRELU"]),
@@ -62,10 +74,11 @@ def test_forms(name):
     assert_same_results(model, "tflite", atol=1e-5)
 
 
-def test_open_sizes_are_worked_out_in_32_bits():
-    model = tf_graph(by_its_shape, case(noise(2, 3, 5, 4, open=[0, 1, 2])))
-    found = kinds(converted(model.data, "tflite", **model.options))
-    assert "CAST" not in found and found.count("SHAPE") == 1
+def test_open_sizes_are_measured_once_on_the_input_in_32_bits():
+    model = tf_graph(lambda x: by_its_shape(tf.exp(x)), case(noise(2, 3, 5, 4, open=[0, 1, 2])))
+    module = converted(model.data, "tflite", **model.options)
+    assert "CAST" not in kinds(module)
+    assert [op.operands[0] for op in module.walk("tfl.SHAPE")] == module.main.body.arguments
     assert_same_results(model, "tflite")
 
 

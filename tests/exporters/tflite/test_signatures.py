@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
 import tensorferry
@@ -23,6 +24,7 @@ def saved(tmp_path_factory):
     }
     spec = tf.TensorSpec([None, 100], name="x")
     signatures = {key: tf.function(function).get_concrete_function(spec) for key, function in functions.items()}
+    signatures["serve"] = signatures["serving_default"]
     tf.saved_model.save(root, path := tmp_path_factory.mktemp("signatures") / "model", signatures)
     return path
 
@@ -30,11 +32,12 @@ def saved(tmp_path_factory):
 def test_signatures_share_their_weights(saved):
     result = tensorferry.convert(saved, to="tflite", verify=False)
     interpreter = Interpreter(model_content=result.data)
-    assert interpreter.get_signature_list().keys() == {"serving_default", "classify"}
+    assert interpreter.get_signature_list().keys() == {"serving_default", "serve", "classify"}
     np.testing.assert_allclose(
         interpreter.get_signature_runner("serving_default")(x=X)["y"], X @ WEIGHTS * 2, atol=1e-4
     )
     assert interpreter.get_signature_runner("classify")(x=X)["best"] == (X @ WEIGHTS).argmax()
+    assert schema.Model.GetRootAs(result.data).SubgraphsLength() == 2  # two of the three are one computation
     assert len(result.data) < 1.1 * WEIGHTS.nbytes
     left_out = [note.split("'")[1] for note in result.notes if "is left out" in note]
     assert sorted(left_out) == ["count", "describe"]

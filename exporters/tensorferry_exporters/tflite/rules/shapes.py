@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tensorferry import ops as core
 from tensorferry.ir import Op, Size, Value
-from tensorferry.ir.types import i32, i64
+from tensorferry.ir.types import f32, i32, i64
 from tensorferry.ops.slicing import END
 from tensorferry.rewrite.translator import result_type, source_op
 from tensorferry_exporters.shared.expansions import same_op
@@ -15,6 +15,7 @@ from tensorferry_exporters.tflite.table import (
     cast_nodes,
     emits,
     has_kernel,
+    keeps_whole_layers,
     measured,
     node,
     nodes,
@@ -22,6 +23,8 @@ from tensorferry_exporters.tflite.table import (
     sizes_of,
     via_core,
 )
+
+_MOST_JOINED = 5
 
 
 @emits(core.assume_shape)
@@ -92,6 +95,21 @@ def transpose_of_ones(x: Value) -> Value:
 @emits(core.transpose)
 def transpose(x: Value, *, order: tuple[int, ...]) -> Value:
     return node("TRANSPOSE", x, numbers(order))
+
+
+def _joins_many_images(op: Op) -> bool:
+    return (
+        keeps_whole_layers(op)
+        and op.result.element is f32
+        and op.result.rank == 4
+        and _MOST_JOINED < len(op.operands) < 2 * _MOST_JOINED
+    )
+
+
+@emits(core.concat, where=[_joins_many_images], expands=True)
+def concat_in_two(*parts: Value, axis: int) -> Value:
+    """The default delegate leaves a longer list out, and is then split around it."""
+    return core.concat(core.concat(*parts[: -_MOST_JOINED + 1], axis=axis), *parts[-_MOST_JOINED + 1 :], axis=axis)
 
 
 @emits(core.concat)
