@@ -23,7 +23,7 @@ browser-test: $(VENV)/ready
 	$(BIN)/pytest -q -m browser
 
 sweep: $(VENV)/ready $(TOSA_VENV)/ready
-	$(INSTALL) --python $(BIN)/python -e '.[iree]'
+	$(INSTALL) --python $(BIN)/python -e '.[iree]' 'transformers<4.50'  # later ones cannot load safetensors into TensorFlow
 	$(BIN)/pytest -n 2 -q -m slow
 
 demo: $(VENV)/ready
@@ -33,7 +33,7 @@ demo: $(VENV)/ready
 	$(BIN)/tensorferry batch models -o build/demo/zoo --to tosa,onnx,graphdef
 
 install-test: $(VENV)/ready
-	bash tools/test_installs.sh $(PYTHON)
+	PATH=$(BIN):$$PATH bash tools/test_installs.sh
 
 bench: $(VENV)/ready $(TOSA_VENV)/ready $(BENCH)/peers/ready
 	$(BIN)/python -m benchmarks.models $(BENCH)/models
