@@ -8,7 +8,6 @@ FETCH_AGAIN = "download or copy it again"
 HEAD = 1 << 16  # bytes that are enough to see past a licence in comments
 
 _UNPACK = "unpack it, and name the model in it"
-_EXPORT = "export a SavedModel from it: keras.saving.load_model(PATH).export(FOLDER)"
 _CHECKPOINT = "belongs to a checkpoint, which holds weights but no graph", "name its .meta file or its SavedModel"
 _TABLE_END = bytes.fromhex("57fb808b247547db")  # of the index of a checkpoint
 # Those that are unpacked: zip, which in a MediaPipe bundle comes after two zeros, gzip, bzip2, xz and tar.
@@ -18,8 +17,6 @@ LFS = "is a Git LFS pointer, not the file itself", "fetch the file with `git lfs
 
 # Each is matched at the start of the file. With no hint of its own, the user is told which formats we read.
 _BINARY = {
-    rb"\x89HDF": ("is a Keras HDF5 file, which holds no graph", _EXPORT),
-    rb"PK\x03\x04.{26}(?:metadata|config)\.json": ("is a Keras archive, which holds no graph", _EXPORT),
     ARCHIVE: ("is an archive in a place where none is unpacked", _UNPACK),
     rb"7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd": ("is an archive of a kind that is not read here", _UNPACK),
     rb"\xff\xfe|\xfe\xff": ("is text in UTF-16", "save it as UTF-8"),

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _TABLE = (
     "tensorferry_importers.tflite.format",
     "tensorferry_importers.tensorflow.format",
+    "tensorferry_importers.keras.format",
     "tensorferry_importers.stablehlo.format",
     "tensorferry_importers.ir_text.format",
     "tensorferry_exporters.tosa.format",
@@ -42,6 +43,8 @@ class Opened(NamedTuple):
     source: Source
     data: memoryview
     path: str | None
+    plugins: tuple[str, ...] = ()  # for a reader that has another process load the file: what --plugin names
+    trust: bool = False
 
 
 class Offered(NamedTuple):

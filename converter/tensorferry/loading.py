@@ -45,10 +45,13 @@ def declare(addition: Toolkit) -> None:
         frame = frame.f_back
 
 
-def load_toolkit(plugins: Iterable[PathLike] = (), disable: Iterable[str] = (), enable: Iterable[str] = ()) -> Toolkit:
+def load_toolkit(
+    plugins: Iterable[PathLike] = (), disable: Iterable[str] = (), enable: Iterable[str] = (), *, trust: bool = False
+) -> Toolkit:
     """Each plugin is the path of a Python file or the name of a module. It is read as it is now, on every call."""
     _load_installed()
-    declared = [each for plugin in dict.fromkeys(map(str, listed(plugins))) for each in _load(plugin)]
+    named = tuple(dict.fromkeys(map(str, listed(plugins))))
+    declared = [each for plugin in named for each in _load(plugin)]
     declared += _IMPORTED.declared
     return Toolkit(
         frozenset(names(listed(disable))),
@@ -57,6 +60,8 @@ def load_toolkit(plugins: Iterable[PathLike] = (), disable: Iterable[str] = (), 
         tuple(chain.from_iterable(each.patterns for each in declared)),
         tuple(chain.from_iterable(each.passes for each in declared)),
         tuple(chain.from_iterable(each.added_formats for each in declared)),
+        named,
+        trust,
     )
 
 

@@ -53,7 +53,7 @@ def load_file(file: Opened, toolkit: Toolkit, **choices: Unpack[Choices]) -> Mod
         raise BadInput(f"{source.title} has no tags", "leave out --tags")
     if signature is not None and not source.signatures:
         raise BadInput(f"{source.title} has no signatures", "leave out --signature")
-    module = source.read(file, signature, tags)
+    module = source.read(file._replace(plugins=toolkit.plugins, trust=toolkit.trust), signature, tags)
     module.format, module.dialect = source.name, source.dialect
     module.attach(toolkit)
     return module

@@ -25,6 +25,8 @@ class Toolkit(NamedTuple):
     patterns: tuple[Pattern, ...] = ()
     passes: tuple[Pass[...], ...] = ()
     added_formats: tuple[Format, ...] = ()
+    plugins: tuple[str, ...] = ()  # as they were named
+    trust: bool = False  # code that a model carries may be run
 
     @property
     def formats(self) -> Formats:

@@ -1,8 +1,6 @@
 """Files as they really come."""
 
-import io
 import pickle
-import zipfile
 
 import pytest
 from onnx import helper
@@ -13,12 +11,6 @@ from tests.support.reading import graph_def, node, nodes_of, placeholder
 
 GRAPH = graph_def(placeholder("x"), node("y", "Tanh", "x"))
 TEXT = str(GRAPH).encode()
-
-
-def zipped(name):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        archive.writestr(name, "{}")
-    return buffer.getvalue()
 
 
 SAME = {
@@ -34,8 +26,6 @@ FOREIGN = {
     "is empty": b"",
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n",
     "web page": b"\n<!DOCTYPE html>\n<html><head><title>Sign in</title></head></html>\n",
-    "Keras HDF5": b"\x89HDF\r\n\x1a\n" + bytes(100),
-    "Keras archive": zipped("metadata.json"),
     "an archive": b"Rar!" + bytes(100),
     "ONNX": helper.make_model(helper.make_graph([], "g", [], [])).SerializeToString(),
     "a pickle": pickle.dumps([1]),

@@ -106,9 +106,11 @@ def catalog(toolkit: Toolkit) -> Catalog:
     return Catalog(passes, patterns, [PatternEntry(each[0].name, (each[0].root,), each[-1].limits) for each in rules])
 
 
-def checked_toolkit(plugins: Iterable[PathLike], disable: Iterable[str] = (), enable: Iterable[str] = ()) -> Toolkit:
+def checked_toolkit(
+    plugins: Iterable[PathLike], disable: Iterable[str] = (), enable: Iterable[str] = (), *, trust: bool = False
+) -> Toolkit:
     """The toolkit of one call. A name that would turn nothing on or off is refused."""
-    toolkit = load_toolkit(plugins, disable or (), enable or ())
+    toolkit = load_toolkit(plugins, disable or (), enable or (), trust=trust)
     if toolkit.disabled or toolkit.enabled:
         known, passes = catalog(toolkit), passes_of(toolkit)
         for name in sorted(toolkit.disabled):

@@ -96,7 +96,7 @@ def convert(
     the model is written and `check.status` of the result is "not run".
     """
     start = time.perf_counter()
-    path, toolkit = None if output is None else Path(output), checked_toolkit(plugins, disable, enable)
+    path, toolkit = None if output is None else Path(output), checked_toolkit(plugins, disable, enable, trust=trust)
     target = toolkit.formats.target_for(path, to)
     settings = toolkit.formats.settings(target, target_options)
     _check_paths(target, path, report, verify, model, data)

@@ -80,6 +80,7 @@ def inspect(
     model: Model,
     *,
     plugins: Sequence[PathLike] = (),
+    trust: bool = False,
     npu: str | None = None,
     integer_io: bool = False,
     **choices: Unpack[Choices],
@@ -88,7 +89,7 @@ def inspect(
 
     With `npu` or `integer_io`, only the targets that take those are tried.
     """
-    toolkit = load_toolkit(plugins, disable=_COPY_WEIGHTS)
+    toolkit = load_toolkit(plugins, disable=_COPY_WEIGHTS, trust=trust)
     targets = toolkit.formats.one_of_each_dialect()
     options = toolkit.formats.checked(targets, {FOR_NPU.name: npu, INTEGER_IO.name: integer_io})
     targets = [each for each in targets if all(map(each.takes, options, options.values()))]

@@ -49,6 +49,7 @@ def opt(
     *,
     disable: Sequence[str] = (),
     plugins: Sequence[PathLike] = (),
+    trust: bool = False,
     elide_above: int | None = None,
     after_each: Callable[[str, str], object] | None = None,
     **choices: Unpack[Choices],
@@ -62,7 +63,7 @@ def opt(
         model = model.encode()
     if output is not None:
         check_destination(Path(output), model)
-    toolkit = checked_toolkit(plugins, disable)
+    toolkit = checked_toolkit(plugins, disable, trust=trust)
     chosen = parse_passes(passes if isinstance(passes, str) else ",".join(passes), passes_of(toolkit))
     steps = []
     with pipeline.without_collection():

@@ -66,7 +66,7 @@ def run(
     `data` is a path, an array or a mapping of arrays; without it one sample is made up.
     Raises `BadInput` or `CannotRun`.
     """
-    options = CheckOptions(load_toolkit(plugins), runtime=runtime, trust=trust, progress=progress)
+    options = CheckOptions(load_toolkit(plugins, trust=trust), runtime=runtime, trust=trust, progress=progress)
     if output is not None:
         check_destination(Path(output), model, data)
     warm_up(model, None, options.toolkit.formats, runtime)

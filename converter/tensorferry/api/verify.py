@@ -64,7 +64,7 @@ def verify(
 
     The parameters are the command's options. A disagreement is not raised, but is in the result. Raises `BadInput`.
     """
-    toolkit = load_toolkit(plugins)
+    toolkit = load_toolkit(plugins, trust=trust)
     options = CheckOptions(
         toolkit, data, pixels, ranges or {}, runtime, rtol, atol, seed, trust, report, reproducer, progress
     )

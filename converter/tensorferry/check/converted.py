@@ -13,9 +13,10 @@ from tensorferry import pipeline
 from tensorferry.check.models import Given, Loaded, Model, between_the_ends, opening_for, signatures
 from tensorferry.check.options import CheckOptions
 from tensorferry.check.pieces import tensor_name
-from tensorferry.data.fitting import Sample, fits, simplified, to_real, to_steps
+from tensorferry.data.fitting import Sample, simplified, to_real, to_steps
 from tensorferry.interface.records import FedTensors
 from tensorferry.ir import NAME, Array, Quantization, Value
+from tensorferry.ir.sizes import fits
 from tensorferry.ir.types import element_of, unknown
 from tensorferry.runtimes.program import Answer, Rejected, TensorSpec
 from tensorferry.schemas.tflite import ALIAS

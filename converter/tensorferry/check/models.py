@@ -15,7 +15,7 @@ from tensorferry.check.pieces import WHOLE, is_quantized, is_small, reads_blocks
 from tensorferry.data import Sample
 from tensorferry.errors import BadInput, CannotRun
 from tensorferry.formats import Runtime, Source
-from tensorferry.interface.records import FedTensors, Inlined, Signatures
+from tensorferry.interface.records import FedTensors, Signatures
 from tensorferry.ir import Array, Module
 from tensorferry.ir.types import type_of
 from tensorferry.limits import MADE_UP_BYTES, MADE_UP_SECONDS
@@ -117,9 +117,8 @@ class Model:
         if runtime.plain_is_slow:
             is_plain = peer is None or (peer is not runtime and any(map(is_quantized, module.walk())))
             is_plain = is_plain and not any(map(reads_blocks, module.walk()))
-        fixed = [*module.attached(FedTensors).fixed.values()]
-        if module.attached(Inlined).calls and runtime.flattened:  # the file itself cannot be fed inside a function
-            (opening, _), fixed = runtime.flattened(opening, module), []
+        # In a flattened copy the fixed inputs are constants, and are not fed.
+        fixed = [*module.attached(FedTensors).fixed.values()][: len(opening.inputs or ()) - len(module.main.inputs)]
         loaded = Loaded("the source", runtime, opening._replace(is_plain=is_plain), options, closing)
         return Model(module, loaded, fixed)
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import tensorferry
-from tensorferry.cli.options import interface_options, json_option, plugin_option, target_flags
+from tensorferry.cli.options import interface_options, json_option, plugin_option, target_flags, trust_option
 from tensorferry.cli.output import show
 from tensorferry.formats import FOR_NPU, INTEGER_IO
 
@@ -15,6 +15,7 @@ from tensorferry.formats import FOR_NPU, INTEGER_IO
 @click.argument("model")
 @interface_options
 @plugin_option
+@trust_option
 @json_option
 def inspect(as_json: bool, **options: Any) -> None:
     """Describe a model, and what blocks each target."""

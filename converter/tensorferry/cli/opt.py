@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import tensorferry
-from tensorferry.cli.options import disable_option, interface_options, json_option, plugin_option
+from tensorferry.cli.options import disable_option, interface_options, json_option, plugin_option, trust_option
 from tensorferry.cli.output import show
 from tensorferry.text import printable
 
@@ -25,6 +25,7 @@ from tensorferry.text import printable
 @interface_options
 @disable_option
 @plugin_option
+@trust_option
 @json_option
 def opt(model: str, print_after_all: bool, timing: bool, as_json: bool, **options: Any) -> None:
     """Run chosen passes and print the IR.

@@ -133,7 +133,9 @@ _TOSA_RUNTIMES = [name for name, each in reversed(FORMATS.runtimes.items()) if "
 runtime_option = click.option(
     "--runtime", type=click.Choice(_TOSA_RUNTIMES), help="What runs TOSA.  [default: builtin]"
 )
-trust_option = click.option("--trust", is_flag=True, help="Also run ops that can touch files, Python or the network.")
+trust_option = click.option(
+    "--trust", is_flag=True, help="Also run a Keras file's code, and ops that can touch files, Python or the network."
+)
 seed_option = click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the random inputs.")
 tolerance_options = _group(
     click.option("--rtol", type=click.FloatRange(0), help="The relative tolerance for floats."),

@@ -16,10 +16,10 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from tensorferry.data.fitting import Part, Sample, fits, position_of, typed
+from tensorferry.data.fitting import Part, Sample, position_of, typed
 from tensorferry.errors import BadInput
 from tensorferry.ir import Array
-from tensorferry.ir.sizes import shape_text
+from tensorferry.ir.sizes import fits, shape_text
 from tensorferry.runtimes.program import TensorSpec, gist
 
 # NumPy and zipfile have many ways to say that a file is damaged.

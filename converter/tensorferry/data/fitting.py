@@ -48,10 +48,6 @@ def by_input(inputs: Sequence[TensorSpec], named: Mapping[str, T]) -> dict[str, 
     return found
 
 
-def fits(shape: Sequence[int | None] | None, sizes: Sequence[int | None]) -> bool:
-    return shape is None or (len(shape) == len(sizes) and all(None in (a, b) or a == b for a, b in zip(shape, sizes)))
-
-
 def to_steps(real: Array, element: Element, quantization: Quantization) -> Array:
     """As LiteRT's QUANTIZE computes them: it divides in float32, and rounds ties away from zero."""
     ratio = (real.astype(np.float32) / np.float32(quantization.scales[0])).astype(np.float64)

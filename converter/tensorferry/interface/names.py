@@ -133,6 +133,8 @@ class Endpoints:
                 if op.block is not self.main.body and not self._undecided:
                     reason = f"{op.origin.op} {name!r} is inside a branch, a loop or another signature"
                     raise BadInput(reason, "name a tensor before or after it, or choose its signature")
+        if within := [each for each in self.tensors if f"/{ending}/" in f"/{each}"]:
+            raise BadInput(f"{name!r} is a layer or a scope, not a tensor", f"its last tensor is {within[-1]!r}")
         short = map(self.short_name, self.tensors.values()) if self._calls else self.tensors
         raise self._undecided or no_such(role, name, [*_by_name(declared, attrs), *short])
 

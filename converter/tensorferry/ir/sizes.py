@@ -6,7 +6,7 @@ is *known* to be 1. Anything that needs the number, such as `size < 3` or `range
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import NoReturn, TypeAlias
 from weakref import WeakValueDictionary
@@ -197,3 +197,7 @@ def broadcast_shapes(first: Shape, second: Shape) -> Shape:
 def shape_text(shape: Iterable[Size] | None) -> str:
     """A shape as users write it: [1,?,3]."""
     return "[...]" if shape is None else f"[{','.join(map(str, shape))}]"
+
+
+def fits(shape: Sequence[int | None] | None, sizes: Sequence[int | None]) -> bool:
+    return shape is None or (len(shape) == len(sizes) and all(None in (a, b) or a == b for a, b in zip(shape, sizes)))

@@ -73,6 +73,11 @@ class Remote:
         self._facts = self._facts or self._ask(MAX_RUN_SECONDS, "facts")
         return self._facts
 
+    def call(self, method: str) -> Any:
+        """What another method of the program gives."""
+        _ = self.facts
+        return self._ask(MAX_RUN_SECONDS, "call", method)
+
     def run(self, calls: Sequence[Call], watch: Sequence[str] = (), budget: Budget | None = None) -> list[Answer]:
         if not calls:
             return []

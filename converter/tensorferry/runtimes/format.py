@@ -26,7 +26,22 @@ def _cut_for_litert(opening: Opening, module: Module, cut: Cut) -> tuple[str, by
 def _flattened(opening: Opening, module: Module) -> tuple[Opening, Module]:
     from tensorferry.runtimes.tensorflow.flattening import flattened
 
-    return flattened(opening, module)
+    return flattened(opening._replace(details=None), module)
+
+
+def _for_tensorflow(opening: Opening, module: Module) -> Opening:
+    """The file itself cannot be fed or fetched inside a function."""
+    from tensorferry.interface.records import Inlined
+
+    return _flattened(opening, module)[0] if module.attached(Inlined).calls else opening
+
+
+def _for_keras(opening: Opening, module: Module) -> Opening:
+    from tensorferry.runtimes.keras.records import Whole
+
+    if not (whole := module.attached(Whole)).serves(opening):
+        return _flattened(opening, module)[0]
+    return opening._replace(model=whole.opening.model, details=whole.opening.details)
 
 
 def _cut_for_tensorflow(opening: Opening, module: Module, cut: Cut) -> tuple[str, bytes, list[str]]:
@@ -36,13 +51,25 @@ def _cut_for_tensorflow(opening: Opening, module: Module, cut: Cut) -> tuple[str
 
 
 _HERE = "tensorferry.runtimes"
+_TENSORFLOW = "tensorflow 'numpy<2.6'"
+KERAS = Runtime(
+    "keras",
+    "Keras",
+    f"{_HERE}.keras.program:open_program",
+    _TENSORFLOW,
+    prepared=_for_keras,
+    flattened=_flattened,
+    cut=_cut_for_tensorflow,
+)
 FORMATS = (
+    KERAS,
     Runtime(
         "tensorflow",
         "TensorFlow",
         f"{_HERE}.tensorflow.programs:TensorFlowProgram",
-        "tensorflow",
+        _TENSORFLOW,
         plain={"TF_ENABLE_ONEDNN_OPTS": "0"},
+        prepared=_for_tensorflow,
         flattened=_flattened,
         cut=_cut_for_tensorflow,
     ),

@@ -67,6 +67,9 @@ class _Host:
             raise CannotRun(f"the results take {byte_size(size)}, past the limit of {byte_size(MAX_RUN_BYTES)}")
         return answers, program.facts
 
+    def call(self, key: int, method: str) -> object:
+        return getattr(self._programs[key], method)()
+
     def close(self, key: int) -> None:
         del self._programs[key]
         gc.collect()

@@ -90,4 +90,4 @@ def test_rows_of_full_length_are_one_plain_layer():
 
     result = tensorferry.convert(graph_of(build), to="onnx")
     assert result.target_ops["LSTM"] == 1 and "Where" not in result.target_ops
-    assert result.check.status == "not run"
+    assert result.check.status == "not run" and "no CPU kernel" in result.check.reason

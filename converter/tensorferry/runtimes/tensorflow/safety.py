@@ -17,6 +17,7 @@ _READERS = {
     "Restore": 0, "RestoreSlice": 0, "RestoreV2": 0,
     "InitializeTableFromTextFile": 1, "InitializeTableFromTextFileV2": 1,
 }  # fmt: skip
+_NO_GPU = "use `verify` to hold the result against the model as a .keras file, or as exported without a GPU"
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _COPIES = ("Identity", "ReadVariableOp")
 _STREAMS = (b"stderr", b"stdout", b"log(info)", b"log(warning)", b"log(error)")  # any other names a file
@@ -62,6 +63,8 @@ class _Audit:
                 allowed = is_harmless_module(node.attr["module"].s)
             else:
                 allowed = is_call or is_harmless(node.op)
+            if node.op.startswith("CudnnRNN"):
+                raise CannotRun(f"TensorFlow has no CPU kernel for {node.op} {node.name!r}", _NO_GPU)
             if not allowed and op_schema(node.op) is None:
                 raise CannotRun(f"TensorFlow does not have the op {node.op} of node {node.name!r}")
             if not allowed:

@@ -1,0 +1,1 @@
+"""Keras as a runtime. It also loads and traces the files that are converted."""
