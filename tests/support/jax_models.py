@@ -11,7 +11,7 @@ from jaxlib.mlir.dialects import stablehlo
 
 from tests.support.cases import tf_graph
 
-__all__ = ["jax", "jax_model", "module_model"]
+__all__ = ["jax", "jax_model", "module_model", "stablehlo"]
 
 
 def _shape_spec(operand):

@@ -1,8 +1,10 @@
+import numpy as np
+import pytest
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
-from tests.support.cases import assert_same_results, case, const, each, int32, int64, noise, tf_graph
-from tests.support.tflite import lite_graph, lite_model, typed
+from tests.support.cases import Model, assert_same_results, case, const, each, int32, int64, noise, tf_graph
+from tests.support.tflite import LiteGraph, lite_graph, lite_model, typed
 
 GATHERS = {
     "windows are moved into range": case(
@@ -74,3 +76,35 @@ def test_dynamic_slices_of_tensorflow(row, target):
         return xla.dynamic_update_slice(x, update, start), xla.dynamic_slice(x, start, [3, 2])
 
     assert_same_results(tf_graph(tf.function(both, jit_compile=True), row), target)
+
+
+def without_kernels(graph, x, y):
+    """LiteRT cannot run these ops, so NumPy says what they give."""
+
+    def greater(inner, a, b):
+        return inner.op("STABLEHLO_COMPARE", a, b, comparison_direction=3, results="bool")
+
+    axes = {f"{tensor}_spatial_dimensions": [1] for tensor in ("input", "kernel", "output")}
+    axes |= dict.fromkeys(["input_feature_dimension", "kernel_input_feature_dimension", "output_feature_dimension"], 2)
+    ramp = graph.op("STABLEHLO_IOTA", iota_dimension=1, results=typed("float32", shape=(2, 3, 4)))
+    return [
+        graph.op("STABLEHLO_DOT_GENERAL", x, y, lhs_contracting_dimensions=[2], rhs_contracting_dimensions=[2]),
+        graph.op("STABLEHLO_CONVOLUTION", x, y, feature_group_count=1, batch_group_count=1, **axes),
+        graph.op("STABLEHLO_REDUCE", x, np.float32(0), dimensions=[1], body_subgraph_index=combining(graph, "ADD")),
+        graph.op("STABLEHLO_SORT", x, dimension=1, comparator_subgraph_index=graph.function(greater, 0.0, 0.0)),
+        graph.op("STABLEHLO_SUBTRACT", graph.op("STABLEHLO_TANH", x), ramp),
+    ]
+
+
+@pytest.mark.parametrize("target", ["onnx"])
+def test_ops_that_litert_has_no_kernels_for(target):
+    x, y = noise(2, 3, 4), noise(5, 1, 4)
+    data, a, b = LiteGraph().build(without_kernels, x, y).data(), x.array, y.array
+    expected = (
+        np.tensordot(a, b, (2, 2)),
+        a @ b[:, 0].T,
+        a.sum(1),
+        -np.sort(-a, 1),
+        np.tanh(a) - np.float32([[0], [1], [2]]),
+    )
+    assert_same_results(Model(data, [[a, b]], [expected]), target)
