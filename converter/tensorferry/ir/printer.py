@@ -237,6 +237,8 @@ class _Printer:
                 self.put(f"#{value.kind}<{value}>")
             case str():
                 self.put(quoted(value))
+            case bytes():
+                self.put(quoted(value.decode(errors="surrogateescape")))
             case IntArray():
                 self.put(f"array<{value.element.name}{': ' if value else ''}{', '.join(map(str, value))}>")
             case Element():

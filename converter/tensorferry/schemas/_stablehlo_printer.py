@@ -1,5 +1,7 @@
 """A script that reads StableHLO bytecode from its input and prints the functions in MLIR's generic syntax.
 
+Before that text come the bytes of large constants, and a zero byte.
+
 Its arguments are the folder that holds jaxlib, and the bytes of memory that it may take. If the bytecode cannot be
 read, it prints the newest version that jaxlib knows, and fails.
 """
@@ -8,6 +10,10 @@ from __future__ import annotations
 
 import os
 import sys
+from typing import Any
+
+_PLAIN_TYPES = ("f16", "f32", "f64", "i8", "ui8", "i32", "i64")
+_MOST_PRINTED = 4096  # entries of a constant
 
 
 def _limit_memory(most: int) -> None:
@@ -17,6 +23,20 @@ def _limit_memory(most: int) -> None:
         inherited = resource.getrlimit(resource.RLIMIT_DATA)[0]
         resource.setrlimit(resource.RLIMIT_DATA, (most if inherited < 0 else min(most, inherited),) * 2)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def _write_weights(module: Any, ir: Any) -> None:
+    """Write each large constant as it lies in memory, and leave only its offset in the op. As text it is slow."""
+    offset = 0
+    for function in module.body.operations:
+        for op in (op for region in function.regions for block in region for op in block.operations):
+            if op.operation.name == "stablehlo.constant" and str(op.result.type.element_type) in _PLAIN_TYPES:
+                if not (value := op.attributes["value"]).is_splat and len(value) > _MOST_PRINTED:
+                    op.attributes["offset"] = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), offset)
+                    offset += sys.stdout.buffer.write(memoryview(value))
+                    offset += sys.stdout.buffer.write(bytes(-offset % 16))
+                    del op.attributes["value"]
+    sys.stdout.buffer.write(b"\0")
 
 
 def main(folder: str, most_memory: str) -> int:
@@ -32,8 +52,9 @@ def main(folder: str, most_memory: str) -> int:
         try:
             module = _stablehlo.deserialize_portable_artifact(context, sys.stdin.buffer.read())
         except ValueError:
-            print(_stablehlo.get_current_version(), flush=True)
+            print("\0" + _stablehlo.get_current_version(), flush=True)
             return 2
+        _write_weights(module, ir)
         for op in module.body.operations:
             if op.operation.name == "func.func":
                 text = op.get_asm(binary=True, print_generic_op_form=True, use_local_scope=True, assume_verified=True)

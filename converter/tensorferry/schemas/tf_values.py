@@ -47,6 +47,7 @@ DATA_TYPE_OF = {element: number for number, (element, _) in _DATA_TYPES.items()}
 _OTHER_DATA_TYPE = "!tf_type.dtype"  # and then its number: references, 8-bit floats and whatever is added later
 PLACEHOLDER = "tf_type.placeholder"  # the kind of Enum that stands for `$T` in a function's body
 LIBRARY_MAIN = "library main"  # what a library function called "main" is called in the module
+_BYTECODE = b"ML\xefR"  # MLIR's, which may hold all the weights of a model, and so is left as bytes
 LARGE = 4096  # bytes, from which a tensor is left on the mapped file
 
 _TENSOR, _TENSOR_CONTENT = 8, 4  # field numbers, of AttrValue and of TensorProto
@@ -155,7 +156,7 @@ def _read_function(function: Any) -> FunctionRef:
 
 
 _READERS: dict[str, Any] = {
-    "s": lambda text: text.decode(errors="surrogateescape"),
+    "s": lambda text: text if text.startswith(_BYTECODE) else text.decode(errors="surrogateescape"),
     "i": int,
     "f": float,
     "b": bool,

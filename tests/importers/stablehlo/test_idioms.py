@@ -37,6 +37,27 @@ def block(x):
     return nn.relu6((y - OFFSET) * SCALE)
 
 
+def recurrent(x, reverse):
+    def step(state, row):
+        state = jnp.tanh(row @ KERNEL[0, 0] + state @ KERNEL[0, 1])
+        return state, state
+
+    return lax.scan(step, x[:, 0, 0], x[:, :, 1].swapaxes(0, 1), reverse=reverse)[1]
+
+
+@each({"forward": (False, [0]), "backward, over an open length": (True, [0, 1]), "fixed sizes": (True, [])})
+def test_a_scan_of_a_cell_is_one_op(row):
+    model = jax_model(case(noise(2, 5, 6, 4, open=row[1]), function=lambda x: recurrent(x, row[0])))
+    assert_same_results(model, "onnx", atol=1e-5)
+    assert any(converted(model.data, "onnx", **model.options).walk("onnx.RNN"))
+
+
+def test_softmax_is_found_in_attention():
+    model = jax_model(case(noise(2, 5, 6, 4, open=[0]), function=lambda x: nn.dot_product_attention(x, x, x)))
+    assert_same_results(model, "onnx", atol=1e-5)
+    assert not any(converted(model.data, "onnx", **model.options).walk("onnx.Exp"))
+
+
 LAYERS = {
     "softmax": (lambda x: nn.softmax(x, 1), "Softmax"),
     "log softmax": (nn.log_softmax, "LogSoftmax"),

@@ -85,4 +85,5 @@ def test_statistics_that_are_written_back_unchanged_are_no_state(tmp_path):
 
     tf.saved_model.save(module, tmp_path, tf.function(serve, [tf.TensorSpec([3, 2])]))
     assert len(converted(tmp_path, "onnx").main.inputs) == 1
-    assert tensorferry.convert(tmp_path, to="onnx").check.passed
+    assert tensorferry.convert(tmp_path, to="graphdef").check.status == "passed"
+    assert tensorferry.convert(tmp_path, to="onnx").check.status == "passed"

@@ -190,6 +190,11 @@ def branches_and_loops(x, n):
     )
 
 
+@row(noise(2, 65))
+def large_constants(x):
+    return x @ weights(65, 67) @ weights(67, 63), jnp.take(noise(4099, dtype="int8").array, x.argmax(1))
+
+
 @row(noise(2, 8))
 def spectra(x):
     return jnp.abs(jnp.fft.rfft(x)), jnp.fft.irfft(jnp.fft.rfft(x) * 2j), jnp.fft.ifft(jnp.fft.fft2(x + 1j)).imag

@@ -52,6 +52,8 @@ def _kind_and_value(value: Any) -> tuple[str, Any]:
             return "placeholder", str(value)
         case str():
             return "s", value.encode(errors="surrogateescape")
+        case bytes():
+            return "s", value
         case Element():
             return "type", data_type_of(value)
         case ShapeAttr(sizes):

@@ -10,7 +10,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from tensorferry import ops as core
-from tensorferry.ir import Shape, Size, Symbol, Value
+from tensorferry.ir import Shape, Size, Value
 from tensorferry.ir.sizes import product
 from tensorferry.ir.types import boolean, i32
 from tensorferry.lowering.flow import Body, own_region
@@ -19,6 +19,7 @@ from tensorferry.ops.indexing import Combine, as_indices
 from tensorferry_importers.stablehlo.attributes import Axes, numbers_in, other_axes, require
 from tensorferry_importers.stablehlo.broadcasts import stretched
 from tensorferry_importers.stablehlo.computations import Computation
+from tensorferry_importers.stablehlo.lowerings.shapes import within
 
 
 class Indexing(NamedTuple):
@@ -60,12 +61,6 @@ def _counting(size: Size, later_axes: int, like: Value) -> Value:
     return core.unsqueeze(core.iota([size], element=like.element), axes=tuple(range(1, later_axes + 1)))
 
 
-def _within(start: Value, last: Size) -> Value:
-    if isinstance(last, Symbol):
-        return core.minimum(core.maximum(start, 0), core.size_value(last, start.element))
-    return core.clamp(start, low=0, high=last)
-
-
 def _flat(coordinates: Sequence[Value], shape: Shape) -> Value:
     position = coordinates[0]
     for along, size in zip(coordinates[1:], shape[1:]):
@@ -84,7 +79,7 @@ def gathered(x: Value, indices: Value, how: Indexing, sizes: Sequence[Size]) -> 
     windowed = [axis for axis in chosen if axis not in how.dropped]
     coordinates = []
     for axis in chosen:
-        along = _within(how.start(vectors, axis, len(windowed)), x.shape[axis] - sizes[axis])
+        along = within(how.start(vectors, axis, len(windowed)), x.shape[axis] - sizes[axis])
         if axis in windowed and sizes[axis] != 1:
             along = core.add(along, _counting(sizes[axis], len(windowed) - 1 - windowed.index(axis), along))
         coordinates.append(along)
@@ -152,12 +147,12 @@ def scattered(
         elif axis in how.indexed:
             along = how.start(vectors, axis, len(windowed))
             if drops_whole_windows:
-                along, wanted = _within(along, size - sizes[axis]), along
+                along, wanted = within(along, size - sizes[axis]), along
                 in_range.append(core.equal(along, wanted))
         if axis in windowed:
             along = core.add(along, _counting(sizes[axis], len(windowed) - 1 - windowed.index(axis), along))
         if axis in how.indexed and not drops_whole_windows:
-            along, wanted = _within(along, size - 1), along
+            along, wanted = within(along, size - 1), along
             in_range.append(core.equal(along, wanted))
         coordinates.append(along)
     extents = tuple(x.shape[axis] for axis in chosen)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tensorferry import ops as core
 from tensorferry.errors import BadInput, Invalid, Unsupported
@@ -23,14 +26,14 @@ _TOKEN = "!stablehlo.token"
 class Decoded(NamedTuple):
     """The modules that were read, by their bytecode. A model may be lowered several times."""
 
-    modules: Mapping[str, Module] = {}
+    modules: Mapping[bytes, Module] = {}
 
 
-def _read(bytecode: str, node: str) -> Module:
+def _read(bytecode: bytes, node: str) -> Module:
     from tensorferry.ir.parser import parse_module
-    from tensorferry.schemas.stablehlo import stablehlo_text
+    from tensorferry.schemas.stablehlo import printed_module
 
-    text = stablehlo_text(bytecode.encode(errors="surrogateescape"))
+    text, weights = printed_module(bytecode)
     try:
         module = parse_module(text)
     except BadInput as error:  # MLIR has taken the module, so it is valid
@@ -41,12 +44,16 @@ def _read(bytecode: str, node: str) -> Module:
     origins: dict[str, Origin] = {}
     for op in module.walk():
         op.origin = origins.get(op.name) or origins.setdefault(op.name, Origin(op.name, node))
+        if op.name == "stablehlo.constant" and "value" not in op.attrs:
+            shape = op.result.static_shape
+            entries = np.frombuffer(weights, op.result.element.dtype, math.prod(shape), op.attrs.pop("offset"))
+            op.attrs["value"] = entries.reshape(shape)
         if any(value.type.quantization for value in (*op.operands, *op.results)):
             raise Unsupported("its StableHLO module has quantized types", "convert the float model, and quantize that")
     return module
 
 
-def _decoded(bytecode: str) -> Module:
+def _decoded(bytecode: bytes) -> Module:
     outer, origin = lowering().module, current().origin
     known = outer.attached(Decoded).modules
     if bytecode not in known:
@@ -93,9 +100,9 @@ def _conformed(given: Value, declared: Value) -> Value:
     ignores=["function_list", "has_token_input_output", "disabled_checks", "use_shardy_partitioner"],
     limits="see the StableHLO ops",
 )
-def call_module(*operands: Value, module: str, platforms: Sequence[str]) -> list[Value]:
+def call_module(*operands: Value, module: str | bytes, platforms: Sequence[str]) -> list[Value]:
     """A module for several platforms is told by its first argument which one it is on."""
-    walk, inner = lowering(), _decoded(module)
+    walk, inner = lowering(), _decoded(module if isinstance(module, bytes) else module.encode(errors="surrogateescape"))
     body = inner.main.body
     tensors = [argument for argument in body.arguments if argument.element.name != _TOKEN]
     if len(platforms) > 1 and tensors:

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tensorferry import ops as core
-from tensorferry.ir import Array, Size, Symbol, Value
+from tensorferry.ir import Array, Size, Symbol, TensorType, Value
 from tensorferry.ir.sizes import ceil_div, larger
-from tensorferry.ir.types import i32
+from tensorferry.ir.types import i32, i64
 from tensorferry.lowering.table import lowers
+from tensorferry.rewrite.constraints import splat_of
 from tensorferry.rewrite.translator import result_type
 from tensorferry_importers.shared import slicing
 from tensorferry_importers.stablehlo.attributes import Amounts, Axes, other_axes, require, steps
 from tensorferry_importers.stablehlo.broadcasts import stretched, unstretched
+
+_POSITIONS = (TensorType(i32, ()), TensorType(i64, ()))
 
 
 def _declared_shape() -> tuple[int, ...]:
@@ -68,7 +71,8 @@ def broadcast(x: Value, *, broadcast_sizes: Sequence[int]) -> Value:
 
 @lowers("stablehlo.dynamic_reshape")
 def dynamic_reshape(x: Value, shape: Value) -> Value:
-    return core.reshape(x, core.entries(shape))
+    sizes, added = core.entries(shape), x.defined_by(core.unsqueeze.name)
+    return core.reshape(added.operands[0] if added else x, sizes)
 
 
 @lowers("stablehlo.reshape", "tfl.STABLEHLO_RESHAPE")
@@ -99,12 +103,25 @@ def slice_(x: Value, *, start_indices: Sequence[Size], limit_indices: Sequence[S
     return core.slice_(x, start_indices, counts, axes=tuple(range(x.rank)), steps=strides)
 
 
+def _clamped_start(starts: Value, x: Value) -> list[Value] | None:
+    """With open sizes, JAX writes a dynamic_slice as one whose starts it has clamped itself. Give those of one row."""
+    top = starts.defined_by(core.minimum.name)
+    floor = top.operands[0].defined_by(core.maximum.name) if top else None
+    listed = floor.operands[0].defined_by(core.concat.name) if floor and splat_of(floor.operands[1]) == 0 else None
+    if top is None or listed is None or core.entries(top.operands[1])[0] != x.shape[0] - 1:
+        return None
+    return [core.reshape(each, ()) for each in listed.operands] if len(listed.operands) == x.rank else None
+
+
 @lowers("stablehlo.real_dynamic_slice", limits="its strides must be constants")
 def real_dynamic_slice(x: Value, starts: Value, limits: Value, strides: Value) -> Value:
     """A size that the result's type states is taken from there, since the bounds may not show it."""
     first, gaps = core.entries(starts), core.integers(strides, "its strides")
     rows = zip(first, core.entries(limits), gaps, result_type().shape or ())
     ends = [end if isinstance(size, Symbol) else start + size * step for start, end, step, size in rows]
+    sizes = [end - start for start, end in zip(first, ends)]
+    if set(gaps) == {1} and (moved := _clamped_start(starts, x)) and (position := _row(x, sizes, moved)) is not None:
+        return core.unsqueeze(core.gather(x, position, axis=0), axes=(0,))
     return slice_(x, start_indices=first, limit_indices=ends, strides=gaps)
 
 
@@ -114,15 +131,32 @@ def _starts(x: Value, starts: Sequence[Value]) -> list[Size]:
     return listed
 
 
+def within(start: Value, last: Size) -> Value:
+    """A start that would put a window out of range is moved."""
+    if isinstance(last, Symbol):
+        return core.minimum(core.maximum(start, 0), core.size_value(last, start.element))
+    return core.clamp(start, low=0, high=last)
+
+
+def _row(x: Value, sizes: Sequence[Size], starts: Sequence[Value]) -> Value | None:
+    """The position of a window that is one whole row, as each step of a scan reads and writes one."""
+    is_row = x.rank and x.shape[0] not in (0, 1) and tuple(sizes) == (1, *x.shape[1:]) and len(starts) == x.rank
+    return within(starts[0], x.shape[0] - 1) if is_row and starts[0].type in _POSITIONS else None
+
+
 @lowers("stablehlo.dynamic_slice", "tfl.STABLEHLO_DYNAMIC_SLICE")
 def dynamic_slice(x: Value, *starts: Value, slice_sizes: Sequence[int]) -> Value:
     require(len(slice_sizes) == x.rank, "sizes")
+    if (position := _row(x, slice_sizes, starts)) is not None:
+        return core.unsqueeze(core.gather(x, position, axis=0), axes=(0,))
     return slicing.dynamic_slice(x, _starts(x, starts), slice_sizes)
 
 
 @lowers("stablehlo.dynamic_update_slice", "tfl.STABLEHLO_DYNAMIC_UPDATE_SLICE")
 def dynamic_update_slice(x: Value, update: Value, *starts: Value) -> Value:
     require(update.rank == x.rank, "update")
+    if (position := _row(x, update.shape, starts)) is not None:
+        return core.scatter(x, core.reshape(position, [1]), update, unique=True)
     return slicing.dynamic_update_slice(x, update, _starts(x, starts))
 
 

@@ -1,7 +1,4 @@
-"""Functions that StableHLO has no op for, found again in the core ops that JAX writes them as.
-
-What is left is in the forms that TensorFlow's models have, where later passes find GELU and layer norm.
-"""
+"""Functions that StableHLO has no op for, found again in the core ops that JAX writes them as."""
 
 from __future__ import annotations
 
@@ -51,6 +48,32 @@ def keep_reduced_axes(root: Op) -> Value:
     return kept
 
 
+_TURNED, _GREATEST = Match(core.transpose, X, name="turned"), Match(core.reduce_max, X, name="greatest")
+
+
+def _turned_alike(root: Op, turned: Op, greatest: Op, turned_too: Op) -> bool:
+    """Whether the transposes and the axis that is put back line each maximum up with its own row."""
+    order, axes = turned.attrs["order"], greatest.attrs["axes"]
+    kept = [axis for axis in sorted(order) if axis not in axes]
+    shape = tuple(1 if axis in axes else size for axis, size in zip(order, turned.result.shape))
+    same = [kept[at] for at in turned_too.attrs["order"] if at < len(kept)] == [each for each in order if each in kept]
+    return same and not greatest.attrs["keep"] and root.operands[1].shape == shape
+
+
+_TURNED_TOO = Match(core.transpose, _GREATEST, name="turned_too")
+
+
+@pattern(
+    Match(core.sub, _TURNED, Match(core.unsqueeze, _TURNED_TOO)),
+    Match(core.sub, _TURNED, Match(core.reshape, _TURNED_TOO, Capture("shape"))),
+    provided=_turned_alike,
+)
+def maximum_after_transpose(root: Op, turned: Op, greatest: Op) -> Value:
+    """`vmap` may transpose a tensor in the middle of a softmax, after its maximum is taken."""
+    axes = tuple(sorted(map(turned.attrs["order"].index, greatest.attrs["axes"])))
+    return core.sub(turned.result, core.reduce_max(turned.result, axes=axes, keep=True))
+
+
 def _is_count(root: Op, total: Op, x: Value, count: Value) -> bool:
     entries = product(x.shape[axis] for axis in total.attrs["axes"])
     if count.constant is not None:
@@ -96,7 +119,7 @@ def variance_from_mean(root: Op, x: Value, mean: Op) -> Value:
     return core.mean(core.square(core.sub(x, core.mean(x, axes=mean.attrs["axes"], keep=True))), **mean.attrs)
 
 
-_SHIFTED = Match(core.sub, X, Match(core.reduce_max, X, name="greatest"))
+_SHIFTED = Match(core.sub, X, _GREATEST)
 _TOTAL = Match(core.reduce_sum, Match(core.exp, _SHIFTED), name="total")
 
 
