@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from tensorferry.errors import TensorferryError
-from tensorferry.schemas.stablehlo import stablehlo_text
+from tensorferry.schemas.stablehlo import printed_module
 
 # A name stands for all of its versions, such as Gather and GatherV2. What is not here is not run.
 _OPS = """
@@ -77,7 +77,7 @@ _COMPUTING_CALLS = re.compile(
 def is_harmless_module(bytecode: bytes) -> bool:
     """Whether the module of an XlaCallModule only computes. JAX can put calls to Python in it."""
     try:
-        text = stablehlo_text(bytecode)
+        text = printed_module(bytecode).text
     except TensorferryError:
         return False
     return not _TRANSFERS.search(text) and all(map(_COMPUTING_CALLS.fullmatch, _CUSTOM_CALL.findall(text)))
