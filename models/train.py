@@ -65,6 +65,7 @@ def main() -> None:
     save_tflite(saved, HERE / "digits_float.tflite")
     save_tflite(saved, HERE / "digits_int8.tflite", train_images[:300])
     np.savez_compressed(HERE / "digits.npz", image=test_images[:1])
+    np.savez_compressed(HERE / "digits_samples.npz", image=train_images[:300])
 
 
 if __name__ == "__main__":

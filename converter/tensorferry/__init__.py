@@ -16,13 +16,14 @@ if TYPE_CHECKING:
     from tensorferry.api.convert import convert
     from tensorferry.api.inspect import inspect
     from tensorferry.api.opt import opt
+    from tensorferry.api.quantize import quantize
     from tensorferry.api.run import run
     from tensorferry.api.verify import verify
 
 __version__ = "0.2.0"
 __all__ = [
     "BadInput", "CannotConvert", "CannotRun", "Mismatch", "TensorferryError", "Unsupported",
-    "batch", "convert", "inspect", "opt", "run", "verify",
+    "batch", "convert", "inspect", "opt", "quantize", "run", "verify",
 ]  # fmt: skip
 
 

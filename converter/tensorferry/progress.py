@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
 Progress: TypeAlias = Callable[[str], object]
+Counting: TypeAlias = Callable[[str, int, int], None]  # what is being done, and how much of how much of it is
 _PATIENCE = 2  # seconds
 
 
@@ -28,3 +30,16 @@ def step(doing: str, progress: Progress | None) -> Iterator[None]:
         yield
     finally:
         done.set()
+
+
+def counting(progress: Progress | None) -> Counting:
+    """For work that can be counted. It tells `progress` at most every 2 s."""
+    last = time.monotonic()
+
+    def count(doing: str, done: int, total: int) -> None:
+        nonlocal last
+        if progress and time.monotonic() - last >= _PATIENCE:
+            last = time.monotonic()
+            progress(f"{doing} ({done:,} of {total:,})")
+
+    return count

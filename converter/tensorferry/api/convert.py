@@ -99,7 +99,9 @@ def convert(
     path, toolkit = None if output is None else Path(output), checked_toolkit(plugins, disable, enable, trust=trust)
     target = toolkit.formats.target_for(path, to)
     settings = toolkit.formats.settings(target, target_options)
-    _check_paths(target, path, report, verify, model, data)
+    if report is not None and not verify:
+        raise BadInput("--report shows what the check finds", "leave out --no-verify")
+    check_paths(target, path, report, model, data)
     choices = Choices(inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
     is_whole = not (inputs or outputs or fix or signature)
 
@@ -156,10 +158,8 @@ def convert(
     return result
 
 
-def _check_paths(target: Target, output: Path | None, report: PathLike | None, verify: bool, *read: object) -> None:
+def check_paths(target: Target, output: Path | None, report: PathLike | None, *read: object) -> None:
     """Refuse, before any work is done, a place that cannot be written or whose file is still needed."""
-    if report is not None and not verify:
-        raise BadInput("--report shows what the check finds", "leave out --no-verify")
     if output is None:
         if target.is_folder:
             raise BadInput(f"{target.title} is a folder, so it needs an output path")

@@ -15,7 +15,7 @@ from tensorferry import __version__
 from tensorferry.errors import TensorferryError
 from tensorferry.text import printable
 
-COMMANDS = ("convert", "verify", "inspect", "run", "opt", "passes", "batch")
+COMMANDS = ("convert", "quantize", "verify", "inspect", "run", "opt", "passes", "batch")
 
 
 class _Commands(click.Group):

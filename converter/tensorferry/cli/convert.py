@@ -9,13 +9,10 @@ import tensorferry
 from tensorferry.cli import options as shared
 from tensorferry.cli.output import show, tell
 
-_SUFFIXES = ", ".join(suffix for each in shared.FORMATS.targets if not each.is_folder for suffix in each.suffixes)
-
 
 @click.command(cls=shared.WithTargetOptions, epilog=shared.SOURCES)
 @click.argument("model")
-@click.option("-o", "output", required=True, metavar="OUT", help=f"Its suffix tells the target: {_SUFFIXES}.")
-@click.option("--to", metavar="TARGET", help=f"The target, whatever OUT is called: {shared.TARGET_NAMES}.")
+@shared.output_options
 @shared.interface_options
 @shared.toolkit_options
 @shared.verify_option

@@ -36,6 +36,11 @@ def names_option(*declarations: str, help: str, metavar: str = "NAME,...") -> Ca
     return click.option(*declarations, multiple=True, metavar=metavar, callback=_parsed(flags.names), help=help)
 
 
+_SUFFIXES = ", ".join(suffix for each in FORMATS.targets if not each.is_folder for suffix in each.suffixes)
+output_options = _group(
+    click.option("-o", "output", required=True, metavar="OUT", help=f"Its suffix tells the target: {_SUFFIXES}."),
+    click.option("--to", metavar="TARGET", help=f"The target, whatever OUT is called: {TARGET_NAMES}."),
+)
 interface_options = _group(
     click.option(
         "--input",

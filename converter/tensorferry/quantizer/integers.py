@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -29,17 +29,26 @@ Encoding = tuple[Element, Quantization]
 Variables = dict[tuple[str, str] | None, Encoding]
 
 
-class Plan(NamedTuple):
+class Plan:
     """How to quantize the ops of `@main`.
 
     An op that only moves values keeps the steps of its operand, so its result needs no range. A constant needs none
     either. A variable takes the range of what is first read from it, or else of what is first assigned to it.
     """
 
-    ranges: Mapping[Value, Range]
-    scales: Mapping[Value, Array] = {}  # of a layer's weights, where they are given: one, or one for each channel
-    wide: Collection[Op] = ()  # these work on int16, and all others on int8
-    wide_ranges: Mapping[Value, Range] = {}  # where a tensor has another range as int16
+    __slots__ = ("ranges", "scales", "wide", "wide_ranges")
+
+    def __init__(
+        self,
+        ranges: Mapping[Value, Range],
+        scales: Mapping[Value, Array] = {},
+        wide: Iterable[Op] = (),
+        wide_ranges: Mapping[Value, Range] = {},
+    ) -> None:
+        self.ranges = dict(ranges)
+        self.scales = dict(scales)  # of a layer's weights, where they are given: one, or one for each channel
+        self.wide = set(wide)  # these work on int16, and all others on int8
+        self.wide_ranges = dict(wide_ranges)  # where a tensor has another range as int16
 
 
 def to_integers(module: Module, plan: Plan) -> list[Blocker]:

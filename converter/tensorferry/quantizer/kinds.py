@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from math import inf
 from typing import NamedTuple
 
-from tensorferry.ir import Array, Op, Quantization, Value
+from tensorferry.ir import Array, Module, Op, Quantization, Value
 from tensorferry.ir.types import f32, i8, i16
+from tensorferry.lowering.walk import ACTIVATION
+from tensorferry.quantizer.steps import Range
 
 
 def _kinds(names: str) -> frozenset[str]:
@@ -41,6 +44,8 @@ KEEP_STEPS = MOVES | BLENDS | DECISIONS
 VARIABLES = _kinds("ASSIGN_VARIABLE READ_VARIABLE")
 MEASURES = _kinds("RANK SHAPE")
 
+CLAMPS = {"RELU": Range(0, inf), "RELU6": Range(0, 6), "RELU_0_TO_1": Range(0, 1), "RELU_N1_TO_1": Range(-1, 1)}
+
 # The kernels of these take the steps of their result for granted.
 FIXED_STEPS = {
     **{(kind, i8): Quantization((2**-8,), (-128,)) for kind in ("LOGISTIC", "SOFTMAX")},
@@ -75,6 +80,15 @@ def touches_floats(op: Op) -> bool:
     return op.name not in ("tfl.const", "func.return") and any(
         value.element.kind in ("float", "complex") for value in (*op.operands, *op.results)
     )
+
+
+def clamp_of(op: Op) -> Range | None:
+    """The ends to which an op holds its result, by itself or by its fused activation."""
+    return CLAMPS.get(op.attrs.get(ACTIVATION, op.kind))
+
+
+def has_state(module: Module) -> bool:
+    return any(module.main.body.walk("tfl.ASSIGN_VARIABLE"))
 
 
 def bias_of(op: Op) -> Array | None:

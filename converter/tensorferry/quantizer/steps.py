@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -37,11 +38,16 @@ def union(ranges: Iterable[Range]) -> Range:
 
 
 def steps_for(range: Range, element: Element, finest: float = 0.0) -> Quantization:
-    """Zero is always a step. For int16 it is the middle one, as LiteRT's kernels demand."""
+    """Zero is always a step. For int16 it is the middle one, as LiteRT's kernels demand.
+
+    An int16 scale is a power of two. That costs at most one bit, and lets an NPU add two tensors in a single op.
+    """
     low, high = min(range.low, 0.0), max(range.high, 0.0)
     scale = (high - low) / 255 if element is i8 else max(-low, high) / element.bounds[1]
     scale = float(np.float32(max(scale if scale > 1e-30 else 2.0**-element.bits, finest)))
-    return Quantization((scale,), (round(-128 - low / scale) if element is i8 else 0,))
+    if element is i8:
+        return Quantization((scale,), (round(-128 - low / scale),))
+    return Quantization((2.0 ** math.ceil(math.log2(scale)),), (0,))
 
 
 def stored(array: Array, steps: Quantization, element: Element) -> Array:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 from tensorferry.interface.records import Signatures
 from tensorferry.ir import Module
 from tensorferry.schemas.tflite import SIGNATURES
@@ -27,10 +29,17 @@ def _as_deployed(module: Module) -> None:
     through_core(module, whole_layers=True)
 
 
-def through_core(module: Module, *, whole_layers: bool = False) -> None:
+def through_core(
+    module: Module,
+    *,
+    whole_layers: bool = False,
+    quantized: str = "exact",
+    first: Sequence[Callable[[Module], None]] = (),
+) -> None:
     """Rewrite it by way of the core, which folds batch norms and shape arithmetic. A .tflite source is no exception.
 
-    With `whole_layers`, an LSTM and a Fourier transform each become LiteRT's one float op for that.
+    With `whole_layers`, an LSTM and a Fourier transform each become LiteRT's one float op for that. `first` are
+    passes for the core ops as they come from the lowerings.
     """
     from tensorferry.pipeline import to_core
     from tensorferry_exporters.tflite.from_core import RECOGNISE, from_core
@@ -38,5 +47,5 @@ def through_core(module: Module, *, whole_layers: bool = False) -> None:
     keep_metadata(module)
     if chosen := module.attached(Signatures).chosen:
         module.main.attrs[SIGNATURES] = (chosen.name,)
-    to_core(module, recognise=RECOGNISE)
+    to_core(module, quantized, recognise=[*first, *RECOGNISE])
     from_core(module, whole_layers=whole_layers)

@@ -1,0 +1,140 @@
+"""Quantizing with part of the samples, and judging the result on the others."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorferry.data import Sample, Samples
+from tensorferry.errors import BadInput
+from tensorferry.ir import Array, Module, Op
+from tensorferry.progress import Counting
+from tensorferry.quantizer.calibration import not_finite
+from tensorferry.quantizer.nearness import Nearness, has_classes, inner_errors, nearness, outputs_of
+from tensorferry.quantizer.plan import Quantizer
+
+_SHARE_APART, _MOST_APART = 6, 64  # one sample in six is kept apart
+_TRACED = 4  # samples on which inner tensors are compared
+
+
+class Split:
+    """The samples that are kept apart, and as an iterable all others. A model with state gets each part in order."""
+
+    def __init__(self, samples: Samples, is_stream: bool, seed: int) -> None:
+        total = len(samples)
+        if total < 2:
+            raise BadInput(
+                "--data holds one sample, but some are needed to quantize the model and others to judge the result",
+                "give 100 or more, one after the other along the first axis, or as files in a folder",
+            )
+        count = min(max(total // _SHARE_APART, 1), _MOST_APART)
+        drawn = np.random.default_rng(seed).choice(total, count, replace=False).tolist()
+        self._samples, self._places = samples, set(range(total - count, total) if is_stream else drawn)
+        self.apart: list[Sample] = []
+        for at, sample in enumerate(samples):
+            if not _are_finite(sample):
+                raise BadInput(f"sample {at + 1:,} of --data has values that are NaN or infinite", "leave it out")
+            if at in self._places:
+                self.apart.append(sample)
+
+    def __len__(self) -> int:
+        return len(self._samples) - len(self._places)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return (sample for at, sample in enumerate(self._samples) if at not in self._places)
+
+
+def _are_finite(arrays: Iterable[Array]) -> bool:
+    return all(np.isfinite(each).all() for each in arrays if each.dtype.kind == "f")
+
+
+class Layer(NamedTuple):
+    """One op of the float model.
+
+    `share` is its estimated part in the outputs' squared error, and `weights` the part of that which is due to its
+    weights. `error` is that of its result over its spread, where that was measured.
+    """
+
+    name: str
+    op: str
+    width: str
+    share: float
+    weights: float
+    error: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.op} {self.name!r}"
+
+
+class Outcome(NamedTuple):
+    module: Module
+    outputs: list[Nearness]
+    layers: list[Layer]
+    work: float  # a rough estimate, as a multiple of that of int8 alone
+
+    @property
+    def score(self) -> float:
+        return min((each.score for each in self.outputs), default=100)
+
+
+def quantize_module(
+    module: Module, samples: Split, activations: str | None, floor: float, seed: int, traces: bool, counting: Counting
+) -> Outcome:
+    """If the chosen widths miss the floor, int16 is tried everywhere. With `traces`, or a miss, layers get errors."""
+    wanted, classes = outputs_of(module, samples.apart), has_classes(module)
+    quantizer = Quantizer(module, samples, len(samples), seed, counting)
+    if not all(map(_are_finite, wanted)):
+        raise not_finite("an output")
+    choice = quantizer.choice
+
+    def attempt(wide: Collection[Op]) -> Outcome:
+        integers = quantizer.quantized(wide)
+        sides = zip(module.main.outputs, wanted, outputs_of(integers, samples.apart), classes)
+        ranges = quantizer.ranges.narrow
+        outputs = [
+            nearness(name, old, new, is_classes, ranges.get(value)) for (name, value), old, new, is_classes in sides
+        ]
+        return Outcome(integers, outputs, [], choice.work(wide))
+
+    wide = choice.best() if activations is None else choice.widest if activations == "int16" else set()
+    outcome = attempt(wide)
+    if outcome.score < floor and activations is None and wide != choice.widest:
+        outcome = attempt(wide := choice.widest)
+    errors = inner_errors(module, outcome.module, samples.apart[:_TRACED]) if traces or outcome.score < floor else {}
+    noise = choice.noise_by_op(wide)
+    total = sum(noise.values()) or 1
+    layers = [
+        Layer(
+            op.origin.name if op.origin else "",
+            op.kind,
+            "int16" if op in wide else "int8",
+            own / total,
+            quantizer.weight_noise.get(op, 0) / (own or 1),
+            errors.get(op.result) if op.results else None,
+        )
+        for op, own in noise.items()
+    ]
+    return outcome._replace(layers=layers)
+
+
+def blame(layers: Iterable[Layer], activations: str | None) -> list[str]:
+    """Sentences on where the error comes from, and on what to try."""
+    layers = list(layers)
+    worst = [each for each in sorted(layers, key=lambda each: -each.share)[:3] if each.share >= 0.05]
+    lines = []
+    for each in worst:
+        part = "weights" if each.weights > 0.5 else f"{each.width} result"
+        lines.append(f"{each.share:.0%} of the rounding error comes from the {part} of {each}")
+    measured = [(each, each.error) for each in layers if each.error is not None]
+    if measured:
+        onset = next(each for each, error in measured if error >= max(error for _, error in measured) / 3)
+        lines.append(f"the error first grows large at {onset}, to {onset.error:.0%} of its spread")
+    if activations == "int8":
+        lines.append("leave out --activations int8, so that such layers get int16")
+    elif worst or measured:
+        lines.append(
+            "if these are near an end of the model, cut them off with --input or --output and run them in floats"
+        )
+    return [*lines, "give more samples, scaled as the model expects; or lower --floor if this is near enough"]
