@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import click
@@ -64,14 +65,14 @@ class Table:
     def ratio(self, value: float, goal: float, *, at_most: bool = False) -> str:
         short = bool(goal) and (value > goal if at_most else value < goal)
         self.missed += short
-        return f"{value:.3g}x" + (f" ({'**short** of' if short else 'goal'} {goal:.2g})" if goal else "")
+        return f"{value:.3g}x" + (f" ({'**short** of' if short else 'goal'} {goal:.3g})" if goal else "")
 
 
 @click.command()
 @click.option("--models", type=click.Path(path_type=Path, resolve_path=True), required=True)
 @click.option("--peers", "peers_folder", type=click.Path(path_type=Path, resolve_path=True), required=True)
 @click.option("--runs", default=3)
-@click.option("--only", default="", help="A pattern for the rows to run; also `scaling`, `memory` and `quality`.")
+@click.option("--only", default="", help="A pattern for the rows to run; also scaling, memory, quality and latency.")
 def main(models: Path, peers_folder: Path, runs: int, only: str) -> None:
     table, peers = Table(), Peers(peers_folder)
     table.start("Work", "Peer", "Ours", "Peer's", "Faster by", "Smaller by")
@@ -116,6 +117,16 @@ def main(models: Path, peers_folder: Path, runs: int, only: str) -> None:
         table.start("Result", "Ours", "Peer's", "Ratio")
         for row in quality.rows(models, peers):
             table.row(row)
+
+    if re.search(only, "latency"):
+        from benchmarks import latency
+
+        table.start("Model in ONNX Runtime", "Ours", "tf2onnx's", "Share of its time")
+        shares = []
+        for name, mine, other, goal in latency.rows(models, peers):
+            shares.append(mine / other)
+            table.row([name, f"{mine:.3g} ms", f"{other:.3g} ms", table.ratio(shares[-1], goal, at_most=True)])
+        table.row(["geometric mean", "", "", table.ratio(geometric_mean(shares), latency.MEAN_GOAL, at_most=True)])
     sys.exit(table.missed > 0)
 
 

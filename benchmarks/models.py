@@ -14,6 +14,8 @@ import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.tools import flatbuffer_utils
 
+from benchmarks import text_models
+
 IMAGE = (224, 224, 3)
 CHAIN = ("Tanh", "Abs", "Exp", "Neg")
 
@@ -88,6 +90,11 @@ def build(folder: Path) -> None:
         make(f"chain{length}.pb", graph_chain, length)
         make(f"chain{length}.tflite", tflite_chain, length)
     make("transformer", transformer)
+    make("encoder", text_models.encoder)
+    make("decoder", text_models.decoder)
+    for kind in "LSTM", "GRU":
+        make(kind, text_models.recurrent, kind, False)
+        make(f"masked_{kind}", text_models.recurrent, kind, True)
 
 
 if __name__ == "__main__":

@@ -66,22 +66,6 @@ def graphdefs(model: Path, folder: Path) -> Iterator[Row]:
     yield _compared(f"{name}: latency", milliseconds(list(map(_session, paths)), 60), " ms")
 
 
-def onnx_files(model: Path, folder: Path, peers: Peers) -> Iterator[Row]:
-    import onnx
-    import onnxruntime
-
-    def runner(path: Path) -> Callable[[], object]:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # the idle threads of one session would spin while the other runs
-        session = onnxruntime.InferenceSession(path, options)
-        return lambda: session.run(None, {session.get_inputs()[0].name: IMAGE})
-
-    paths = [folder / "ours.onnx", folder / "peer.onnx"]
-    cost_of([*ours(model, paths[0]), *peers.tf2onnx(model, paths[1])])
-    yield _compared(f"{model.name} ONNX beside tf2onnx: nodes", [len(onnx.load(path).graph.node) for path in paths])
-    yield _compared(f"{model.name} ONNX beside tf2onnx: latency", milliseconds(list(map(runner, paths)), 60), " ms")
-
-
 def tosa_files(model: Path, folder: Path, peers: Peers) -> Iterator[Row]:
     paths = [folder / "ours.mlir", folder / "peer.mlir"]
     cost_of([*ours(model, paths[0]), *peers.arm(model, paths[1])])
@@ -105,7 +89,6 @@ def rows(models: Path, peers: Peers) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         for model in "ResNet50", "EfficientNetB0":
             yield from graphdefs(models / model, Path(name))
-            yield from onnx_files(models / model, Path(name), peers)
         for model in "MobileNet", "MobileNetV2":
             yield from tosa_files(models / f"zoo/{model}_int8.tflite", Path(name), peers)
             for kind in "int8", "float":

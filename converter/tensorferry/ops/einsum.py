@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -58,11 +59,17 @@ def _summed(term: _Term, needed: Sequence[Label]) -> _Term:
     return _Term(reduce_sum(term.x, axes=axes), [label for label in term.labels if label in needed])
 
 
+def _likely_size(sizes: Shape) -> float:
+    return math.prod(size if isinstance(size, int) else math.inf for size in sizes)
+
+
 def _contracted(a: _Term, b: _Term, wanted: Sequence[Label]) -> _Term:
     batch = [label for label in wanted if label in a.labels and label in b.labels]
     left = [label for label in a.labels if label not in b.labels]
     right = [label for label in b.labels if label not in a.labels]
     inner = [label for label in a.labels if label not in wanted]
+    if _likely_size(b.sizes(right)) > _likely_size(a.sizes(inner)):  # then `a` is cheaper to transpose than the result
+        left.sort(key=wanted.index)
     first = reshape(a.ordered(batch + left + inner), (*a.sizes(batch), product(a.sizes(left)), product(a.sizes(inner))))
     second = reshape(
         b.ordered(batch + inner + right), (*b.sizes(batch), product(b.sizes(inner)), product(b.sizes(right)))

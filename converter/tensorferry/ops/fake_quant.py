@@ -71,8 +71,8 @@ def trained_range(op: Op) -> TrainedRange | None:
     return TrainedRange(Quantization(tuple(step.reshape(-1).tolist()), zero_points, axis), (top - int(count), top))
 
 
-def on_grid(weights: Array, axis: int | None) -> Quantization | None:
-    """The steps of which float weights are multiples, from -127 to 127: one for each index of `axis`, or one for all.
+def on_grid(weights: Array, axis: int | None, most: int = 127) -> Quantization | None:
+    """The steps of which float weights are multiples, up to `most` times: one for each index of `axis`, or one for all.
 
     It is None for weights that were not trained that way.
     """
@@ -81,7 +81,7 @@ def on_grid(weights: Array, axis: int | None) -> Quantization | None:
     if not np.isfinite(reach).all():
         return None
     steps, pending = np.zeros(len(rows)), np.flatnonzero(reach)
-    for count in range(127, 0, -1):  # the number of steps up to the greatest weight, which is mostly 127
+    for count in range(most, 0, -1):  # the number of steps up to the greatest weight
         if not pending.size:
             break
         tried = reach / count
@@ -93,6 +93,14 @@ def on_grid(weights: Array, axis: int | None) -> Quantization | None:
         return None
     steps[reach == 0] = steps.max(initial=0) or 1  # any step holds a channel of zeros
     return Quantization(tuple(steps.astype(np.float32).tolist()), (0,) * len(rows), axis)
+
+
+def may_be_on_grid(sample: Array, most: int) -> bool:
+    """A quick look at a few weights that would share a step. It rules out ordinary ones."""
+    reach = float(np.abs(sample).max())
+    if not 0 < reach < np.inf:
+        return reach == 0
+    return bool(_are_multiples(sample[None], reach / np.arange(1, most + 1)).any())
 
 
 def _are_multiples(rows: Array, steps: Array) -> Array:

@@ -2,6 +2,7 @@
 
 `x` is [time, batch, inputs] and a state is [batch, units]. The gates lie one after the other on the first axis of
 `weights`, `recurrent` and the biases. A layer gives its output at every time, and then its last states.
+With `lengths`, which are int32 and at least 1, each sequence ends early, and its later outputs are zeros.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.ir import Size, TensorType, Value
+from tensorferry.ir.attributes import stored
 from tensorferry.ir.sizes import agreed
 from tensorferry.ir.types import i32
 from tensorferry.ops.definition import composite
@@ -31,6 +33,7 @@ def recurrence(
     *,
     reverse: bool = False,
     count: Value | None = None,
+    lengths: Value | None = None,
 ) -> list[Value]:
     """A loop over the first axis of `inputs`. `step(*rows, *states)` gives outputs of these `shapes`, and new states.
 
@@ -43,6 +46,10 @@ def recurrence(
     def advance(done: Value, *carried: Value) -> list[Value]:
         time = core.sub(core.sub(rounds, 1), done) if reverse else done
         rows, following = step(*(core.gather(x, time, axis=0) for x in inputs), *carried[len(outputs) :])
+        if lengths:
+            counts = core.unsqueeze(core.less(time, lengths), axes=(1,))
+            rows = [core.select(counts, row, core.scalar(0, like=row)) for row in rows]
+            following = [core.select(counts, new, old) for new, old in zip(following, carried[len(outputs) :])]
         at = core.reshape(time, [1])
         written = [
             core.scatter(old, at, core.unsqueeze(row, axes=(0,)), unique=True) for old, row in zip(carried, rows)
@@ -53,13 +60,27 @@ def recurrence(
     return core.while_loop(initial, lambda done, *carried: core.less(done, rounds), advance)[1:]
 
 
+def is_zero(state: Value) -> bool:
+    spread = state.defined_by(core.broadcast_to.name)
+    array = (spread.operands[0] if spread else state).constant
+    return array is not None and not stored(array).any()
+
+
 def gates(sums: Value, count: int) -> list[Value]:
     return core.split(sums, axis=1, sizes=(int(sums.shape[1]) // count,) * count)
 
 
 @composite
 def rnn(
-    x: Value, weights: Value, recurrent: Value, bias: Value, h: Value, *, activations: tuple[str, ...], reverse: bool
+    x: Value,
+    weights: Value,
+    recurrent: Value,
+    bias: Value,
+    h: Value,
+    lengths: Value | None = None,
+    *,
+    activations: tuple[str, ...],
+    reverse: bool,
 ) -> list[Value]:
     """The plain layer, with no gates and one activation."""
 
@@ -67,7 +88,7 @@ def rnn(
         h = ACTIVATIONS[activations[0]](core.add(core.dense(row, weights, bias), core.dense(h, recurrent)))
         return [h], [h]
 
-    return recurrence(step, [x], [h], [h.shape], reverse=reverse)
+    return recurrence(step, [x], [h], [h.shape], reverse=reverse, lengths=lengths)
 
 
 @composite
@@ -78,6 +99,7 @@ def lstm(
     bias: Value,
     h: Value,
     c: Value,
+    lengths: Value | None = None,
     *,
     activations: tuple[str, ...],
     reverse: bool,
@@ -91,7 +113,7 @@ def lstm(
         h = core.mul(on_gate(shown), on_output(c))
         return [h], [h, c]
 
-    return recurrence(step, [x], [h, c], [h.shape], reverse=reverse)
+    return recurrence(step, [x], [h, c], [h.shape], reverse=reverse, lengths=lengths)
 
 
 @composite
@@ -102,6 +124,7 @@ def gru(
     bias: Value,
     recurrent_bias: Value,
     h: Value,
+    lengths: Value | None = None,
     *,
     activations: tuple[str, ...],
     reset_after: bool,
@@ -120,11 +143,11 @@ def gru(
         h = core.add(core.mul(update, h), core.mul(core.sub(1, update), on_candidate(core.add(seen[2], earlier))))
         return [h], [h]
 
-    return recurrence(step, [x], [h], [h.shape], reverse=reverse)
+    return recurrence(step, [x], [h], [h.shape], reverse=reverse, lengths=lengths)
 
 
-def _layer_types(x: Value, *operands: Value, **attrs: Any) -> list[TensorType]:
-    states = [operand for operand in operands[2:] if operand.rank == 2]
+def _layer_types(x: Value, *operands: Value | None, **attrs: Any) -> list[TensorType]:
+    states = [operand for operand in operands[2:] if operand and operand.rank == 2]
     shape = agreed((x.shape[1], states[0].shape[0])), states[0].shape[1]
     return [x.type.with_shape((x.shape[0], *shape)), *[x.type.with_shape(shape)] * len(states)]
 

@@ -43,20 +43,20 @@ def products(a: Part, b: Part, factor: float) -> list[Match]:
     ]
 
 
-def _keeps_type(root: Op, x: Value) -> bool:
+def keeps_type(root: Op, x: Value) -> bool:
     return root.result.type == x.type
 
 
 RELU6 = Match(core.clamp, plus(X, number(3)), where=[lambda op: (op.attrs["low"], op.attrs["high"]) == (0, 6)])
 
 
-@pattern(*scaled(RELU6, 1 / 6), provided=_keeps_type)
+@pattern(*scaled(RELU6, 1 / 6), provided=keeps_type)
 def hard_sigmoid(root: Op, x: Value) -> Value:
     """relu6(x + 3) / 6"""
     return core.hard_sigmoid(x)
 
 
-@pattern(times(X, Match(core.hard_sigmoid, X)), *products(X, RELU6, 1 / 6), provided=_keeps_type)
+@pattern(times(X, Match(core.hard_sigmoid, X)), *products(X, RELU6, 1 / 6), provided=keeps_type)
 def hard_swish(root: Op, x: Value) -> Value:
     """x * relu6(x + 3) / 6"""
     return core.hard_swish(x)
@@ -68,7 +68,7 @@ _GATES = [
 ]
 
 
-@pattern(*(each for gate in _GATES for each in products(X, gate, 0.5)), provided=_keeps_type)
+@pattern(*(each for gate in _GATES for each in products(X, gate, 0.5)), provided=keeps_type)
 def exact_gelu(root: Op, x: Value) -> Value:
     """x / 2 * (1 + erf(x / sqrt(2))), also by way of erfc."""
     return core.gelu(x, approximate=False)
@@ -81,7 +81,7 @@ _TANH_GATES = [
 ]
 
 
-@pattern(*(each for gate in _TANH_GATES for each in products(X, gate, 0.5)), provided=_keeps_type)
+@pattern(*(each for gate in _TANH_GATES for each in products(X, gate, 0.5)), provided=keeps_type)
 def tanh_gelu(root: Op, x: Value) -> Value:
     """The approximation of GELU by tanh."""
     return core.gelu(x, approximate=True)
@@ -94,21 +94,21 @@ def tanh_gelu(root: Op, x: Value) -> Value:
         times(X, Capture("alpha", where=[lambda value: 0 < (splat_of(value) or 0) < 1])),
         any_order=True,
     ),
-    provided=_keeps_type,
+    provided=keeps_type,
 )
 def leaky_relu(root: Op, x: Value, alpha: Value) -> Value:
     """max(x, alpha * x), for an alpha between 0 and 1."""
     return core.leaky_relu(x, alpha=splat_of(alpha))
 
 
-def _over_last_axis(op: Op) -> bool:
+def over_last_axis(op: Op) -> bool:
     return bool(op.attrs["keep"] and op.attrs["axes"] == (op.result.rank - 1,))
 
 
-MEAN = Match(core.mean, Capture("x", where=[is_float32, static_at(-1)]), where=[_over_last_axis])
+MEAN = Match(core.mean, Capture("x", where=[is_float32, static_at(-1)]), where=[over_last_axis])
 CENTRED = Match(core.sub, X, MEAN)
 SQUARES, DRIFT = (
-    Match(core.mean, each, where=[_over_last_axis]) for each in (Match(core.mul, CENTRED, CENTRED), CENTRED)
+    Match(core.mean, each, where=[over_last_axis]) for each in (Match(core.mul, CENTRED, CENTRED), CENTRED)
 )
 # Newer TensorFlow corrects the variance for the rounding of the mean.
 VARIANCES = (SQUARES, Match(core.maximum, Match(core.sub, SQUARES, Match(core.mul, DRIFT, DRIFT)), number(0)))
@@ -129,7 +129,7 @@ def _layer_norms(variance: Match) -> list[Match]:
 
 
 def _varies_by_channel(root: Op, x: Value, scale: Value, offset: Value) -> bool:
-    return _keeps_type(root, x) and all(math.prod(each.static_shape[:-1]) == 1 for each in (scale, offset))
+    return keeps_type(root, x) and all(math.prod(each.static_shape[:-1]) == 1 for each in (scale, offset))
 
 
 @pattern(
@@ -147,7 +147,7 @@ def _bare_layer_norm(variance: Match) -> Match:
     return plus(times(X, factor), Match(core.sub, number(0), times(MEAN, factor)))
 
 
-@pattern(*map(_bare_layer_norm, VARIANCES), provided=_keeps_type)
+@pattern(*map(_bare_layer_norm, VARIANCES), provided=keeps_type)
 def bare_layer_norm(root: Op, x: Value, epsilon: Value) -> Value:
     """Normalization over the last axis, with no scale or offset."""
     scale, offset = (core.full(x.shape[-1:], entry, like=x) for entry in (1, 0))

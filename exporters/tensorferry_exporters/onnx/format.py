@@ -21,12 +21,23 @@ def _legalize(
     from tensorferry.passes.dead_code import dead_code
     from tensorferry.passes.recognise import recognise_functions
     from tensorferry.passes.recognise_recurrent import recognise_recurrent
+    from tensorferry.passes.recognise_transformers import recognise_transformers
+    from tensorferry.passes.sizes import measure_once
     from tensorferry.pipeline import to_core
     from tensorferry_exporters.onnx.legalize import legalize_onnx
+    from tensorferry_exporters.onnx.small_weights import keep_weights_small
+    from tensorferry_exporters.onnx.trained import quantize_trained_ranges
+    from tensorferry_exporters.shared.layers import find_layers
 
-    to_core(module, quantized, recognise=[recognise_functions])
+    to_core(module, quantized, recognise=[recognise_functions, find_layers])
+    recognise_transformers(module)
     recognise_recurrent(module)
+    measure_once(module)
+    if quantized == "simulated":
+        quantize_trained_ranges(module)
     legalize_onnx(module, opset=opset, channels_first=channels_first, signed_weights=signed_weights)
+    if quantized == "simulated":
+        keep_weights_small(module)
     dead_code(module)
 
 

@@ -23,7 +23,7 @@ _NUMBERS = (u8, i8, i16, u16, i32, u32, i64, u64, *_FLOATS)
 
 _ROWS = {
     "Abs Mod": Kernel(_NUMBERS, None),
-    "Add Sub Mul Div Greater GreaterOrEqual MatMul Einsum": Kernel(_WIDE, None),
+    "Add Sub Mul Div Greater GreaterOrEqual MatMul": Kernel(_WIDE, None),
     "Equal": Kernel((boolean, *_WIDE, string), None),
     "BitShift": Kernel((u32, u64), None),
     "Sign": Kernel((u8, i8, i16, u16, i32, u32, i64, u64, f32, f64)),  # in float16 it loses NaN
@@ -53,9 +53,9 @@ _ROWS = {
 KERNELS = {kind: kernel for kinds, kernel in _ROWS.items() for kind in kinds.split()}
 
 # These give the same bits whether or not the top one is a sign.
-_SIGNLESS = {"Add", "Sub", "Mul", "Neg", "Equal", "MatMul", "Einsum", "Where", "CumSum", "Unique"}
+_SIGNLESS = {"Add", "Sub", "Mul", "Neg", "Equal", "MatMul", "Where", "CumSum", "Unique"}
 # Their results can leave the range of their operands' type.
-OVERFLOWING = {"Add", "Sub", "Mul", "Div", "Neg", "BitShift", "MatMul", "Einsum", "CumSum", "ReduceSum", "ReduceProd"}
+OVERFLOWING = {"Add", "Sub", "Mul", "Div", "Neg", "BitShift", "MatMul", "CumSum", "ReduceSum", "ReduceProd"}
 
 
 def holds(wide: Element, element: Element) -> bool:

@@ -150,7 +150,8 @@ class View:
 
 def _with_units(x: Value, old: Shape, new: Shape) -> Value:
     """Add and drop axes of size 1."""
-    if sum(isinstance(size, Symbol) for size in new) <= 1 and 0 not in new:
+    # ONNX Runtime's symbolic shape inference loses a size that is reshaped to a scalar.
+    if new and sum(isinstance(size, Symbol) for size in new) <= 1 and 0 not in new:
         return node("Reshape", x, [-1 if isinstance(size, Symbol) else size for size in new])
     if dropped := _surplus_units(old, new):
         x = node("Squeeze", x, dropped)

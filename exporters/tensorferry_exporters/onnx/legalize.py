@@ -11,6 +11,7 @@ from tensorferry.errors import BadInput, TensorferryError, Unsupported
 from tensorferry.ir import Builder, Module, Op, Origin, Symbol, TensorType, Value, splat_value
 from tensorferry.ir.attributes import stored
 from tensorferry.ir.builder import current
+from tensorferry.ir.types import i64
 from tensorferry.ops.open_ranks import usual_shape
 from tensorferry.passes.common_subexpressions import merge_equal_ops
 from tensorferry.passes.dead_code import dead_code, is_pure
@@ -18,6 +19,7 @@ from tensorferry.rewrite.blockers import BLOCKED
 from tensorferry.rewrite.passes import graph_pass, import_all
 from tensorferry.schemas.onnx import IR_VERSIONS, OPSET
 from tensorferry_exporters.onnx import layout
+from tensorferry_exporters.onnx.directions import join_directions
 from tensorferry_exporters.onnx.interface import declarable, expose_state, note_renamed_outputs, turned_names
 from tensorferry_exporters.onnx.layout import View
 from tensorferry_exporters.onnx.nodes import constant, node
@@ -108,17 +110,20 @@ def _completed(new: View | Value, old: Value) -> View:
 
 
 def _shrink_constants(module: Module) -> None:
-    """Let the runtime fill a large constant that only repeats itself."""
+    """Let the runtime fill a large constant that only repeats itself, and an empty one, which OpenVINO misreads."""
     for op in module.walk("onnx.Constant"):
         array = op.attrs["value"]
-        if array.nbytes > _MOST_REPEATED_BYTES and op.block is not None:
+        if array.nbytes > _MOST_REPEATED_BYTES:
             part = stored(array) if splat_value(array) is None else array[(slice(1),) * array.ndim]
-            if part.size < array.size:
-                with Builder(op.block, before=op, origin=op.origin):
-                    filled = node("Expand", constant(part), list(array.shape))
-                filled.type = op.result.type
-                op.result.replace_with(filled)
-                op.erase()
+        else:
+            is_data = array.size == 0 and array.dtype.kind in "biuf" and op.result.type != TensorType(i64, (0,))
+            part = np.zeros((), array.dtype) if is_data else array
+        if part.size != array.size and op.block is not None:
+            with Builder(op.block, before=op, origin=op.origin):
+                filled = node("Expand", constant(part), list(array.shape))
+            filled.type = op.result.type
+            op.result.replace_with(filled)
+            op.erase()
 
 
 @graph_pass(
@@ -157,4 +162,5 @@ def legalize_onnx(
     dead_code(module)
     prepare_pairs(module, signed_weights)
     merge_equal_ops(module.main.body, lambda op: is_pure(op) and op.name != BLOCKED)
+    join_directions(module)
     _shrink_constants(module)

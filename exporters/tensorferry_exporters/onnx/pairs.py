@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from tensorferry import ops as core
 from tensorferry.ir import Builder, Module, Op, Value
+from tensorferry.ir.types import f32
+from tensorferry.ops.quantization import along
 from tensorferry.passes.dead_code import dead_code
 from tensorferry.schemas.onnx import OPSET
-from tensorferry_exporters.onnx.nodes import node
+from tensorferry_exporters.onnx.nodes import constant, node
 from tensorferry_exporters.onnx.unsigned import make_bytes_unsigned
 
 QUANTIZE, DEQUANTIZE = "onnx.QuantizeLinear", "onnx.DequantizeLinear"
@@ -17,6 +20,9 @@ _CROSSED = [f"onnx.{kind}" for kind in ("MaxPool", "Reshape", "Slice", "Squeeze"
 def prepare_pairs(module: Module, signed_weights: bool) -> None:
     if not next(module.walk(QUANTIZE, DEQUANTIZE), None):
         return
+    for op in module.walk(DEQUANTIZE):
+        if op.operands[0].constant is not None and all(map(_convolves_floats, op.result.users)):
+            _fold(op)
     make_bytes_unsigned(module, signed_weights)
     for op in module.walk(QUANTIZE):
         floats = op.operands[0]
@@ -37,6 +43,20 @@ def is_dequantized(x: Value) -> bool:
     while move := x.defined_by(*_CROSSED):
         x = move.operands[0]
     return bool(x.defined_by(DEQUANTIZE))
+
+
+def _convolves_floats(op: Op) -> bool:
+    return op.kind in ("Conv", "ConvTranspose") and not is_dequantized(op.operands[0])
+
+
+def _fold(op: Op) -> None:
+    """A runtime would dequantize these weights in every call, and could not lay them out for its float kernels."""
+    assert op.block
+    integers, *steps = map(core.constant, op.operands)
+    scales, zero_points = (along(each, op.attrs.get("axis"), integers) for each in steps)
+    with Builder(op.block, before=op, origin=op.origin):
+        op.result.replace_with(constant((integers.astype(f32.dtype) - zero_points) * scales))
+    op.erase()
 
 
 def _keep_apart(op: Op) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from tensorferry.ir import Module
 from tensorferry.passes.recognise import recognise_functions
 from tensorferry.passes.recognise_recurrent import recognise_recurrent
+from tensorferry_exporters.shared.layers import find_layers
 from tensorferry_exporters.tflite.fusion import fuse_tflite
-from tensorferry_exporters.tflite.layers import find_layers
 from tensorferry_exporters.tflite.legalize import legalize_tflite
 from tensorferry_exporters.tflite.ordering import finish_each_branch
 from tensorferry_exporters.tflite.results import separate_results

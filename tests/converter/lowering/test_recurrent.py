@@ -9,7 +9,9 @@ import tensorflow as tf
 from keras import layers
 
 from tensorferry import pipeline
+from tensorferry.ir import Builder
 from tensorferry.passes.recognise_recurrent import recognise_recurrent
+from tensorferry_exporters.onnx.nodes import value_of
 from tests.support.cases import Model, assert_same_results, case, const, each, int64, noise, operand, tf_graph, tf_model
 from tests.support.control import flow_graph, saved_model
 from tests.support.targets import converted, run_module
@@ -34,7 +36,8 @@ def sequences(kind, **options):
 
 
 X = noise(2, 5, 3, open=[0])
-PADDED = operand(X.array * (np.arange(5) < [[3], [5]])[..., None], open=[0])
+MASK = np.array([[1, 1, 1, 0, 0], [0, 0, 1, 1, 1], [1, 0, 0, 1, 0], [0, 0, 0, 0, 0], [1, 1, 1, 1, 1]], bool)
+HOLES = operand(noise(5, 5, 3).array * MASK[..., None], open=[0])
 KERAS = {
     "stacked": (
         lambda: [sequences(layers.LSTM, dropout=0.5), sequences(layers.GRU), built(layers.SimpleRNN)],
@@ -44,7 +47,7 @@ KERAS = {
     "bidirectional, open time": (
         lambda: [layers.Bidirectional(sequences(layers.LSTM))],
         operand(X, open=[0, 1]),
-        ["LSTM", "LSTM"],
+        ["LSTM"],
     ),
     "other options": (
         lambda: [
@@ -54,7 +57,21 @@ KERAS = {
         X,
         ["GRU", "LSTM"],
     ),
-    "masked": (lambda: [layers.Masking(), sequences(layers.GRU)], PADDED, ["Loop"]),
+    "masked": (
+        lambda: [
+            layers.Masking(),
+            sequences(layers.GRU, go_backwards=True),
+            sequences(layers.SimpleRNN, zero_output_for_mask=True),
+            built(layers.LSTM, return_state=True),
+        ],
+        HOLES,
+        ["GRU", "RNN", "LSTM"],
+    ),
+    "masked, both directions": (
+        lambda: [layers.Masking(), layers.Bidirectional(sequences(layers.LSTM, return_state=True))],
+        operand(HOLES, open=[0, 1]),
+        ["LSTM"],
+    ),
     "convolutional": (
         lambda: [
             built(partial(layers.ConvLSTM1D, kernel_size=2), return_sequences=True),
@@ -97,6 +114,18 @@ def test_a_whole_layer_is_its_own_decomposition(exported):
     pipeline.to_core(module)
     recognise_recurrent(module)
     for actual, expected in zip(run_module(module, "core", model.calls), model.expected, strict=True):
+        for got, wanted in zip(actual, expected, strict=True):
+            np.testing.assert_allclose(got, wanted, **TOLERANCE)
+
+
+def test_a_mask_holds_on_a_runtime_that_ignores_the_lengths(exported):
+    """OpenVINO does, where a size is open."""
+    model, module = exported[0], converted(exported[0].data, "onnx", **exported[0].options)
+    for layer in module.walk(*WHOLE[:3]):
+        if len(layer.operands) > 4:
+            with Builder(layer.block, layer):
+                layer.set_operand(4, value_of(None))
+    for actual, expected in zip(run_module(module, "onnx", model.calls), model.expected, strict=True):
         for got, wanted in zip(actual, expected, strict=True):
             np.testing.assert_allclose(got, wanted, **TOLERANCE)
 
@@ -151,6 +180,19 @@ def test_a_decoder_starts_from_its_encoder(tmp_path):
     assert_same_results(exported, "onnx", **TOLERANCE)
 
 
+@pytest.mark.parametrize("options", [{}, {"go_backwards": True}, {"zero_output_for_mask": True}], ids=str)
+def test_a_mask_and_a_first_state_that_are_inputs(options, tmp_path):
+    """A sequence that is masked all through keeps its first state."""
+    inputs = [keras.Input((None, 3)), keras.Input((None,), dtype="bool"), keras.Input((4,))]
+    whole, last = (built(layers.GRU, return_sequences=each, return_state=True, **options) for each in (True, False))
+    results = [each for layer in (whole, last) for each in layer(inputs[0], mask=inputs[1], initial_state=inputs[2])]
+    model = keras.Model(inputs, results)
+    operands = [noise(5, 5, 3, open=[1]), operand(MASK, open=[1]), noise(5, 4)]
+    exported = saved_model(tmp_path, model, lambda *xs: model(list(xs)), operands)
+    assert onnx_layers(exported) == ["GRU"]  # the two have the same weights
+    assert_same_results(exported, "onnx", **TOLERANCE)
+
+
 @pytest.fixture(scope="module")
 def lite_lstm():
     x = noise(2, 5, 3)
@@ -194,6 +236,17 @@ def counted(x, start=0, stop=5, stride=1):
     return tf.while_loop(lambda i, h: i < stop, step, [start, tf.ones([2, 4])])[1]
 
 
+def masked(x, states=2):
+    """As Keras 2 writes it. Only so many of the states heed the mask."""
+
+    def step(state, inputs):
+        counts = tf.tile(inputs[1], [1, 4])
+        new = joined_lstm(inputs[0], *state)
+        return tuple(tf.where(counts, new[at], state[at]) if at < states else new[at] for at in (0, 1))
+
+    return tf.scan(step, (x, x[..., :1] > 0), (tf.ones([2, 4]),) * 2)[0]
+
+
 def loop(build, *kinds):
     return case(noise(5, 2, 3), build=build), list(kinds)
 
@@ -203,6 +256,8 @@ LOOPS = {
     "gates in another order": loop(scanned(lambda *xs: joined_lstm(*xs, order=(3, 0, 1, 2)), 2), "LSTM"),
     "gru": loop(scanned(joined_gru), "GRU"),
     "counted": loop(counted, "GRU"),
+    "masked": loop(masked, "LSTM"),
+    "only the output is masked": loop(partial(masked, states=1), "Loop"),
     "peephole": loop(scanned(lambda *xs: joined_lstm(*xs, peephole=weights(4)), 2), "Loop"),
     "states swapped": loop(scanned(lambda *xs: joined_lstm(*xs)[::-1], 2), "Loop"),
     "update gate flipped": loop(scanned(lambda *xs: joined_gru(*xs, flipped=True)), "Loop"),

@@ -170,6 +170,14 @@ def test_extremes_keep_nan_and_infinity(op):
     assert_onnx_agrees(lambda x: [op(x, axes=axes) for axes in [(0,), (1,), (0, 1)]], values)
 
 
+def test_nan_is_the_last_choice():
+    def function(x):
+        return [*core.top_k(x, [1]), *core.top_k(x, [4]), *(core.argmax(x, axis=1, smallest=each) for each in (0, 1))]
+
+    nan = math.nan
+    assert_onnx_agrees(function, np.float32([[nan, 1, 3, 2], [2, nan, math.inf, nan], [-1, -2, -3, nan], [nan] * 4]))
+
+
 @pytest.mark.parametrize("open", [(), (0,)])
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
 def test_empty_tensors(dtype, open):

@@ -164,17 +164,17 @@ def test_layer_norm(axis):
 
 
 @pytest.mark.parametrize(
-    ("equation", "first", "second", "whole"),
+    ("equation", "first", "second"),
     [
-        ("bqhd,bkhd->bhqk", (2, 3, 4, 5), (2, 6, 4, 5), True),
-        ("...ij,...jk->...ik", (2, 1, 3, 4), (1, 5, 4, 2), True),
-        ("...ij,...jk->...ik", (2, 1, 3, 4), (5, 4, 2), False),
-        ("aB,Bb->ab", (2, 3), (3, 4), False),
+        ("bqhd,bkhd->bhqk", (2, 3, 4, 5), (2, 6, 4, 5)),
+        ("...ij,...jk->...ik", (2, 1, 3, 4), (1, 5, 4, 2)),
+        ("...ij,...jk->...ik", (2, 1, 3, 4), (5, 4, 2)),
+        ("aB,Bb->ab", (2, 3), (3, 4)),
     ],
 )
-def test_einsum(equation, first, second, whole):
+def test_einsum(equation, first, second):
     kinds = assert_onnx_agrees(lambda a, b: einsum(a, b, equation=equation), sample(*first), sample(*second))
-    assert (kinds == ["Einsum"]) == whole
+    assert kinds.count("MatMul") == 1
 
 
 @pytest.mark.parametrize("opset", [17, 21])

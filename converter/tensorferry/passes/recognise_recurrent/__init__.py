@@ -44,8 +44,8 @@ from tensorferry.rewrite.passes import graph_pass
 def recognise_recurrent(module: Module) -> None:
     """Replace a loop that is an LSTM, a GRU or a plain RNN by one op, for a target that has such ops.
 
-    The loop is judged by its equations, not by names, so the layers of every Keras and of TensorFlow 1 are found. One
-    with a mask, peepholes or anything else besides stays a loop. A sequence is taken to have at least one step.
+    The loop is judged by its equations, not by names, so the layers of every Keras and of TensorFlow 1 are found. A
+    mask may have holes. A loop with peepholes or anything else besides stays one. A sequence must have a step.
     """
     if loops := list(module.walk(WHILE)):
         from tensorferry.passes.dead_code import dead_code

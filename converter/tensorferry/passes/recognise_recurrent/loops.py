@@ -4,17 +4,41 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import reduce
+from typing import NamedTuple
 
 from tensorferry import ops as core
 from tensorferry.ir import Builder, Op, Size, Value
 from tensorferry.ir.sizes import larger, smaller
-from tensorferry.ir.types import f32
+from tensorferry.ir.types import boolean, f32
 from tensorferry.ops.definition import offer_sizes, partial_of
 from tensorferry.passes.recognise_recurrent.cells import Cell, cells
+from tensorferry.passes.recognise_recurrent.masks import (
+    Filler,
+    Packing,
+    can_start_with_padding,
+    choices,
+    with_padding_input,
+)
 from tensorferry.rewrite.constraints import splat_equal
 from tensorferry.rewrite.patterns import Capture, Match
 
 _NEXT_COUNT = Match(core.add, Capture("counter"), Capture("one", where=[splat_equal(1)]), any_order=True)
+
+
+class _Frame(NamedTuple):
+    """`following` and `initial` give the next and the first value of each argument of the body."""
+
+    loop: Op
+    following: Mapping[Value, Value]
+    initial: Mapping[Value, Value]
+    counters: list[Value]
+    row: Value
+    mask_row: Value | None
+
+
+class _Role(NamedTuple):
+    kind: str
+    filler: Filler | None = None
 
 
 def replace_if_layer(loop: Op) -> None:
@@ -30,23 +54,35 @@ def replace_if_layer(loop: Op) -> None:
         and splat_equal(0)(initial[each])
         and any(_NEXT_COUNT.matches(following[each], {"counter": each}))
     ]
-    rows = [user for counter in counters for user in counter.users if _reads_row(user, loop)]
-    if len(rows) != 1 or not _runs_over(loop, counters, rows[0].operands[0].shape[0]):
+    reads = [user for counter in counters for user in counter.users if _reads_row(user, loop)]
+    rows = [op.result for op in reads if op.result.rank == 2 and op.result.element is f32]
+    masks = [op.result for op in reads if op.result.shape[1:] in ((), (1,)) and op.result.element is boolean]
+    if len(rows) != 1 or len(masks) > 1 or not _runs_over(loop, counters, _sequence(rows[0]).shape[0]):
         return None
-    sequence, row = rows[0].operands[0], rows[0].result
+    frame = _Frame(loop, following, initial, counters, rows[0], next(iter(masks), None))
+    counted = {each: choices(after, frame.mask_row)[0] for each, after in following.items()}
     for h in body.arguments:
-        for cell in cells(row, h, following) if h.type.shape and h.rank == 2 else ():
-            roles = [_role(each, following, counters, cell, sequence.shape[0]) for each in body.arguments]
-            if all(roles):
-                return _replace(loop, cell, sequence, [initial[state] for state in cell.states], roles)
+        for cell in cells(frame.row, h, counted) if h.type.shape and h.rank == 2 else ():
+            roles = [role for each in body.arguments if (role := _role(each, frame, cell, counted[h]))]
+            whole = with_padding_input(cell) if frame.mask_row else cell
+            if whole and len(roles) == len(body.arguments):
+                return _replace(frame, whole, roles)
+
+
+def _is_outer(value: Value, loop: Op) -> bool:
+    body = loop.regions[1]
+    return value.op.block is not body if value.op else value not in body.arguments
 
 
 def _reads_row(op: Op, loop: Op) -> bool:
-    if op.name != core.gather.name or op.attrs["axis"]:
+    if op.name != core.gather.name or op.attrs["axis"] or not op.result.type.shape:
         return False
-    sequence, body = op.operands[0], loop.regions[1]
-    is_outer = sequence.op.block is not body if sequence.op else sequence not in body.arguments
-    return is_outer and op.block is body and sequence.rank == 3 and sequence.element is f32
+    return _is_outer(op.operands[0], loop) and op.block is loop.regions[1]
+
+
+def _sequence(row: Value) -> Value:
+    assert row.op
+    return row.op.operands[0]
 
 
 def _runs_over(loop: Op, counters: list[Value], length: Size) -> bool:
@@ -74,43 +110,75 @@ def _reshaped(value: Value) -> Value:
     return op.operands[0] if op else value
 
 
-def _role(argument: Value, following: Mapping[Value, Value], counters: list[Value], cell: Cell, length: Size) -> str:
-    """What a value of the loop ends as, or nothing if the layer does not give that."""
-    after, output = following[argument], following[cell.states[0]]
-    if argument in counters:
-        return "count"
+def _role(argument: Value, frame: _Frame, cell: Cell, output: Value) -> _Role | None:
+    """What a value of the loop ends as, or None if the layer does not give that. `output` is the cell's own."""
+    if argument in frame.counters:
+        return _Role("count")
+    after = frame.following[argument]
     if argument in cell.states:
-        return "output" if after is output else "cell"
-    if after is output:
-        return "output"
-    if _reshaped(after) is output and after.shape == (1, *output.shape):
-        return "one row"
-    if (write := after.defined_by(core.scatter.name)) and write.attrs["combine"] == "replace":
+        if frame.mask_row and choices(after, frame.mask_row)[1] is not argument:
+            return None
+        return _Role("output" if argument is cell.states[0] else "cell", Filler(frame.initial[argument], held=True))
+    kind = "output"
+    if write := after.defined_by(core.scatter.name):
         rows, at, row = write.operands
-        if rows is argument and after.shape == (length, *output.shape) and _reshaped(row) is output:
-            return "all" if _reshaped(at) in counters else ""
-    return ""
+        if write.attrs["combine"] != "replace" or rows is not argument or _reshaped(at) not in frame.counters:
+            return None
+        if after.shape != (_sequence(frame.row).shape[0], *_reshaped(row).shape):
+            return None
+        kind, after = "all", _reshaped(row)
+    elif _reshaped(after) is not after and after.shape == (1, *_reshaped(after).shape):
+        kind, after = "one row", _reshaped(after)
+    counted, skipped = choices(after, frame.mask_row)
+    filler = _filler(skipped, after, frame) if skipped else None
+    return _Role(kind, filler) if counted is output and bool(filler) == bool(frame.mask_row) else None
 
 
-def _replace(loop: Op, cell: Cell, sequence: Value, states: list[Value], roles: list[str]) -> None:
+def _filler(skipped: Value, output: Value, frame: _Frame) -> Filler | None:
+    if frame.following.get(skipped) is output:
+        return Filler(frame.initial[skipped], held=True)
+    spread = skipped.defined_by(core.broadcast_to.name)
+    value = spread.operands[0] if spread else skipped
+    return Filler(value, held=False) if value.constant is not None or _is_outer(value, frame.loop) else None
+
+
+def _unflipped(sequences: list[Value]) -> list[Value]:
+    """The sequences as they were, if all have been reversed for the loop."""
+    flips = [op for each in sequences if (op := each.defined_by(core.reverse.name)) and op.attrs["axes"] == (0,)]
+    if len(flips) < len(sequences) or len({each.shape[0] for each in sequences}) > 1:
+        return sequences
+    return [flip.operands[0] for flip in flips]
+
+
+def _replace(frame: _Frame, cell: Cell, roles: list[_Role]) -> None:
+    loop, states = frame.loop, [frame.initial[state] for state in cell.states]
     assert loop.block is not None
-    flip = sequence.defined_by(core.reverse.name)
-    x = flip.operands[0] if flip and flip.attrs["axes"] == (0,) else sequence
+    sequences = [_sequence(row) for row in (frame.row, frame.mask_row) if row]
+    x, *masks = _unflipped(sequences) if not frame.mask_row or can_start_with_padding(cell, states[0]) else sequences
+    reverse = x is not _sequence(frame.row)
     with Builder(loop.block, loop, loop.origin):
-        offer_sizes([x, *states])
-        rows, *states = _with_one_batch([x, *states])
-        parameters = map(core.const, cell.parameters)
-        outputs, *last = cell.layer(rows, *parameters, *states, reverse=x is not sequence, **cell.attrs)
-        by_role = {
-            "output": last[0],
-            "cell": last[-1],
-            "one row": core.unsqueeze(last[0], axes=(0,)),
-            "all": outputs if x is sequence else core.reverse(outputs, axes=(0,)),
-        }
-        for result, role in zip(loop.results, roles):
-            if role == "all" and x is not sequence:
-                _skip_second_flip(result, outputs)
-            result.replace_with(core.size_value(x.shape[0], result.element) if role == "count" else by_role[role])
+        offer_sizes([x, *masks, *states])
+        masks = [core.narrow(core.reshape(mask, (*mask.shape[:2], 1)), 0, 0, x.shape[0]) for mask in masks]
+        rows, *rest = _with_one_batch([x, *masks, *states])
+        packing = Packing(core.squeeze(rest.pop(0), axes=(2,)), reverse) if masks else None
+        operands = [packing.packed(rows) if packing else rows, *map(core.const, cell.parameters), *rest]
+        outputs, *last = cell.layer(*operands, packing and packing.lengths, reverse=reverse, **cell.attrs)
+        if packing:
+            last[0] = packing.last_output(outputs)
+        for result, (kind, filler) in zip(loop.results, roles):
+            value = outputs if kind == "all" else last[-1 if kind == "cell" else 0]
+            if packing and filler:
+                if filler.value.constant is not None:  # it may stand in the body
+                    filler = filler._replace(value=core.const(filler.value.constant))
+                value = (packing.unpacked if kind == "all" else packing.last)(value, filler)
+            if kind == "count":
+                value = core.size_value(x.shape[0], result.element)
+            elif kind == "one row":
+                value = core.unsqueeze(value, axes=(0,))
+            elif kind == "all" and reverse:
+                _skip_second_flip(result, value)
+                value = core.reverse(value, axes=(0,))
+            result.replace_with(value)
     loop.erase()
 
 

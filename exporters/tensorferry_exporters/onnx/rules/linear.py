@@ -12,6 +12,7 @@ from tensorferry.ops.linear import ZeroPoints
 from tensorferry.ops.windows import Padding, Pads
 from tensorferry_exporters.onnx.layout import View, channels_first
 from tensorferry_exporters.onnx.nodes import cast, constant, node
+from tensorferry_exporters.onnx.pairs import DEQUANTIZE, is_dequantized
 from tensorferry_exporters.onnx.rules.shapes import reshaped
 from tensorferry_exporters.onnx.table import legalizes
 from tensorferry_exporters.onnx.unsigned import unsigned
@@ -42,6 +43,10 @@ def _unfused(x: Value) -> Value:
 def dense(x: View, weights: View, bias: View | None = None) -> Any:
     *rows, inputs = range(x.rank)
     long = x.long(rows)
+    if weights.value.defined_by(DEQUANTIZE) and not is_dequantized(x.value):
+        # ONNX Runtime has a kernel for floats times integers only in a MatMul. With an Add it would make that a Gemm.
+        sums = node("MatMul", x, weights.laid((1, 0)))
+        return node("Sum", sums, bias) if bias else sums
     if len(long) > 1:
         return NotImplemented
     # Gemm takes either layout of the weights, so they are written as they lie in memory.

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorferry import ops as core
-from tensorferry.ir import Op, Value
+from tensorferry.ir import Op
 from tensorferry.ir.types import f32
-from tensorferry.rewrite.constraints import splat_equal
+from tensorferry.ops.recurrent import is_zero
 from tensorferry.rewrite.translator import source_op
 from tensorferry_exporters.onnx.layout import View
 from tensorferry_exporters.onnx.nodes import constant, nodes
@@ -20,20 +19,15 @@ _ACTIVATIONS = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu", "unit_clam
 
 
 def _has_kernel(op: Op) -> bool:
-    biases = [operand for operand in op.operands if operand.rank == 1]
+    biases = [operand for operand in op.operands if operand.rank == 1 and operand.element.is_float]
     return op.result.element is f32 and all(bias.constant is not None for bias in biases)
-
-
-def _is_zero(state: Value) -> bool:
-    spread = state.defined_by(core.broadcast_to.name)
-    return splat_equal(0)(spread.operands[0] if spread else state)
 
 
 def _layer(kind: str, operands: Sequence[View], activations: Sequence[str], reverse: bool, **attrs: Any) -> list[View]:
     x, weights, recurrent, *rest = zip(operands, source_op().operands)
-    biases = [old.constant for _, old in rest if old.rank == 1 and old.constant is not None]
+    biases = [old.constant for _, old in rest if old.rank == 1 and old.element.is_float and old.constant is not None]
     both = np.concatenate([biases[0], biases[1] if biases[1:] else np.zeros_like(biases[0])])
-    states = [None if _is_zero(old) else new.laid((None, 0, 1)) for new, old in rest if old.rank == 2]
+    states = [None if is_zero(old) else new.laid((None, 0, 1)) for new, old in rest if old.rank == 2]
     if clamps := activations.count("unit_clamp"):
         attrs |= {"activation_alpha": (1.0,) * clamps, "activation_beta": (0.0,) * clamps}
     outputs, *last = nodes(
@@ -41,7 +35,7 @@ def _layer(kind: str, operands: Sequence[View], activations: Sequence[str], reve
         x[0],
         *(matrix.laid((None, 0, 1)) for matrix, _ in (weights, recurrent)),
         constant(both[None]),
-        None,
+        next((new for new, old in rest if old.element.is_integer), None),
         *states,
         gives=[None] * (1 + len(states)),
         activations=tuple(_ACTIVATIONS[name] for name in activations),

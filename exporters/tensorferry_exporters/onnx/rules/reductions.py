@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.ir import Element, Op, Symbol, Value
 from tensorferry.ir.sizes import is_static
-from tensorferry.ir.types import i32, i64
+from tensorferry.ir.types import boolean, i32, i64
 from tensorferry.rewrite.translator import source_op
 from tensorferry_exporters.onnx.layout import View
 from tensorferry_exporters.onnx.nodes import cast, constant, node, nodes
+from tensorferry_exporters.onnx.pairs import is_dequantized
 from tensorferry_exporters.onnx.rules.shapes import listed, squeeze
 from tensorferry_exporters.onnx.table import legalizes, on_narrow_floats, opset
 from tensorferry_exporters.shared.expansions import on_floats
@@ -81,10 +83,17 @@ def mean(x: View, *, axes: tuple[int, ...], keep: bool) -> Any:
     return _reduce("ReduceMean", x, axes=axes, keep=keep)
 
 
+def _ordered(x: Value, smallest: bool) -> Value:
+    """With NaN turned into the last choice. A runtime's kernel may pick it, where TensorFlow passes over it."""
+    if not x.element.is_float or is_dequantized(x):
+        return x
+    return node("Where", node("IsNaN", x, gives=boolean), constant(math.inf if smallest else -math.inf, x.element), x)
+
+
 @legalizes(core.argmax)
 def argmax(x: View, *, axis: int, smallest: bool, element: Element) -> View:
     x = x.storing([axis])
-    place = x.axes.index(axis)
+    x, place = x.holding(_ordered(x.value, smallest)), x.axes.index(axis)
     if x.element.is_integer and x.element.bits > 32:  # ONNX Runtime 1.18 has no ArgMax for these
         _, first = nodes("TopK", x.value, [1], gives=[None, i64], axis=place, largest=not smallest)
         found = node("Squeeze", first, [place])
@@ -96,7 +105,10 @@ def argmax(x: View, *, axis: int, smallest: bool, element: Element) -> View:
 @legalizes(core.top_k)
 def top_k(x: View, count: View) -> list[View]:
     x = x.storing([x.rank - 1])
-    values, positions = nodes("TopK", x.value, listed(count), gives=[None, i64], axis=x.axes.index(x.rank - 1))
+    keys, place = _ordered(x.value, smallest=False), x.axes.index(x.rank - 1)
+    values, positions = nodes("TopK", keys, listed(count), gives=[None, i64], axis=place)
+    if keys is not x.value:
+        values = node("GatherElements", x.value, positions, axis=place)
     return [x.holding(values), x.holding(cast(positions, i32))]
 
 

@@ -23,7 +23,9 @@ _END, _START = (1 << 63) - 1, -(1 << 63)  # Slice clamps these to the ends of an
 
 def listed(sizes: View) -> Value:
     """An operand that holds sizes, as ONNX wants them."""
-    return cast(sizes if sizes.rank == 1 else reshaped(sizes, [-1]), i64)
+    value = sizes.plain() if sizes.rank == 1 else reshaped(sizes, [-1])
+    narrowing = value.defined_by("onnx.Cast")
+    return narrowing.operands[0] if narrowing and narrowing.operands[0].element is i64 else cast(value, i64)
 
 
 def _per_stored_axis(sizes: Value, axes: Axes, rank: int, extra: int) -> Value:

@@ -1,4 +1,4 @@
-"""Patterns on core ops that bring out the layers for which LiteRT has one op."""
+"""Patterns on core ops that bring out the layers which LiteRT and ONNX have as one op."""
 
 from __future__ import annotations
 
@@ -18,13 +18,9 @@ from tensorferry.rewrite.passes import graph_pass
 from tensorferry.rewrite.patterns import Capture, Match, pattern, patterns_in
 
 
-def _has_weights(op: Op) -> bool:
-    return len(op.operands) == 2 and any(map(is_float_constant, op.operands))
-
-
-@pattern(Match("core.einsum", where=[_has_weights]))
+@pattern(Match("core.einsum"))
 def einsum_as_layer(root: Op) -> Value:
-    """An einsum with weights is a dense layer between reshapes."""
+    """An einsum is a matrix product between reshapes. With weights, that is a dense layer."""
     decompose = CORE_OPS[root.name].decompose
     assert decompose
     result: Value = decompose(*root.operands, **root.attrs)
@@ -121,7 +117,7 @@ def keras_prelu(root: Op, x: Value, slope: Value) -> Value:
         }""",
 )
 def find_layers(module: Module) -> None:
-    """Make one op of each PReLU, and a dense layer of each einsum with weights, with its bias next to it."""
+    """Make one op of each PReLU, and a matrix product or a dense layer of each einsum, with its bias next to it."""
     if next(module.walk("core.einsum"), None):
         import tensorferry.ops.einsum  # noqa: F401  IR text may name the op before anything has declared it.
 

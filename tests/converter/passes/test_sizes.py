@@ -1,0 +1,32 @@
+import tensorflow as tf
+
+from tests.support.cases import assert_same_results, case, int32, noise, tf_graph
+from tests.support.ir_text import kinds
+from tests.support.targets import converted
+
+WEIGHTS = noise(4, 4).array
+
+
+def test_each_size_is_measured_once():
+    def layers(x):
+        for _ in range(5):
+            x = tf.tanh(tf.tensordot(x, WEIGHTS, 1)) + tf.gather(WEIGHTS, tf.range(tf.shape(x)[1]))
+        return x
+
+    model = tf_graph(layers, case(noise(2, 3, 4, open=[0, 1])))
+    module = converted(model.data, "onnx", **model.options)
+    assert [kinds(module).count(kind) for kind in ("Shape", "Range")] == [2, 1]
+    # ONNX Runtime's symbolic shape inference follows a size through a Squeeze, and not through a Reshape.
+    assert [op.operands[1].op.kind for op in module.walk("onnx.Range")] == ["Squeeze"]
+    assert_same_results(model, "onnx", atol=1e-5)
+
+
+def test_a_tensor_that_is_only_measured_is_not_computed():
+    model = tf_graph(lambda x: tf.ones(tf.shape(tf.exp(x @ WEIGHTS))), case(noise(2, 4, open=[0])))
+    assert "Exp" not in kinds(converted(model.data, "onnx", **model.options))
+    assert_same_results(model, "onnx")
+
+
+def test_a_size_that_the_data_leaves_to_be_worked_out():
+    model = tf_graph(lambda x, sizes: tf.shape(tf.reshape(x, sizes) * 2), case(noise(6, 4, open=[0]), int32([-1, 2])))
+    assert_same_results(model, "onnx")
