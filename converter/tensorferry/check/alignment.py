@@ -49,7 +49,7 @@ def align(sources: Sequence[Array], helds: Sequence[Array], type: TensorType) ->
 def _nearest(source: Array, held: Array, quantization: Quantization | None) -> Alignment | None:
     if source.size != held.size or not source.size or (is_float(source) and not is_float(held)):
         return None
-    if source.dtype.hasobject != held.dtype.hasobject:
+    if source.dtype.hasobject != held.dtype.hasobject or np.iscomplexobj(source) != np.iscomplexobj(held):
         return None
     orders = [tuple(range(source.ndim))]
     if source.ndim > 2 and not source.dtype.hasobject:

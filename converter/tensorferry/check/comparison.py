@@ -14,6 +14,7 @@ from tensorferry.ir import Array
 from tensorferry.ir.types import element_of
 
 LAST_BIT = 2.0**-23  # of float32
+_TINY = 2.0**-125  # some runtimes take anything smaller for zero
 SHARE = 5e-5  # of an entry and of its channel's scale, which float32 may be off by with nothing measured
 _MASK = 9e3  # masks of -1e4 and beyond stand beside ordinary values, so such an entry is no measure for others
 _FACTOR = 4  # by which the error may exceed the source's own spread
@@ -76,8 +77,10 @@ class Comparison:
                     own[unseen] = np.inf
         else:
             shares = self._relative(spread)
-            moved = np.sort(shares[(shares > 0) & (shares < _NOTICEABLE)])
-            noise = 2 * _FACTOR * np.maximum(spread, moved[len(moved) // 2] * self._scales if len(moved) else 0)
+            moved = (shares > 0) & (shares < _NOTICEABLE)
+            # A few runs may happen to leave an entry in place, so it also gets what is usual for the others.
+            usual = np.minimum(_median(spread[moved]), _NOTICEABLE / (4 * _FACTOR) * self._scales)
+            noise = 2 * _FACTOR * reduce(np.maximum, (spread, usual, _median(shares[moved]) * self._scales))
         self._noise = np.maximum(self._noise, noise)
         self.gap = self._gap()
 
@@ -172,7 +175,7 @@ class Comparison:
                 scale = np.maximum(scale, np.sort(sizes, None)[sizes.size // 4])
             scales[shape] = scale if sizes.size else np.zeros(1, np.float32)
         row = np.concatenate([scales[each.shape] for each in self.expected])
-        return np.asarray(np.maximum(np.maximum(row, self._sizes), np.finfo(np.float32).tiny))
+        return np.asarray(np.maximum(np.maximum(row, self._sizes), _TINY))
 
     @cached_property
     def _sizes(self) -> Array:
@@ -185,7 +188,7 @@ class Comparison:
         if not is_float(self.expected[0]):
             return np.full(len(self._errors), step, np.float32)
         if atol is None:
-            floor = 2 * LAST_BIT * float(np.clip(self._sizes.max(), 1, 16)) * is_near_one
+            floor = 2 * LAST_BIT * float(np.clip(self._sizes.max(), 1, 16)) * is_near_one + _TINY
             return np.asarray(
                 (share if rtol is None else rtol) * self._sizes + share * self._scales + floor + 1.001 * step
             )
@@ -214,6 +217,10 @@ def _distance(expected: Array, actual: Array) -> Array:
         distance[np.isnan(distance)] = np.inf
         distance[~differs | (np.isnan(expected) & np.isnan(actual))] = 0
     return distance
+
+
+def _median(row: Array) -> float:
+    return float(np.partition(row, len(row) // 2)[len(row) // 2]) if len(row) else 0.0
 
 
 def _kind(array: Array) -> tuple[bool, bool]:

@@ -92,7 +92,7 @@ class Converted:
         """The source's inputs, with the sizes that they leave open and this model fixes."""
         result = list(inputs)
         for at, (own, is_turned) in zip(self._feeds, self._inputs):
-            if at < len(inputs) and own.shape is not None:
+            if at < len(inputs) and own.shape:  # some converters write [] for any shape
                 shape = (own.shape[0], *own.shape[2:], own.shape[1]) if is_turned else own.shape
                 if not fits(declared := inputs[at].shape, shape):
                     raise Rejected(f"its input {own.name!r} does not have the shape of the source's")

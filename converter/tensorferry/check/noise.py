@@ -61,7 +61,8 @@ def measure_noise(comparisons: Sequence[Comparison], rerun: Rerun, grain: float)
 
 def _rounds(grain: float) -> Iterator[tuple[Sequence[Nudge | None], bool]]:
     is_coarse = grain > LAST_BIT
-    yield [Nudge(grain, seed, is_coarse) for seed in range(3)], False
+    for seeds in [(0, 1, 2)] if is_coarse else [(0,), (1, 2)]:
+        yield [Nudge(grain, seed, is_coarse) for seed in seeds], False
     yield [None], False
     # Of two opposite nudges, one crosses a tie.
     yield (
