@@ -9,6 +9,7 @@ from typing import Any
 from tensorferry.ir import FunctionRef, Module, Op, Value
 from tensorferry.ir.types import string
 from tensorferry.limits import MAX_NESTING
+from tensorferry.runtimes.program import TensorSpec
 
 # The ops that look rows up: which operand has the indices, and which the table.
 _LOOKUPS = {
@@ -29,6 +30,11 @@ def plain_kind(op: Op) -> str:
 def is_divisor(input: Value) -> bool:
     """A runtime may crash on an integer division by zero."""
     return any(plain_kind(op).endswith(("div", "mod")) and op.operands[-1] is input for op in input.users)
+
+
+def holds_splits(input: TensorSpec) -> bool:
+    """Whether it tells where the rows of a ragged tensor end."""
+    return input.element.is_integer and input.name.removesuffix(":0").endswith("splits")
 
 
 def real_range(input: Value) -> tuple[float, float] | None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorferry.check.comparison import is_float
-from tensorferry.check.domains import is_divisor, known_words, plain_kind, real_range, row_count
+from tensorferry.check.domains import holds_splits, is_divisor, known_words, plain_kind, real_range, row_count
 from tensorferry.check.models import Model
 from tensorferry.check.pieces import LEAVES_TIES_OPEN
 from tensorferry.check.sizes import Plan, Shapes, plans
@@ -157,7 +157,8 @@ class Sampler:
                 array = np.arange(math.prod(shape)).reshape(shape)
                 if known == _SPLITS:
                     others = [each[0] for each in (*shapes[:at][::-1], *shapes[at + 1 :]) if each]
-                    array = array**2 * (others or [1])[0] // max(array.size - 1, 1) ** 2
+                    rows, total = max(array.size - 1, 1), (others or [1])[0]
+                    array = np.minimum(array + array**2 * max(total - rows, 0) // rows**2, total)
                 arrays.append(np.asarray(array, element.dtype))
                 continue
             array = self._array(input, shape, known, recipe, is_whole=bool(self._rows[at]))
@@ -227,7 +228,7 @@ def _known_range(input: TensorSpec, value: Value, rows: int | None) -> tuple[flo
         return element.bounds
     if _is_mask(input):
         return 0, 1
-    if element.is_integer and input.name.endswith("splits"):
+    if holds_splits(input):
         return _SPLITS
     if rows:
         return 0, rows - 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tensorferry.check.domains import table_lengths
+from tensorferry.check.domains import holds_splits, table_lengths
 from tensorferry.data import Sample
 from tensorferry.ir import Module
 from tensorferry.ir.sizes import shape_text
@@ -31,12 +31,14 @@ class Plan(NamedTuple):
         shapes = []
         for at, (input, attrs) in enumerate(zip(inputs, module.main.argument_attrs)):
             declared = (None,) * self.rank if input.shape is None else input.shape
-            rank, own = len(declared), length if self.only in (None, at) else _SHORT
+            rank, own = len(declared), length if self.only in (None, at) else _SHORT[sample % len(_SHORT)]
             chosen = [batch if has_batches else own, own, own + self.apart]
             if rank > 3:  # the last size is that of the channels, unless the second one is
                 sides = [*[5] * (rank - 4), height, width]
                 is_first = declared[1] in (1, 3, 4) and declared[-1] is None
                 chosen = [batch, 3, *sides] if is_first else [batch, *sides, 1 if self.apart < 0 else 3]
+            if holds_splits(input):
+                chosen = [batch + 1 if has_batches else 4] * rank
             if declared == (None, None, 3):  # one image
                 chosen = [height, width, 3]
             chosen = attrs.get(STORED_SHAPE) or chosen if self.is_stored else chosen
@@ -45,7 +47,7 @@ class Plan(NamedTuple):
         return shapes
 
 
-_SHORT = 7
+_SHORT = 7, 11, 5
 _ODD, _ROUND = [(37, 53), (58, 35), (45, 61)], [(64, 96), (96, 32), (32, 64)]
 
 
@@ -59,13 +61,15 @@ def plans(module: Module, inputs: Sequence[TensorSpec]) -> Iterator[Plan]:
         yield Plan(_ROUND, (40, 64), apart=-1, rank=4)
     yield Plan([(224, 288), (256, 224)], (128, 160))
     yield from (Plan([(side, side)], [length]) for side, length in ((32, 32), (224, 128), (28, 28), (64, 12)))
-    yield Plan([(1, 1)], [1], is_stored=True)
+    if any(size > 1 for attrs in module.main.argument_attrs for size in attrs.get(STORED_SHAPE, ())):
+        yield Plan([(1, 1)], [1], is_stored=True)
     sequences = [at for at, each in enumerate(inputs) if each.shape and len(each.shape) < 4 and None in each.shape]
     for length in table_lengths(module):
-        yield from (Plan(_ROUND, [length], only=at) for at in (None, *sequences))
+        yield from (Plan(_ROUND, [length], only=at) for at in (*sequences, None))
     for side, length in (256, 16000), (512, 48000):  # a second or three of sound
         sounds = [at for at in sequences if inputs[at].element.is_float and _is_one_row(inputs[at])]
         yield Plan([(side, side)], [length], only=sounds[0] if sounds else -1)
+    yield Plan([(1, 1)], [1])
 
 
 def _is_one_row(input: TensorSpec) -> bool:

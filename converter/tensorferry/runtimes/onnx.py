@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -103,6 +104,8 @@ class OnnxProgram(Program):
                 self._kept = key, self._session(watched, given)
             session = self._kept[1]
             own = [each.name for each in session.get_outputs()][: len(self.facts.outputs) + len(self._state)]
+            if any(each.type == "tensor(bfloat16)" for each in (*session.get_inputs(), *session.get_outputs())):
+                return _run_with_bfloat16(session, own + watched, feeds)
             arrays = session.run(own + watched, {name: _recoded(array, _text) for name, array in feeds.items()})
         except _REFUSALS as error:
             if "alloc" in str(error):
@@ -197,6 +200,19 @@ def _opened_up(model: Any, watched: list[str], given: Mapping[str, Array]) -> An
     for name in set(watched).difference(each.name for each in graph.output):
         graph.output.add(name=name)
     return model
+
+
+def _run_with_bfloat16(session: Any, names: list[str], feeds: Mapping[str, Array]) -> list[Array]:
+    """ONNX Runtime does not know that type's NumPy form, so the arrays go in and out as bare memory."""
+    wrap = onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type
+    arrays = {name: np.asarray(array, order="C") for name, array in feeds.items()}
+    values = {name: wrap(array, data_type(element_of(array.dtype))) for name, array in arrays.items()}
+    results = []
+    for value in session.run_with_ort_values(names, values):
+        results.append(array := np.empty(value.shape(), _ELEMENTS[value.element_type()].dtype))
+        if array.size:
+            ctypes.memmove(array.ctypes.data, value.data_ptr(), array.nbytes)
+    return results
 
 
 def _text(entry: bytes | str) -> str:
