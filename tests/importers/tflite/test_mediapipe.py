@@ -6,6 +6,7 @@ None knows the landmark ops, which are held against their geometry, and against 
 import struct
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import OpResolverType
 
@@ -57,6 +58,10 @@ def test_pooling_pair(row, target):
     assert_same_results(on_xnnpack(there_and_back, row), target)
 
 
+# A .tflite target keeps these custom ops, and LiteRT has no kernel for them.
+lowered = pytest.mark.parametrize("target", ["core", "tosa", "onnx", "graphdef"])
+
+
 def without_kernel(kind, *arrays, expected, **options):
     def build(graph, *operands):
         return graph.op(kind, *operands, results=floats(*expected.shape), version=2, **options)
@@ -68,11 +73,13 @@ BOX = np.float32([[[0.9, -0.4, 0, 1.7], [0.5, 1.1, 0, -0.83], [0, 0, 1, 0], [0, 
 
 
 @each({"in a plane": noise(1, 5, 2).array, "with depth": noise(1, 5, 3).array})
+@lowered
 def test_landmarks_are_mapped(row, target):
     moved = np.concatenate([row[..., :2] @ BOX[0, :2, :2].T + BOX[0, :2, 3], row[..., 2:]], 2)
     assert_same_results(without_kernel("TransformLandmarks", row, BOX, expected=moved), target)
 
 
+@lowered
 def test_the_box_is_found_that_the_landmarks_were_put_in(target):
     """In a crop of 8 by 4, the subset spans the middle half of the width and all of the height."""
     angle, crop = 0.7, np.array([[0, 0], [3, 3], [2, 1], [6, 2], [3, 0], [5, 4], [40, 40]])
@@ -85,6 +92,7 @@ def test_the_box_is_found_that_the_landmarks_were_put_in(target):
     assert_same_results(model, target, atol=1e-5)
 
 
+@lowered
 def test_the_box_is_cropped(target):
     image, matrix = noise(1, 6, 7, 2).array, BOX[0, :2][:, [0, 1, 3]]
     matrix[:, 2] += matrix[:, :2].sum(1) / 2 - 0.5
