@@ -10,10 +10,11 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tensorferry.ir import Array, Op, Quantization, Value
+from tensorferry.ir import Array, Module, Op, Quantization, Value
 from tensorferry.ops import elementwise as e
 from tensorferry.ops.arithmetic import round_half_even
 from tensorferry.ops.definition import same_type_composite
+from tensorferry.ops.linear import conv, conv_transpose, dense
 
 # "from_low" counts the steps from the low end and rounds ties up, as TensorFlow's FakeQuant ops do.
 Rounding: TypeAlias = Literal["from_low", "half_up", "half_even"]
@@ -101,6 +102,14 @@ def may_be_on_grid(sample: Array, most: int) -> bool:
     if not 0 < reach < np.inf:
         return reach == 0
     return bool(_are_multiples(sample[None], reach / np.arange(1, most + 1)).any())
+
+
+def has_trained_layers(module: Module) -> bool:
+    """Whether it has both halves of an integer model: trained ranges, and a layer whose weights are on a grid."""
+    if not any(map(trained_range, module.walk(fake_quant.name))):
+        return False
+    weights = (layer.operands[1].constant for layer in module.walk(conv.name, conv_transpose.name, dense.name))
+    return any(on_grid(each, 0, most=255) for each in weights if each is not None and each.dtype == np.float32)
 
 
 def _are_multiples(rows: Array, steps: Array) -> Array:

@@ -36,7 +36,7 @@ class Plan:
     either. A variable takes the range of what is first read from it, or else of what is first assigned to it.
     """
 
-    __slots__ = ("ranges", "scales", "wide", "wide_ranges")
+    __slots__ = ("ranges", "scales", "wide", "wide_ranges", "floats")
 
     def __init__(
         self,
@@ -44,11 +44,13 @@ class Plan:
         scales: Mapping[Value, Array] = {},
         wide: Iterable[Op] = (),
         wide_ranges: Mapping[Value, Range] = {},
+        floats: Iterable[Op] = (),
     ) -> None:
         self.ranges = dict(ranges)
         self.scales = dict(scales)  # of a layer's weights, where they are given: one, or one for each channel
         self.wide = set(wide)  # these work on int16, and all others on int8
         self.wide_ranges = dict(wide_ranges)  # where a tensor has another range as int16
+        self.floats = set(floats)  # these stay as they are
 
 
 def to_integers(module: Module, plan: Plan) -> list[Blocker]:
@@ -100,7 +102,7 @@ class _Rewriter:
         return old.with_body(block)
 
     def _rewritten(self, op: Op) -> Sequence[Value]:
-        if kinds.touches_floats(op) and not kinds.is_at_an_end(op):
+        if kinds.touches_floats(op) and not kinds.is_at_an_end(op) and op not in self.plan.floats:
             try:
                 if (reason := kinds.why_float(op)) is None:
                     return self._on_integers(op, self._element(op))
@@ -223,6 +225,7 @@ class _Rewriter:
 
 
 def _per_channel(scales: Array, axis: int) -> Quantization:
+    scales = scales[:1] if (scales == scales[0]).all() else scales  # which more kernels take
     return Quantization(tuple(scales.tolist()), (0,) * len(scales), axis if len(scales) > 1 else None)
 
 

@@ -14,9 +14,11 @@ if TYPE_CHECKING:
 
 
 def _legalize(module: Module, *, npu: str | None, integer_io: bool) -> None:
+    from tensorferry.pipeline import choose_ends
     from tensorferry_exporters.tflite.steps import to_lite
 
     to_lite(module)
+    choose_ends(module, {INTEGER_IO.name: integer_io})  # a model with trained ranges has such ends only now
     if npu:
         from tensorferry_exporters.shared.npu import block_lite_ops
 

@@ -3,23 +3,44 @@
 from __future__ import annotations
 
 from tensorferry.ir import Module
+from tensorferry.ops.fake_quant import has_trained_layers
 from tensorferry.passes.recognise import recognise_functions
 from tensorferry.passes.recognise_recurrent import recognise_recurrent
+from tensorferry.pipeline import simplify_core
+from tensorferry.rewrite.blockers import is_blocked
 from tensorferry_exporters.shared.layers import find_layers
 from tensorferry_exporters.tflite.fusion import fuse_tflite
 from tensorferry_exporters.tflite.legalize import legalize_tflite
 from tensorferry_exporters.tflite.ordering import finish_each_branch
 from tensorferry_exporters.tflite.results import separate_results
-from tensorferry_exporters.tflite.table import Layers
+from tensorferry_exporters.tflite.table import Forms
 
 RECOGNISE = (recognise_functions, find_layers)  # they run before the core ops are simplified
 
 
 def from_core(module: Module, *, whole_layers: bool) -> None:
-    module.attach(Layers(whole_layers))
+    """`whole_layers` is for a model that is written as it is. Without it, the ops are plain floats, to be quantized."""
+    is_trained = whole_layers and has_trained_layers(module)
+    module.attach(Forms(whole_layers, is_trained))
     if whole_layers:
         recognise_recurrent(module)
     legalize_tflite(module)
     fuse_tflite(module)
+    if is_trained and not is_blocked(module):
+        from tensorferry_exporters.tflite.trained import use_trained_ranges
+
+        use_trained_ranges(module)
     separate_results(module)
     finish_each_branch(module)
+
+
+def as_integer_model(module: Module) -> bool:
+    """For other targets: rewrite a trained model from core ops to integer `tfl.*` ops, if nothing blocks that."""
+    trial = module.clone()
+    simplify_core(trial, recognise=RECOGNISE)
+    from_core(trial, whole_layers=True)
+    if is_blocked(trial):
+        return False
+    module.functions, module.variables, module.notes = trial.functions, trial.variables, trial.notes
+    module.dialect = "tfl"
+    return True

@@ -65,14 +65,15 @@ def has_kernel(kind: str) -> Callable[[Op], bool]:
     return lambda op: carrier(kind, held(op.operands[0].element)) is not None
 
 
-class Layers(NamedTuple):
-    """`are_whole` allows the float ops that do a whole LSTM or Fourier transform, which cannot be quantized later."""
+class Forms(NamedTuple):
+    """What the rules may write besides plain float ops."""
 
-    are_whole: bool = False
+    whole_layers: bool = False  # one op for an LSTM or a Fourier transform, which cannot be quantized later
+    trained_ranges: bool = False  # as a QUANTIZE and a DEQUANTIZE
 
 
 def keeps_whole_layers(op: Op) -> bool:
-    return translator().module.attached(Layers).are_whole
+    return translator().module.attached(Forms).whole_layers
 
 
 def held_type(old: Value) -> TensorType:

@@ -13,14 +13,22 @@ if TYPE_CHECKING:
 
 
 def _legalize(module: Module, *, quantized: str, npu: str | None, integer_io: bool) -> None:
+    from tensorferry.ops.fake_quant import has_trained_layers
     from tensorferry.passes.dead_code import dead_code
-    from tensorferry.pipeline import to_core
+    from tensorferry.pipeline import choose_ends, to_core
     from tensorferry_exporters.tosa.interface import describe_interface, fix_open_inputs
     from tensorferry_exporters.tosa.legalize import legalize_tosa
 
     fix_open_inputs(module)
     describe_interface(module)
     to_core(module, quantized)
+    if has_trained_layers(module):
+        from tensorferry_exporters.tflite.from_core import as_integer_model
+
+        if as_integer_model(module):
+            choose_ends(module, {INTEGER_IO.name: integer_io})
+            describe_interface(module)
+            to_core(module, quantized)
     legalize_tosa(module)
     dead_code(module)
 
