@@ -37,6 +37,7 @@ def use_trained_ranges(module: Module) -> None:
                 scales[weights] = np.array(steps.scales, np.float32)
             elif not _write_unsigned(op, weights.constant, ranges):
                 floats.add(op)
+    _name_the_rounded(module, ranges)
     to_integers(module, Plan(ranges, scales, floats=floats))
     apply_patterns(module, patterns_in(__name__), is_removable)
     prune_tflite(module)
@@ -64,6 +65,18 @@ def _ranges(ops: list[Op]) -> dict[Value, Range]:
             if (shared := own.pop()) and all(_fits(each, shared) for each in op.operands):
                 ranges |= {result: shared for result in op.results if is_float(result)}
     return ranges
+
+
+def _name_the_rounded(module: Module, ranges: dict[Value, Range]) -> None:
+    """The source's tensors before a range are no longer computed. The integers are those after it."""
+    for op in module.main.body.walk("tfl.QUANTIZE"):
+        pending = [op.operands[0]]
+        while pending:
+            if (value := pending.pop()) in ranges and value.op and value.op.name not in _PAIR:
+                value.source = None
+                pending += value.op.operands if _only_moves(value.op) else ()
+        for floats in op.result.users:
+            op.result.source = floats.result.source
 
 
 def _only_moves(op: Op) -> bool:
