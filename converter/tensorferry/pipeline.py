@@ -11,6 +11,7 @@ from tensorferry.errors import BadInput, Blocker, TensorferryError, no_such
 from tensorferry.flags import listed, names
 from tensorferry.formats import INTEGER_IO, Opened, Target
 from tensorferry.interface import Choices, input_shapes, set_interface
+from tensorferry.interface.records import IntegerEnds
 from tensorferry.ir import Module
 from tensorferry.lowering.idioms import recognise_idioms
 from tensorferry.lowering.training import training_hints
@@ -82,6 +83,8 @@ def choose_ends(module: Module, settings: Mapping[str, object]) -> None:
         from tensorferry.passes.quantized.ends import integer_io
 
         integer_io(module)
+        body = module.main.body
+        module.attach(IntegerEnds(*([value.type for value in side] for side in (body.arguments, body.results))))
 
 
 def is_tensorflow(module: Module) -> bool:

@@ -18,8 +18,8 @@ from tensorferry.files import check_destination, staged
 from tensorferry.flags import PathLike, listed
 from tensorferry.formats import Target
 from tensorferry.interface import Choices
-from tensorferry.interface.records import Signatures
-from tensorferry.ir import Module, Value
+from tensorferry.interface.records import IntegerEnds, Signatures
+from tensorferry.ir import Module, TensorType, Value
 from tensorferry.ir.types import unknown
 from tensorferry.opening import Model
 from tensorferry.rewrite.blockers import refuse
@@ -142,8 +142,8 @@ def convert(
                 source.format,
                 target.name,
                 None if path is None else str(path),
-                with_keys(_ports(source_inputs, ends.inputs), keys[0]),
-                with_keys(_ports(source_outputs, ends.outputs), keys[1]),
+                with_keys(_ports(source_inputs, ends.inputs, module.attached(IntegerEnds).inputs), keys[0]),
+                with_keys(_ports(source_outputs, ends.outputs, module.attached(IntegerEnds).outputs), keys[1]),
                 source_ops,
                 count_ops(module),
                 module.notes,
@@ -192,9 +192,15 @@ def _staging(output: Path | None, target: Target) -> Iterator[Path]:
             raise BadInput("this model's weights need a file of their own, so it needs an output path")
 
 
-def _ports(source: list[tuple[str, Value]], converted: list[tuple[str, Value]]) -> list[Port]:
-    """The source's names, element types and scales, which a target may only stand in for, with the converted shapes."""
+def _ports(
+    source: list[tuple[str, Value]], converted: list[tuple[str, Value]], integer_ends: Sequence[TensorType]
+) -> list[Port]:
+    """The source's names, element types and scales, which a target may only stand in for, with the converted shapes.
+
+    A model with trained ranges has integer ends only once it is converted.
+    """
+    integers = {at: type for at, type in enumerate(integer_ends) if type.quantization}
     return [
-        port(name, new.type if old.element is unknown else old.type.with_shape(new.type.shape))
-        for (name, old), (_, new) in zip(source, converted)
+        port(name, new.type if old.element is unknown else integers.get(at, old.type).with_shape(new.type.shape))
+        for at, ((name, old), (_, new)) in enumerate(zip(source, converted))
     ]

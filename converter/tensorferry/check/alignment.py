@@ -9,7 +9,9 @@ import numpy as np
 
 from tensorferry.check.comparison import is_float
 from tensorferry.check.converted import channels_first
+from tensorferry.data.fitting import to_real, to_steps
 from tensorferry.ir import Array, Quantization, TensorType
+from tensorferry.ir.types import element_of
 
 
 class Alignment(NamedTuple):
@@ -20,9 +22,12 @@ class Alignment(NamedTuple):
     dtype: np.dtype[np.generic]
     shift: int = 0
     scale: float = 1.0
+    steps: Quantization | None = None  # where it holds the floats of a trained range as integers
 
     def held(self, source: Array) -> Array:
         array = source.transpose(self.order).reshape(self.shape)
+        if self.steps:
+            return to_steps(array, element_of(self.dtype), self.steps)
         if self.shift:
             array = array.astype(np.int64) + self.shift
         if self.scale != 1:
@@ -32,6 +37,8 @@ class Alignment(NamedTuple):
     def as_source(self, held: Array, like: Array) -> Array:
         if held.shape != self.shape:
             return held
+        if self.steps:
+            return to_real(held, self.steps).reshape(like.shape)
         if is_float(held) and not is_float(like):
             held = np.rint(np.nan_to_num(held / self.scale)).astype(np.int64)
         if self.shift:
@@ -42,6 +49,11 @@ class Alignment(NamedTuple):
 
 def align(sources: Sequence[Array], helds: Sequence[Array], type: TensorType) -> list[Alignment] | None:
     """For each sample, the way of holding the source's that comes nearest. None if it cannot be the same tensor."""
+    if is_float(sources[0]) and helds[0].dtype in (np.int8, np.uint8):
+        steps = _trained_steps(*(np.concatenate(side, None).astype(np.float64) for side in (sources, helds)))
+        return steps and [
+            Alignment(tuple(range(x.ndim)), held.shape, held.dtype, steps=steps) for x, held in zip(sources, helds)
+        ]
     ways = [_nearest(source, held, type.quantization) for source, held in zip(sources, helds)]
     return None if None in ways else [way for way in ways if way]
 
@@ -66,3 +78,18 @@ def _nearest(source: Array, held: Array, quantization: Quantization | None) -> A
         return ways[0]
     with np.errstate(all="ignore"):
         return min(ways, key=lambda way: np.nansum(np.abs(way.as_source(held, source) - source.astype(np.float32))))
+
+
+def _trained_steps(floats: Array, integers: Array) -> Quantization | None:
+    """The source's floats must all be multiples of the step. The integers only tell about how large that is."""
+    if floats.size != integers.size or not floats.size or not np.isfinite(floats).all():
+        return None
+    if not floats.std() or not integers.std():
+        return None
+    reach = np.abs(floats).max()
+    likely = round(reach * integers.std() / floats.std())  # the number of steps up to the greatest entry
+    for count in sorted(range(max(likely - 4, 1), likely + 5), key=lambda count: abs(count - likely)):
+        counts = floats * (count / reach)
+        if np.abs(counts - np.rint(counts)).max() < 1e-3:
+            return Quantization((float(reach / count),), (round(float(np.median(integers - counts))),))
+    return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from tensorferry.errors import BadInput, no_such
@@ -48,6 +48,13 @@ def choose_signature(name: str | None, offered: Collection[str]) -> tuple[str | 
         hint = f"choose one with --signature: {', '.join(map(repr, offered))}"
         return None, BadInput("the model has several signatures", hint)
     return next(iter(offered), None), None
+
+
+class IntegerEnds(NamedTuple):
+    """The types that --integer-io has left the inputs and the outputs, which a target may then drop the scales of."""
+
+    inputs: Sequence[TensorType] = ()
+    outputs: Sequence[TensorType] = ()
 
 
 class FedTensors(NamedTuple):

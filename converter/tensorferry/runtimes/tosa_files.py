@@ -12,14 +12,14 @@ import numpy as np
 from tensorferry.errors import CannotRun
 from tensorferry.foreign import text_of
 from tensorferry.formats import Formats, Target
-from tensorferry.ir import NAME, Array, Function, Value
+from tensorferry.ir import NAME, Array, Function, Quantization, TensorType, Value
 from tensorferry.ir.parser import parse_module
 from tensorferry.ir.types import element_of
 from tensorferry.opening import identify, reading
 from tensorferry.runtimes.program import Answer, Call, Facts, Opening, OutOfRange, Program, TensorSpec, answer, gist
 from tensorferry.runtimes.tosa import TosaProgram
 from tensorferry.runtimes.tosa.reader import read_tosa
-from tensorferry.schemas.tosa import DTYPE
+from tensorferry.schemas.tosa import DTYPE, SCALE, ZERO_POINT
 
 
 class TosaFile(Program):
@@ -57,7 +57,11 @@ def _ports(main: Function, side: str) -> list[TensorSpec]:
         if NAME not in attrs and len(listed) == len(named):
             name = listed[at] or name
         element = element_of(np.dtype(attrs[DTYPE])) if DTYPE in attrs else value.element
-        ports.append(TensorSpec.of(name, value.type.with_element(element)))
+        scale, zero_point = attrs.get(SCALE), attrs.get(ZERO_POINT)
+        steps = (
+            Quantization((scale,), (zero_point,)) if isinstance(scale, float) and isinstance(zero_point, int) else None
+        )
+        ports.append(TensorSpec.of(name, TensorType(element, value.type.shape, steps)))
     return ports
 
 

@@ -29,6 +29,7 @@ _UNSIGNED_SHIFT = 128
 def use_trained_ranges(module: Module) -> None:
     ops = module.main.body.ops()
     ranges, scales, floats = _ranges(ops), dict[Value, Array](), set[Op]()
+    _name_the_rounded(module, ranges)
     for op in ops:
         if not _has_ranges(op, ranges):
             floats.add(op)
@@ -37,7 +38,6 @@ def use_trained_ranges(module: Module) -> None:
                 scales[weights] = np.array(steps.scales, np.float32)
             elif not _write_unsigned(op, weights.constant, ranges):
                 floats.add(op)
-    _name_the_rounded(module, ranges)
     to_integers(module, Plan(ranges, scales, floats=floats))
     apply_patterns(module, patterns_in(__name__), is_removable)
     prune_tflite(module)
@@ -117,6 +117,7 @@ def _write_unsigned(layer: Op, weights: Array, ranges: dict[Value, Range]) -> bo
         operands[WEIGHTS] = _constant((counts - lowest).astype(np.uint8), steps._replace(zero_points=(-lowest,)))
         integers = cloned(layer, *operands, _constant(sums.astype(np.int32), Quantization((sum_scale,), (0,)))).result
         integers.type = result
+        integers.source = next((user.result.source for user in layer.result.users if user.name in _PAIR), None)
         floats = operator("DEQUANTIZE", [integers], [layer.result.type]).result
     ranges[floats] = ranges[layer.result]
     layer.result.replace_with(floats)

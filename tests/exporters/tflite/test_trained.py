@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import tensorferry
 from tests.support.cases import case, float32, noise, tf_graph
 from tests.support.ir_text import kinds
 from tests.support.targets import converted, run_module
@@ -104,3 +105,14 @@ def test_a_layer_that_was_not_trained_that_way_stays_in_floats():
     assert [op.operands[1].element.label for op in module.walk("tfl.CONV_2D")] == ["int8", "float32"]
     assert "stay in floats" in module.notes[-1]
     np.testing.assert_allclose(run_module(module, "tflite", model.calls), model.expected, rtol=0, atol=1.01 * STEP)
+
+
+@pytest.mark.parametrize(("output", "integer_io"), [("m.tflite", False), ("m.tosa", True)])
+def test_the_check_sees_the_integers_as_the_trained_floats(output, integer_io, tmp_path):
+    model = tf_graph(MODELS["weights with a zero point"][0], ROWS["weights with a zero point"])
+    options = {"integer_io": integer_io, "report": tmp_path / "report.html", **model.options}
+    result = tensorferry.convert(model.data, tmp_path / output, **options)
+    assert result.check.status == "passed" and len(result.check.ops) > 1
+    assert [(port.element, port.scale) for port in result.outputs] == [
+        ("uint8", pytest.approx(STEP)) if integer_io else ("float32", None)
+    ]

@@ -84,3 +84,11 @@ def test_tosa_says_that_it_cannot_draw():
     model = tf_graph(lambda x: x + R.normal([2]), case(float32([1, 2])))
     with pytest.raises(CannotConvert, match="draws random numbers"):
         converted(model.data, "tosa", **model.options)
+
+
+@pytest.mark.parametrize("name", ["uniform", "half floats", "truncated", "classes", "two draws differ"])
+def test_litert_has_ops_for_floats_and_classes(name):
+    model = tf_graph(DRAWS[name], case(COUNT))
+    (first,), (second,) = run_module(converted(model.data, "tflite", **model.options), "tflite", model.calls * 2)
+    assert_alike(first, model.expected[0][0])
+    assert not np.array_equal(first, second)

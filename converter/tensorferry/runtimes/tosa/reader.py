@@ -34,7 +34,7 @@ from tensorferry.ir.scanner import Scanner
 from tensorferry.ir.types import i4, i32, i48, i64, tosa_shape
 from tensorferry.limits import MAX_NESTING, MAX_RANK
 from tensorferry.schemas.flatbuffer import Flatbuffer, Table
-from tensorferry.schemas.tosa import DTYPE
+from tensorferry.schemas.tosa import DTYPE, SCALE, ZERO_POINT
 from tensorferry.schemas.tosa_binary import (
     ATTRIBUTES,
     ELEMENTS,
@@ -132,7 +132,7 @@ def _described(listed: object, names: Sequence[str]) -> list[dict[str, Any]]:
     )
     if not is_valid:
         raise _File.damaged("the description of its inputs and outputs does not fit them")
-    return [{key: own[key] for key in (NAME, DTYPE) if key in own} for own in listed]
+    return [{key: own[key] for key in (NAME, DTYPE, SCALE, ZERO_POINT) if key in own} for own in listed]
 
 
 class _Reader:
