@@ -12,7 +12,7 @@ from typing import NamedTuple
 import click
 
 from benchmarks.timing import Command, cost_of, median_costs
-from benchmarks.tools import OURS, Peers, freeze, ours
+from benchmarks.tools import OURS, Peers, freeze, ours, tflite_converter
 
 SAMPLES = Path(__file__).parents[1] / "models"
 
@@ -35,6 +35,9 @@ def races(models: Path, peers: Peers) -> Iterator[Race]:
         ):
             plain, checked = (ours(model, out), goal, 3), (ours(model, out, check=True), 1, 0)
             yield Race(peer_name, peer, {f"{name} to {target}": plain, f"{name} to {target}, with the check": checked})
+        yield Race(
+            "TFLiteConverter", tflite_converter(model), {f"{name} to .tflite": (ours(model, "out.tflite"), 15, 4)}
+        )
         yield Race("TensorFlow's freezing", freeze(model), {f"{name} to GraphDef": (ours(model, "out.pb"), 10, 2)})
         if model is not small:
             yield Race("OpenVINO", peers.openvino(model), {f"{name} to ONNX": (ours(model, "out.onnx"), 1, 1)})

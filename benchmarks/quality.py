@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.timing import cost_of
-from benchmarks.tools import Peers, freeze, ours
+from benchmarks.tools import Peers, freeze, ours, tflite_converter
 
 Row = Sequence[object]
 IMAGE = np.random.default_rng(0).random((1, 224, 224, 3), np.float32) * 255
@@ -66,6 +66,34 @@ def graphdefs(model: Path, folder: Path) -> Iterator[Row]:
     yield _compared(f"{name}: latency", milliseconds(list(map(_session, paths)), 60), " ms")
 
 
+def _interpreter(path: Path) -> Any:
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(str(path), num_threads=1)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], IMAGE)
+    return interpreter
+
+
+def _left_out_of_the_delegate(interpreter: Any) -> int:
+    """LiteRT lists the delegate's nodes after those that they replace, so the last node to give a tensor runs."""
+    makers = {tensor: op for op in interpreter._get_ops_details() for tensor in op["outputs"]}
+    pending, run = [each["index"] for each in interpreter.get_output_details()], dict[int, str]()
+    while pending:
+        if (op := makers.get(pending.pop())) and op["index"] not in run:
+            run[op["index"]] = op["op_name"]
+            pending += list(op["inputs"])
+    return sum(name != "DELEGATE" for name in run.values())
+
+
+def tflite_files(model: Path, folder: Path) -> Iterator[Row]:
+    paths = [folder / "ours.tflite", folder / "peer.tflite"]
+    cost_of([*ours(model, paths[0]), *tflite_converter(model, paths[1])])
+    name, interpreters = f"{model.name} .tflite beside TFLiteConverter's", list(map(_interpreter, paths))
+    yield f"{name}: ops outside the default delegate", *map(_left_out_of_the_delegate, interpreters), ""
+    yield _compared(f"{name}: latency", milliseconds([each.invoke for each in interpreters], 60), " ms")
+
+
 def tosa_files(model: Path, folder: Path, peers: Peers) -> Iterator[Row]:
     paths = [folder / "ours.mlir", folder / "peer.mlir"]
     cost_of([*ours(model, paths[0]), *peers.arm(model, paths[1])])
@@ -89,6 +117,7 @@ def rows(models: Path, peers: Peers) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         for model in "ResNet50", "EfficientNetB0":
             yield from graphdefs(models / model, Path(name))
+            yield from tflite_files(models / model, Path(name))
         for model in "MobileNet", "MobileNetV2":
             yield from tosa_files(models / f"zoo/{model}_int8.tflite", Path(name), peers)
             for kind in "int8", "float":

@@ -11,7 +11,7 @@ OURS = Path(sys.executable).with_name("tensorferry")
 
 _TO_TFLITE = """
 import pathlib, sys, tensorflow as tf
-pathlib.Path("between.tflite").write_bytes(tf.lite.TFLiteConverter.from_saved_model(sys.argv[1]).convert())
+pathlib.Path(sys.argv[2]).write_bytes(tf.lite.TFLiteConverter.from_saved_model(sys.argv[1]).convert())
 """
 _FREEZE = """
 import pathlib, sys, tensorflow as tf
@@ -30,6 +30,10 @@ def ours(model: Path, output: object, *, check: bool = False) -> list[Command]:
     return [[OURS, "convert", model, "-o", output, "--verify" if check else "--no-verify"]]
 
 
+def tflite_converter(model: Path, output: object = "out.tflite") -> list[Command]:
+    return [[sys.executable, "-c", _TO_TFLITE, model, output]]
+
+
 def freeze(model: Path, output: object = "out.pb") -> list[Command]:
     return [[sys.executable, "-c", _FREEZE, model, output]]
 
@@ -42,7 +46,7 @@ class Peers:
         return [[self.folder / "arm/bin/tosa-converter-for-tflite", model, "--text", "-o", output]]
 
     def tensorflow_route(self, model: Path) -> list[Command]:
-        return [[sys.executable, "-c", _TO_TFLITE, model], *self.arm("between.tflite")]
+        return [*tflite_converter(model, "between.tflite"), *self.arm("between.tflite")]
 
     def tf2onnx(self, model: Path, output: object = "out.onnx") -> list[Command]:
         source = "--saved-model" if model.is_dir() else "--tflite"

@@ -17,6 +17,7 @@ from tensorferry_importers.tflite.quantized.table import kernels
 DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "<!-- Made by tools/generate_docs.py. Change the declarations, then run `make docs`. -->"
 NOT_FOR_TOSA = "not for TOSA"  # how a lowering's limits start when no TOSA op can do its work
+ONLY_ONNX = "only for ONNX"  # followed by "and .tflite" where a builtin op does it too
 
 OPS = """# Ops
 
@@ -24,8 +25,9 @@ Each op converts over its whole definition, but for the limits given. An op that
 [a plugin](extending.md) can add it. `tensorferry inspect` tells what blocks one model.
 
 Some limits are the target's, and hold for every op: [TOSA](tosa.md) has no open sizes, strings, float64 or empty
-outputs, and [ONNX](onnx.md) needs the rank of each input. Complex numbers may stand inside a model, but not at its
-ends. A TensorFlow source that stays a GraphDef or a SavedModel keeps any op, listed or not.
+outputs, [ONNX](onnx.md) needs the rank of each input, and [.tflite](tflite.md) has no float64 arithmetic. Complex numbers
+may stand inside a model, but not at its ends. A TensorFlow source that stays a GraphDef or a SavedModel keeps any op,
+listed or not, and so does a .tflite source that stays a .tflite.
 """
 QUANTIZED = """An op that is marked as quantized converts on such tensors too,
 [equal to LiteRT in every bit](quantization.md) unless its
@@ -51,7 +53,14 @@ def op_row(root: str) -> list[str]:
     plain, quantized = lowers.by_root.get(root, []), kernels.by_root.get(root, [])
     limits = "; ".join(dict.fromkeys([*_limits(plain), *(f"quantized: {each}" for each in _limits(quantized))]))
     rule = (plain or quantized)[0]
-    row = [f"`{root.partition('.')[2]}`", f"`{rule.name}`", "no" if NOT_FOR_TOSA in limits else "yes", "yes", "yes"]
+    is_for_all = ONLY_ONNX not in limits
+    takes = (  # a source whose dialect is the target's keeps its ops
+        is_for_all and NOT_FOR_TOSA not in limits,
+        True,
+        is_for_all or root.startswith("tf."),
+        is_for_all or root.startswith("tfl.") or f"{ONLY_ONNX} and .tflite" in limits,
+    )
+    row = [f"`{root.partition('.')[2]}`", f"`{rule.name}`", *("yes" if each else "no" for each in takes)]
     return [*row, "yes" if quantized else "", limits] if root.startswith("tfl.") else [*row, limits]
 
 
@@ -62,7 +71,7 @@ def _limits(rules: list[Rule]) -> list[str]:
 def ops_page() -> str:
     roots = sorted(lowers.by_root.keys() | kernels.by_root.keys(), key=str.lower)
     tf, tfl = ([op_row(root) for root in roots if root.startswith(prefix)] for prefix in ("tf.", "tfl."))
-    columns = ["Op", "Name for `--disable`", "TOSA", "ONNX", "GraphDef"]
+    columns = ["Op", "Name for `--disable`", "TOSA", "ONNX", "GraphDef", ".tflite"]
     return "\n".join(
         [
             OPS,

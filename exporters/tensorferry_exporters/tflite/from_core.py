@@ -8,6 +8,7 @@ from tensorferry.passes.recognise import recognise_functions
 from tensorferry.passes.recognise_recurrent import recognise_recurrent
 from tensorferry.pipeline import simplify_core
 from tensorferry.rewrite.blockers import is_blocked
+from tensorferry.toolkit import Toolkit
 from tensorferry_exporters.shared.layers import find_layers
 from tensorferry_exporters.tflite.fusion import fuse_tflite
 from tensorferry_exporters.tflite.legalize import legalize_tflite
@@ -18,9 +19,13 @@ from tensorferry_exporters.tflite.table import Forms
 RECOGNISE = (recognise_functions, find_layers)  # they run before the core ops are simplified
 
 
+def is_to_be_integers(module: Module) -> bool:
+    return "use-trained-ranges" not in module.attached(Toolkit).disabled and has_trained_layers(module)
+
+
 def from_core(module: Module, *, whole_layers: bool) -> None:
     """`whole_layers` is for a model that is written as it is. Without it, the ops are plain floats, to be quantized."""
-    is_trained = whole_layers and has_trained_layers(module)
+    is_trained = whole_layers and is_to_be_integers(module)
     module.attach(Forms(whole_layers, is_trained))
     if whole_layers:
         recognise_recurrent(module)
@@ -36,6 +41,8 @@ def from_core(module: Module, *, whole_layers: bool) -> None:
 
 def as_integer_model(module: Module) -> bool:
     """For other targets: rewrite a trained model from core ops to integer `tfl.*` ops, if nothing blocks that."""
+    if not is_to_be_integers(module):
+        return False
     trial = module.clone()
     simplify_core(trial, recognise=RECOGNISE)
     from_core(trial, whole_layers=True)

@@ -18,6 +18,7 @@ from tensorferry.quantizer.steps import Range, steps_for
 from tensorferry.rewrite.builders import cloned
 from tensorferry.rewrite.constraints import has_one_use
 from tensorferry.rewrite.driver import apply_patterns
+from tensorferry.rewrite.passes import graph_pass
 from tensorferry.rewrite.patterns import Capture, Match, pattern, patterns_in
 from tensorferry_exporters.tflite.pruning import is_removable, prune_tflite
 from tensorferry_exporters.tflite.table import operator
@@ -26,7 +27,29 @@ _PAIR = ("tfl.QUANTIZE", "tfl.DEQUANTIZE")
 _UNSIGNED_SHIFT = 128
 
 
+@graph_pass(
+    before="""
+        func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %q = "tfl.QUANTIZE"(%x) : (tensor<2xf32>) -> tensor<2x!quant.uniform<i8:f32, 0.5:0>>
+          %f = "tfl.DEQUANTIZE"(%q) : (tensor<2x!quant.uniform<i8:f32, 0.5:0>>) -> tensor<2xf32>
+          %a = "tfl.RELU"(%f) : (tensor<2xf32>) -> tensor<2xf32>
+          %r = "tfl.QUANTIZE"(%a) : (tensor<2xf32>) -> tensor<2x!quant.uniform<i8:f32, 0.25:0>>
+          %y = "tfl.DEQUANTIZE"(%r) : (tensor<2x!quant.uniform<i8:f32, 0.25:0>>) -> tensor<2xf32>
+          return %y : tensor<2xf32>
+        }""",
+    after="""
+        func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+          %q = "tfl.QUANTIZE"(%x) : (tensor<2xf32>) -> tensor<2x!quant.uniform<i8:f32, 0.5:0>>
+          %r = "tfl.RELU"(%q) : (tensor<2x!quant.uniform<i8:f32, 0.5:0>>) -> tensor<2x!quant.uniform<i8:f32, 0.25:0>>
+          %y = "tfl.DEQUANTIZE"(%r) : (tensor<2x!quant.uniform<i8:f32, 0.25:0>>) -> tensor<2xf32>
+          return %y : tensor<2xf32>
+        }""",
+)
 def use_trained_ranges(module: Module) -> None:
+    """Write a model from quantization-aware training in integers, for .tflite and TOSA.
+
+    When it is turned off, the model stays in floats, and rounds them as its fake-quant ops do.
+    """
     ops = module.main.body.ops()
     ranges, scales, floats = _ranges(ops), dict[Value, Array](), set[Op]()
     _name_the_rounded(module, ranges)

@@ -20,6 +20,7 @@ from tensorferry.rewrite.blockers import mark_blocked
 from tensorferry.rewrite.translator import result_type
 
 ONLY_ONNX = "only for ONNX"
+_FLOATS = f"{ONLY_ONNX} and .tflite"
 _OF_A_GENERATOR = f"{ONLY_ONNX}, and with a seed that the model itself advances, as a generator does"
 _MOST_STEPS_TO_SEED = 256
 _STEPS = {f16: 1 << 10, bf16: 1 << 7}  # how many values TensorFlow draws from in these types
@@ -81,11 +82,11 @@ def shuffle(x: Value, *, seed: int = 0, seed2: int = 0) -> Value:
     return core.gather(x, order, axis=0)
 
 
-lowers("tf.RandomUniform", "tfl.RANDOM_UNIFORM", limits=ONLY_ONNX)(uniform)
-lowers("tf.RandomStandardNormal", "tfl.RANDOM_STANDARD_NORMAL", limits=ONLY_ONNX)(normal)
-lowers("tf.TruncatedNormal", limits=ONLY_ONNX)(truncated_normal)
+lowers("tf.RandomUniform", "tfl.RANDOM_UNIFORM", limits=_FLOATS)(uniform)
+lowers("tf.RandomStandardNormal", "tfl.RANDOM_STANDARD_NORMAL", limits=_FLOATS)(normal)
+lowers("tf.TruncatedNormal", limits=_FLOATS)(truncated_normal)
 lowers("tf.RandomUniformInt", limits=ONLY_ONNX)(integers)
-lowers("tf.Multinomial", "tfl.MULTINOMIAL", ignores=["output_dtype"], limits=ONLY_ONNX)(classes)
+lowers("tf.Multinomial", "tfl.MULTINOMIAL", ignores=["output_dtype"], limits=_FLOATS)(classes)
 lowers("tf.RandomShuffle", limits=ONLY_ONNX)(shuffle)
 
 

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import tensorferry
+from tensorferry.toolkit import Toolkit
 from tests.support.cases import case, float32, noise, tf_graph
 from tests.support.ir_text import kinds
 from tests.support.targets import converted, run_module
@@ -116,3 +117,11 @@ def test_the_check_sees_the_integers_as_the_trained_floats(output, integer_io, t
     assert [(port.element, port.scale) for port in result.outputs] == [
         ("uint8", pytest.approx(STEP)) if integer_io else ("float32", None)
     ]
+
+
+@pytest.mark.parametrize("target", ["tflite", "tosa"])
+def test_it_can_stay_in_floats(target):
+    model = tf_graph(residual, ROWS["a batch norm and a sum"])
+    module = converted(model.data, target, toolkit=Toolkit(frozenset({"use-trained-ranges"})), **model.options)
+    assert {op.operands[0].element.label for op in module.walk("tosa.conv2d", "tfl.CONV_2D")} == {"float32"}
+    assert not any(result.type.quantization for op in module.walk() for result in op.results)

@@ -15,8 +15,8 @@ _GATES = (0, 2, 3, 1)  # LiteRT's order is input, forget, cell and output
 
 def _fits_the_kernel(op: Op) -> bool:
     """It keeps its state in variable tensors. Those cannot safely grow with an open batch, or be read after it."""
-    x, *weights, h, c = op.operands
-    is_plain = x.element is f32 and op.attrs["activations"] in _ACTIVATIONS
+    x, *weights, h, c = op.operands[:6]
+    is_plain = len(op.operands) == 6 and x.element is f32 and op.attrs["activations"] in _ACTIVATIONS
     has_constants = all(each.constant is not None for each in weights) and all(map(splat_equal(0), (h, c)))
     return is_plain and has_constants and not op.results[2].users and op.block is not None and not op.block.parent
 
