@@ -25,9 +25,9 @@ Each op converts over its whole definition, but for the limits given. An op that
 [a plugin](extending.md) can add it. `tensorferry inspect` tells what blocks one model.
 
 Some limits are the target's, and hold for every op: [TOSA](tosa.md) has no open sizes, strings, float64 or empty
-outputs, [ONNX](onnx.md) needs the rank of each input, and [.tflite](tflite.md) has no float64 arithmetic. Complex numbers
-may stand inside a model, but not at its ends. A TensorFlow source that stays a GraphDef or a SavedModel keeps any op,
-listed or not, and so does a .tflite source that stays a .tflite.
+outputs, [ONNX](onnx.md) needs the rank of each input, and [.tflite](tflite.md) has no float64 arithmetic. Complex
+numbers may stand inside a model, but not at its ends. A TensorFlow source that stays a GraphDef or a SavedModel keeps
+any op, listed or not, and so does a .tflite source that stays a .tflite.
 """
 QUANTIZED = """An op that is marked as quantized converts on such tensors too,
 [equal to LiteRT in every bit](quantization.md) unless its
