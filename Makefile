@@ -37,6 +37,7 @@ install-test: $(VENV)/ready
 
 bench: $(VENV)/ready $(TOSA_VENV)/ready $(BENCH)/peers/ready
 	$(BIN)/python -m benchmarks.models $(BENCH)/models
+	$(BIN)/python -m benchmarks.trained $(BENCH)/models/trained
 	$(BIN)/python -m benchmarks --models $(BENCH)/models --peers $(BENCH)/peers $(OPTIONS)
 
 docs: $(VENV)/ready

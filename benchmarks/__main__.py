@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import click
 
+from benchmarks import quantizing
 from benchmarks.timing import Command, cost_of, median_costs
 from benchmarks.tools import OURS, Peers, freeze, ours, tflite_converter
 
@@ -75,7 +76,7 @@ class Table:
 @click.option("--models", type=click.Path(path_type=Path, resolve_path=True), required=True)
 @click.option("--peers", "peers_folder", type=click.Path(path_type=Path, resolve_path=True), required=True)
 @click.option("--runs", default=3)
-@click.option("--only", default="", help="A pattern for the rows to run; also scaling, memory, quality and latency.")
+@click.option("--only", default="", help="A pattern for rows; also scaling, memory, quantizing, quality and latency.")
 def main(models: Path, peers_folder: Path, runs: int, only: str) -> None:
     table, peers = Table(), Peers(peers_folder)
     table.start("Work", "Peer", "Ours", "Peer's", "Faster by", "Smaller by")
@@ -113,6 +114,13 @@ def main(models: Path, peers_folder: Path, runs: int, only: str) -> None:
             table.row(
                 [f"to .{target}", f"{weights:.0f} MB", cost, table.ratio(cost.megabytes / weights, 1.5, at_most=True)]
             )
+
+    if re.search(only, "quantizing"):
+        table.start("Quantizing", "Our error", "TFLiteConverter's", "Ratio", "Ours", "Peer's", "Faster by")
+        for name, error, peer_error, cost, theirs in quantizing.results(models / "trained", runs):
+            ratio = table.ratio(error / peer_error, 0.5 if error >= 1 else 0, at_most=True)
+            faster = table.ratio(theirs.seconds / cost.seconds, 2)
+            table.row([name, f"{error:.2f} steps", f"{peer_error:.2f} steps", ratio, cost, theirs, faster])
 
     if re.search(only, "quality"):
         from benchmarks import quality  # only now, since a child's peak memory counts that of the process that forks it
