@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -27,6 +28,7 @@ _KEPT = 128  # samples whose extremes are kept one by one
 _MOST_TIMES, _VALUES_PER_PROBE, _VALUES_PER_OP = 16, 4_000_000, 10_000
 # An output is near enough if its error is below this share of an int8 step, and below this share of its spread.
 _ENOUGH_STEPS, _ENOUGH_SPREAD = 0.6, 0.03
+_FAIR_SPREAD = 0.04  # up to this share an error is fair, if it is far less than that of plain rounding
 
 
 class Calibration:
@@ -110,11 +112,19 @@ class Calibration:
             self._kept[place] = extremes
         self._count += 1
 
-    def _tolerance(self, value: Value) -> float:
-        _, mean, square = self._moments[value] / max(self._moments[value][0], 1)
-        low, high = self.range_of(value)
-        step, spread = (max(high, 0) - min(low, 0)) / 255, max(square - mean**2, 0) ** 0.5
-        return max(min(_ENOUGH_STEPS * step, _ENOUGH_SPREAD * spread), step / 256) or np.inf
+    def _spread(self, end: Value) -> float:
+        _, mean, square = self._moments[end] / max(self._moments[end][0], 1)
+        return math.sqrt(max(square - mean**2, 0))
+
+    def _tolerance(self, end: Value) -> float:
+        low, high = self.range_of(end)
+        step = (max(high, 0) - min(low, 0)) / 255
+        return max(min(_ENOUGH_STEPS * step, _ENOUGH_SPREAD * self._spread(end)), step / 256) or math.inf
+
+    @property
+    def fair_noise(self) -> float:
+        """In the units of the sensitivity, where 1 is near enough."""
+        return min((_FAIR_SPREAD * self._spread(end) / self._tolerance(end) for end in self._moments), default=1) ** 2
 
 
 def _noting(samples: Iterable[Sample], chosen: set[int], kept: list[Sample]) -> Iterator[Sample]:

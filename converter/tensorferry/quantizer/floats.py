@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from tensorferry.errors import BadInput, Blocker
-from tensorferry.ir import Module, Op
+from tensorferry.ir import Element, Module, Op, Variable
+from tensorferry.ir.types import f32
 from tensorferry.passes.unroll import unroll_loops
 from tensorferry.quantizer import kinds
+from tensorferry.quantizer.building import replace
 from tensorferry.quantizer.preparing import prepare
 from tensorferry.rewrite.blockers import find_blockers, grouped
 from tensorferry.rewrite.mistakes import blaming_flaws
@@ -13,7 +17,7 @@ from tensorferry.toolkit import Toolkit
 from tensorferry_exporters.tflite.steps import through_core
 
 _CUT = "if it is near an end of the model, cut it off with --input or --output"
-_FIX_SIZES = "if it runs over an open size, fix that with --input, and it is written out round by round"
+_FIX_SIZES = "if it follows from an open size, fix that with --input"
 
 
 def to_floats(module: Module, name: str) -> list[Blocker]:
@@ -30,7 +34,7 @@ def to_floats(module: Module, name: str) -> list[Blocker]:
             )
 
     with blaming_flaws(module):
-        through_core(module, quantized="simulated", first=[refuse_trained_ranges, unroll_loops])
+        through_core(module, quantized="simulated", first=[refuse_trained_ranges, _in_float32, unroll_loops])
     if blockers := find_blockers(module):
         return blockers
     prepare(module)
@@ -38,11 +42,32 @@ def to_floats(module: Module, name: str) -> list[Blocker]:
     if not touching:
         raise BadInput(f"{name} computes nothing in floats", "use `tensorferry convert`")
     left = ((op, kinds.why_float(op)) for op in touching if not kinds.is_at_an_end(op))
-    return grouped(
-        (op.origin or (op.kind, "?"), _with_kind(op, why), _FIX_SIZES if op.kind == "WHILE" else _CUT)
-        for op, why in left
-        if why
-    )
+    has_open_sizes = any(None in (each.type.known_sizes or ())[1:] for each in module.main.body.arguments)
+    hint = f"{_FIX_SIZES}; {_CUT}" if has_open_sizes else _CUT
+    return grouped((op.origin or (op.kind, "?"), _with_kind(op, why), hint) for op, why in left if why)
+
+
+def _in_float32(module: Module) -> None:
+    """Integers are made from float32, so compute all other floats as that."""
+
+    def is_other(element: object) -> bool:
+        return isinstance(element, Element) and element.is_float and element is not f32
+
+    if any(is_other(value.element) for _, value in (*module.main.inputs, *module.main.outputs)):
+        module.note("the inputs and outputs that were other floats are float32")
+    for op in module.walk():
+        for value in (*op.operands, *op.results, *(each for region in op.regions for each in region.arguments)):
+            value.type = value.type.with_element(f32) if is_other(value.element) else value.type
+        op.attrs = {name: f32 if is_other(each) else each for name, each in op.attrs.items()}
+        if op.name == "core.const" and op.result.element is f32:
+            op.attrs["value"] = op.attrs["value"].astype(np.float32, copy=False)
+        elif op.name == "core.cast" and op.operands[0].element is op.result.element:
+            replace(op, op.operands[0])
+    for name, (type, initial) in module.variables.items():
+        if is_other(type.element):
+            module.variables[name] = Variable(
+                type.with_element(f32), None if initial is None else initial.astype(np.float32)
+            )
 
 
 def _with_kind(op: Op, reason: str) -> str:

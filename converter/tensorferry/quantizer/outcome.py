@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
@@ -122,11 +123,12 @@ def quantize_module(
 def blame(layers: Iterable[Layer], activations: str | None) -> list[str]:
     """Sentences on where the error comes from, and on what to try."""
     layers = list(layers)
-    worst = [each for each in sorted(layers, key=lambda each: -each.share)[:3] if each.share >= 0.05]
-    lines = []
-    for each in worst:
-        part = "weights" if each.weights > 0.5 else f"{each.width} result"
-        lines.append(f"{each.share:.0%} of the rounding error comes from the {part} of {each}")
+    shares: dict[str, float] = defaultdict(float)  # the rounds of a loop have the same name
+    for each in layers:
+        shares[f"the weights of {each}"] += each.share * each.weights
+        shares[f"the {each.width} result of {each}"] += each.share * (1 - each.weights)
+    worst = [part for part in sorted(shares, key=shares.__getitem__, reverse=True)[:3] if shares[part] >= 0.05]
+    lines = [f"{shares[part]:.0%} of the rounding error comes from {part}" for part in worst]
     measured = [(each, each.error) for each in layers if each.error is not None]
     if measured:
         onset = next(each for each, error in measured if error >= max(error for _, error in measured) / 3)

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from tensorferry.data import Sample
-from tensorferry.ir import Module, Op, SourceTensor, Value
+from tensorferry.ir import Array, Module, Op, SourceTensor, Value
 from tensorferry.progress import Counting
 from tensorferry.quantizer import kinds
 from tensorferry.quantizer.building import set_constant
@@ -54,13 +54,15 @@ class Quantizer:
         self._layers = [op for op in seen.layers if seen.inputs[op.operands[WEIGHTS]].rows]
         self._rounded: dict[Value, Rounded] = {}
         self.weight_noise: dict[Op, float] = {}
+        saved = 0.0
         for done, op in enumerate(self._layers, 1):
             if (weights := op.operands[WEIGHTS]) not in self._rounded:
                 self._rounded[weights] = seen.inputs.pop(weights).rounded()
-            energies, variances = seen.sensitivity.of_channels(op.result), self._rounded[weights].variances
-            self.weight_noise[op] = float(np.sum(energies * (variances if len(energies) > 1 else variances.mean())))
+            energies, rounded = seen.sensitivity.of_channels(op.result), self._rounded[weights]
+            self.weight_noise[op] = _noise(energies, rounded.variances)
+            saved += max(_noise(energies, rounded.plain_variances) - self.weight_noise[op], 0)
             counting("rounding weights", done, len(self._layers))
-        self.choice = Choice(body, seen, self.ranges, self.weight_noise, plain_work)
+        self.choice = Choice(body, seen, self.ranges, self.weight_noise, saved, plain_work)
 
     def quantized(self, wide: Collection[Op]) -> Module:
         module, twins = copied(self.module)
@@ -78,6 +80,11 @@ class Quantizer:
         widen(module.main.body, plan)
         refuse("the model cannot be quantized", to_integers(module, plan))
         return module
+
+
+def _noise(energies: Array, variances: Array) -> float:
+    """A layer with very many channels has one energy for them all."""
+    return float(np.sum(energies * (variances if len(energies) > 1 else variances.mean())))
 
 
 def _name_all(module: Module) -> None:

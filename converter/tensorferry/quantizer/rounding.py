@@ -24,6 +24,7 @@ class Rounded(NamedTuple):
     scales: Array
     shift: Array  # what each output gains from the rounding on average, and its bias should lose
     variances: Array  # of the rest of each output's error
+    plain_variances: Array  # of the error that the nearest steps would give, with no shift
 
 
 class Inputs:
@@ -83,9 +84,11 @@ class Inputs:
         errors = integers - exact
         shift = per_output(errors * means[:, :, None]) * scales
         spread = per_output(errors * (errors @ covariances.astype(np.float32))) * scales.astype(np.float64) ** 2
+        powers = np.einsum("gbii->g", squares)
+        plain = np.repeat(powers, outputs // len(powers)) * scales.astype(np.float64) ** 2 / 12
         rows = integers.swapaxes(1, 2).reshape(outputs, -1)[:, : self._length] * scales[:, None]
         result = from_rows(rows, by_channel.shape, self._axis)
-        return Rounded(result if by_channel is weights else np.moveaxis(result, 1, 3), scales, shift, spread)
+        return Rounded(result if by_channel is weights else np.moveaxis(result, 1, 3), scales, shift, spread, plain)
 
 
 def _in_turn(exact: Array, covariances: Array) -> Array:

@@ -22,7 +22,8 @@ from tensorferry.quantizer.work import conversion_work, whole_work, widening_wor
 
 _BUDGET = 1.5  # times the work of plain int8
 _POOR = 25  # more noise than this is worth any work
-_GAIN = 9  # and so is bringing it down to this many times less than that of int8 alone
+_GAIN = 9  # and so is bringing it down to this many times less than that of plain rounding to int8
+_NEAR_LEAST = 1.25  # times the noise with int16 everywhere
 _PRICES, _TRIES = (2.0**-16, 2.0**6), 10  # of a squared error of 1, in the work of the whole model
 
 
@@ -36,12 +37,15 @@ class Link(NamedTuple):
 
 
 class Choice:
-    """Noise is the squared error of the outputs, where 1 is near enough. `fixed` is that from the weights."""
+    """Noise is the squared error of the outputs, where 1 is near enough.
+
+    `fixed` is the noise from each layer's weights, and `saved` is how much more their nearest steps would have given.
+    """
 
     def __init__(
-        self, body: Block, seen: Calibration, ranges: Ranges, fixed: Mapping[Op, float], plain_work: float
+        self, body: Block, seen: Calibration, ranges: Ranges, fixed: Mapping[Op, float], saved: float, plain_work: float
     ) -> None:
-        self._fixed = fixed
+        self._fixed, self._saved, self._fair = fixed, saved, seen.fair_noise
         self._ops = [op for op in body if kinds.touches_floats(op) and op.kind not in kinds.MEASURES]
         self._work = {op: widening_work(op, seen.sizes) for op in self._ops}
         self._least_work, self._plain_work = whole_work(body, seen.sizes), plain_work
@@ -66,11 +70,12 @@ class Choice:
         return set(filter(can_be_wide, self._ops))
 
     def best(self) -> set[Op]:
-        narrow, least = self.noise(()), self.noise(self.widest)
-        enough = max(1, least + min(least, narrow / 16))
-        if narrow <= enough:
+        """The least work that is enough. If that is over the budget, the least noise within it, unless that is poor."""
+        far_better = (self.noise(()) + self._saved) / _GAIN
+        enough = max(1, min(far_better, self._fair), _NEAR_LEAST * self.noise(self.widest))
+        if self.noise(()) <= enough:
             return set()
-        needed = max(min(_POOR, narrow / _GAIN), enough)
+        needed = max(min(_POOR, far_better), enough)
         tried, (low, high) = [self.widest], _PRICES
         for _ in range(_TRIES):
             tried.append(wide := self._at_price(price := math.sqrt(low * high)))
