@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ from tensorferry import pipeline
 from tensorferry.api.catalog import checked_toolkit
 from tensorferry.api.convert import Conversion, check_paths, convert
 from tensorferry.api.summary import count_ops, interface_lines, model_name
-from tensorferry.api.verify import verify as verify_models
+from tensorferry.check import warm_up
+from tensorferry.check.checker import Checker, CheckOptions
 from tensorferry.check.result import CheckResult
 from tensorferry.containers import takes_archives
 from tensorferry.data import read_samples
@@ -32,6 +34,7 @@ from tensorferry.rewrite.blockers import refuse
 from tensorferry.runtimes.child import start as start_runtime
 from tensorferry.runtimes.program import TensorSpec
 from tensorferry.text import counted
+from tensorferry_exporters.tflite.format import TFLITE
 
 _WIDTHS = ("int8", "int16")
 _CHECKED = 2  # samples, for the checks at either end
@@ -63,14 +66,13 @@ class Quantization(NamedTuple):
     def lines(self) -> list[str]:
         *converted, _ = self.conversion.lines() if self.conversion else [self.source, ""]
         head = 2 + len(interface_lines(self.conversion.inputs, self.conversion.outputs)) if self.conversion else 1
-        widths, own = Counter(each.width for each in self.layers), []
-        if self.layers:
-            own.append(
-                "widths  " + ", ".join(f"{each} in {counted(widths[each], 'op')}" for each in _WIDTHS if widths[each])
-            )
-            verdict = f"below the floor of {self.floor:g}%" if self.advice else f"above the floor of {self.floor:g}%"
-            own.append(f"near    {verdict} on {counted(self.samples_apart, 'sample')} kept apart from {self.samples:,}")
-            own += (f"        {line}" for line in (*self.outputs, *self.advice))
+        widths, side = Counter(each.width for each in self.layers), "below" if self.advice else "above"
+        apart = f"{counted(self.samples_apart, 'sample')} kept apart from the other {self.samples:,}"
+        own = [
+            "widths  " + ", ".join(f"{each} in {counted(widths[each], 'op')}" for each in _WIDTHS if widths[each]),
+            f"near    {side} the floor of {self.floor:g}% on {apart}",
+            *(f"        {line}" for line in (*self.outputs, *self.advice)),
+        ]
         if self.float_check and self.float_check.status != "passed":
             own += ["floats  the float model that is calibrated, against the source:", *self.float_check.lines()]
         ending = f"{'nothing written' if self.exit_code == 1 else 'written'} after {self.seconds:.2f} s"
@@ -119,31 +121,34 @@ def quantize(
     choices = Choices(inputs=inputs, outputs=outputs, fix=fix, signature=signature, tags=tags)
 
     start_runtime(LITERT)
-    with pipeline.without_collection():
-        module = pipeline.load(model, toolkit, **choices)
-        pipeline.choose_part(module, **choices)
-        source_format, source_ops = module.format, count_ops(module)
-        refuse(f"{name} cannot be quantized", to_floats(module, name))
-    samples = Split(read_samples(data, _one_at_a_time(module), pixels), has_state(module), seed)
-    names = [name for name, _ in module.main.inputs]
-    checking: dict[str, Any] = {"data": [dict(zip(names, each)) for each in samples.apart[:_CHECKED]]}
-    checking |= {"plugins": plugins, "seed": seed, "trust": trust, "progress": progress}
-
-    float_check = verify_models(model, lite_bytes(module), **checking, **choices).check if verify else None
-    result = Quantization(name, len(samples), len(samples.apart), floor, [], [], [], float_check, None, 0)
-    if result.exit_code != 1:
+    with ExitStack() as closing:
+        with pipeline.without_collection():
+            if verify:
+                warm_up(model, TFLITE.name, toolkit.formats, None)
+            source = pipeline.load(model, toolkit, **choices)
+            pipeline.choose_part(source, **choices)
+            refuse(f"{name} cannot be quantized", to_floats(module := source.clone(), name))
+        samples = Split(read_samples(data, _one_at_a_time(module), pixels), has_state(module), seed)
+        few = [dict(zip(dict(module.main.inputs), each)) for each in samples.apart[:_CHECKED]]
+        if verify:  # the source's runtime loads it while the quantizer works
+            options = CheckOptions(toolkit, few, seed=seed, trust=trust, progress=progress)
+            checker, floats = closing.enter_context(Checker(model, source, TFLITE.name, options)), lite_bytes(module)
         outcome = quantize_module(module, samples, activations, floor, seed, report is not None, counting(progress))
-        advice = blame(outcome.layers, activations) if outcome.score < floor else []
-        result = result._replace(outputs=outcome.outputs, layers=outcome.layers, advice=advice)
+        float_check = checker.result(floats) if verify else None
+
+    advice = blame(outcome.layers, activations) if outcome.score < floor else []
+    counts = len(samples), len(samples.apart)
+    result = Quantization(name, *counts, floor, outcome.outputs, outcome.layers, advice, float_check, None, 0)
     if result.exit_code != 1:
-        checking |= {"verify": verify, "runtime": runtime, **target_options}
+        passed_on: dict[str, Any] = {"data": few, "plugins": plugins, "seed": seed, "progress": progress}
+        passed_on |= {"to": target.name, "verify": verify, "runtime": runtime, **target_options}
         try:
-            written = convert(lite_bytes(outcome.module), path, to=target.name, **checking)
+            written = convert(lite_bytes(outcome.module), path, **passed_on)
         except Mismatch as error:
             written = error.result
         notes = list(dict.fromkeys((*module.notes, *written.notes)))
         result = result._replace(
-            conversion=written._replace(source=name, format=source_format, source_ops=source_ops, notes=notes)
+            conversion=written._replace(source=name, format=source.format, source_ops=count_ops(source), notes=notes)
         )
     return _finished(result._replace(seconds=time.perf_counter() - start), report)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import accumulate
@@ -61,16 +61,17 @@ class Calibration:
                 range(probes) if has_state(module) else self._rng.choice(count, probes, replace=False).tolist()
             )
             kept: list[Sample] = []
-            for batch in batches(_noting(samples, chosen, kept)):
-                self._take(runner, batch)
+            wanted = [*self._extremes, *self._patches, *map(Digest, self._moments)]
+            for batch in runner.stream(batches(_noting(samples, chosen, kept)), wanted):
+                self._take(batch)
                 counting("measuring ranges", self._count, count)
             self.useful = useful_ranges(body)
             spans = {each: self.range_of(each).within(self.useful[each]) for each in floats}
             self.sensitivity = Sensitivity(
                 body, {each: self._tolerance(each) for each in self._moments}, spans, self._rng
             )
-            for done, sample in enumerate(kept, 1):
-                self.sensitivity.add(runner.arrays(sample, values))
+            for done, (seen,) in enumerate(runner.stream([[each] for each in kept], list(map(Digest, values))), 1):
+                self.sensitivity.add({each.value: array for each, array in seen.items()})
                 counting("measuring sensitivity", done, probes)
 
     def channel_ranges(self, value: Value) -> Array:
@@ -88,11 +89,11 @@ class Calibration:
     def _patches_of(self, layer: Op) -> Digest:
         x, is_dense = layer.operands[0], layer.kind == "FULLY_CONNECTED"
         window, channels = (None, layer.operands[WEIGHTS].shape[1]) if is_dense else (Window.of(layer), x.shape[3])
-        return Digest(x, partial(digests.patches, window, int(channels), self._rng))
+        return Digest(x, digests.Patches(window, int(channels), self._rng))
 
-    def _take(self, runner: Runner, batch: Sequence[Sample]) -> None:
+    def _take(self, batch: Sequence[Mapping[Digest, Array]]) -> None:
         shown: dict[Value, list[Array]] = {weights: [] for weights in self.inputs}
-        for seen in runner.run(batch, [*self._extremes, *self._patches, *map(Digest, self._moments)]):
+        for seen in batch:
             self._take_extremes(np.concatenate([seen[each] for each in self._extremes], axis=1))
             for layer, patches in zip(self.layers, self._patches):
                 shown[layer.operands[WEIGHTS]].append(seen[patches])

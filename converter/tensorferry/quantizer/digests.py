@@ -21,30 +21,34 @@ def extremes(channels: int, array: Array) -> Array:
     """The least and the greatest value of each channel, in two rows."""
     if not array.size:
         return np.zeros((2, channels), np.float32)
+    if array.size == channels:
+        return array.reshape(1, channels).repeat(2, axis=0)
     if channels == 1:
         return np.array([[array.min()], [array.max()]])
     together = math.gcd(array.size // channels, 1 << (_LONG_ROW // channels).bit_length())
-    rows = array.reshape(-1, together * channels)
-    return np.array([rows.min(0).reshape(together, -1).min(0), rows.max(0).reshape(together, -1).max(0)])
+    rows, both = array.reshape(-1, together * channels), np.empty((2, channels), np.float32)
+    for pick, row in zip((np.minimum.reduce, np.maximum.reduce), both):
+        pick(pick(rows).reshape(together, channels), out=row)
+    return both
 
 
-def patches(window: Window | None, channels: int, rng: np.random.Generator, x: Array) -> Array:
+class Patches:
     """What a layer sees from some random places, as [place, cell of its window, channel]."""
-    if window is None:
-        rows = x.reshape(-1, 1, channels)
-        return rows[_some(len(rows), channels, rng)]
-    pads, places = window.pads(x.shape), window.places(x.shape)
-    image, *corner = np.unravel_index(_some(math.prod(places), math.prod(window.size) * channels, rng), places)
-    cells = np.indices(window.size).reshape(2, -1)
-    rows, columns = (
-        corner[at][:, None] * window.strides[at] + cells[at] * window.dilations[at] - pads[at][0] for at in (0, 1)
-    )
-    inside = rows.clip(0, x.shape[1] - 1), columns.clip(0, x.shape[2] - 1)
-    seen: Array = x[image[:, None], *inside]
-    seen[(rows != inside[0]) | (columns != inside[1])] = 0
-    return seen
 
+    def __init__(self, window: Window | None, channels: int, rng: np.random.Generator) -> None:
+        self._window, self._channels, self._rng = window, channels, rng
+        self._image: tuple[int, ...] | None = None
+        self._pixels = np.zeros((0, 1), int)
 
-def _some(places: int, entries: int, rng: np.random.Generator) -> Array:
-    wanted = min(max(_ENTRIES // entries, _FEWEST_ROWS), _MOST_ROWS)
-    return np.arange(places) if places <= wanted else rng.integers(places, size=wanted)
+    def __call__(self, x: Array) -> Array:
+        rows = x.reshape(-1, self._channels)
+        if x.shape != self._image:
+            self._image = x.shape
+            self._pixels = self._window.pixels(x.shape) if self._window else np.arange(len(rows))[:, None]
+        places, cells = self._pixels.shape
+        wanted = min(max(_ENTRIES // (cells * self._channels), _FEWEST_ROWS), _MOST_ROWS)
+        pixels = self._pixels if places <= wanted else self._pixels[(self._rng.random(wanted) * places).astype(int)]
+        seen = rows.take(pixels, axis=0)
+        if cells > 1:
+            seen[pixels < 0] = 0
+        return seen

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -86,6 +87,19 @@ class Runner:
         names = [self._names[each] for each in digests]
         answers = self._program.run([Call(sample) for sample in samples], names)
         return [{each: answer.inner[name] for each, name in zip(digests, names)} for answer in answers]
+
+    def stream(
+        self, parts: Iterable[Sequence[Sample]], digests: Sequence[Digest]
+    ) -> Iterator[list[dict[Digest, Array]]]:
+        """As `run` for each part. LiteRT works on the next one while the caller works on this."""
+        with ThreadPoolExecutor(1) as pool:
+            running = None
+            for part in parts:
+                done, running = running, pool.submit(self.run, part, digests)
+                if done:
+                    yield done.result()
+            if running:
+                yield running.result()
 
     def arrays(self, sample: Sample, values: Iterable[Value]) -> Arrays:
         return self._by_value(sample, list(map(Digest, values)))

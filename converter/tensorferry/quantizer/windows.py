@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -36,6 +37,11 @@ class Window(NamedTuple):
         reach = spans(self.size, self.dilations)
         sizes = slid_sizes(image[1:3], reach, self.strides, "same" if self.is_padded else ((0, 0), (0, 0)))
         return image[0], *map(int, sizes)
+
+    def pixels(self, image: Sizes) -> Array:
+        """For each place of the result and each cell of the window, the number of the pixel there, or -1 for padding."""
+        numbers = self.padded(np.arange(1, math.prod(image[:3]) + 1, dtype=np.int32).reshape(*image[:3], 1)) - 1
+        return np.stack([seen.reshape(-1) for _, _, seen in self.taps(numbers, self.places(image))], axis=1)
 
     def padded(self, x: Array) -> Array:
         return np.pad(x, ((0, 0), *self.pads(x.shape), (0, 0)))

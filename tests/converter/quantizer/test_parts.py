@@ -63,7 +63,7 @@ def test_rounding_by_effect_beats_the_nearest_steps(kind, shape, weights, option
     plain = layer(weights, zeros := np.zeros(weights.shape[axis]))
     inputs = Inputs(op := only_op(plain)[1])
     for (x,) in calls[:30]:
-        inputs.add(digests.patches(Window.of(op) if options else None, shape[-1], rng, x))
+        inputs.add(digests.Patches(Window.of(op) if options else None, shape[-1], rng)(x))
     rounded = inputs.rounded()
     steps = as_rows(rounded.weights, axis) / rounded.scales[:, None]
     np.testing.assert_allclose(steps, np.rint(steps).clip(-127, 127), atol=1e-4)
