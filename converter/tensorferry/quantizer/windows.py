@@ -39,7 +39,7 @@ class Window(NamedTuple):
         return image[0], *map(int, sizes)
 
     def pixels(self, image: Sizes) -> Array:
-        """For each place of the result and each cell of the window, the number of the pixel there, or -1 for padding."""
+        """For each place of the result and each cell of the window, the number of its pixel, or -1 in padding."""
         numbers = self.padded(np.arange(1, math.prod(image[:3]) + 1, dtype=np.int32).reshape(*image[:3], 1)) - 1
         return np.stack([seen.reshape(-1) for _, _, seen in self.taps(numbers, self.places(image))], axis=1)
 
