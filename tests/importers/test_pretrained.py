@@ -37,7 +37,7 @@ def test_whisper_gives_the_same_logits(tmp_path):
     from transformers import TFWhisperForConditionalGeneration, WhisperFeatureExtractor
 
     name = "openai/whisper-tiny"
-    model = TFWhisperForConditionalGeneration.from_pretrained(name, use_safetensors=True)
+    model = TFWhisperForConditionalGeneration.from_pretrained(name, use_safetensors=True, use_cache=False)
     chirp = np.sin(np.linspace(0, 100, 32_000) ** 2).astype("float32")
     ids = np.int32([[model.config.decoder_start_token_id, 50259, 50359, 50363]])
     feeds = {
