@@ -8,7 +8,6 @@ from tensorferry import ops as core
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Symbol, Value
 from tensorferry.lowering.table import lowers
-from tensorferry.lowering.walk import lowering
 
 _WIDEST_RESPONSE = 4096  # channels; each is an op of its own
 
@@ -69,26 +68,20 @@ def l2_normalization(x: Value) -> Value:
     return core.div(x, core.maximum(length, 1e-6))
 
 
-def _local_response(x: Value, before: int, after: int, bias: float, alpha: float, beta: float) -> Value:
+@lowers("tf.LRN")
+def lrn(x: Value, *, depth_radius: int, bias: float, alpha: float, beta: float) -> Value:
     """Divide each channel by a power of the summed squares of those around it."""
-    axis, channels = x.rank - 1, x.shape[-1]
-    if not isinstance(channels, Symbol):
-        before, after = min(before, channels - 1), min(after, channels - 1)
-    if not 0 <= before + after < _WIDEST_RESPONSE:
-        raise Unsupported(f"it sums {before + after + 1} channels")
-    squares = core.pad_axis(core.square(x), axis, before, after)
-    total = reduce(core.add, [core.narrow(squares, axis, start, channels) for start in range(before + after + 1)])
+    x = core.with_rank(x, 4)
+    channels = x.shape[3]
+    radius = depth_radius if isinstance(channels, Symbol) else min(depth_radius, channels - 1)
+    if not 0 <= 2 * radius < _WIDEST_RESPONSE:
+        raise Unsupported(f"it sums {2 * radius + 1} channels")
+    squares = core.pad_axis(core.square(x), 3, radius, radius)
+    total = reduce(core.add, [core.narrow(squares, 3, start, channels) for start in range(2 * radius + 1)])
     return core.mul(x, core.pow_(core.add(core.mul(total, alpha), bias), -beta))
 
 
-@lowers("tf.LRN")
-def lrn(x: Value, *, depth_radius: int, bias: float, alpha: float, beta: float) -> Value:
-    return _local_response(core.with_rank(x, 4), depth_radius, depth_radius, bias, alpha, beta)
-
-
-@lowers("tfl.LOCAL_RESPONSE_NORMALIZATION", limits="as LiteRT's reference kernel, which omits the last channel")
+@lowers("tfl.LOCAL_RESPONSE_NORMALIZATION")
 def local_response_normalization(x: Value, *, radius: int, bias: float, alpha: float, beta: float) -> Value:
-    lowering().module.note(
-        "LOCAL_RESPONSE_NORMALIZATION follows LiteRT's reference kernel, which sums one channel fewer than its fast one"
-    )
-    return _local_response(x, radius, radius - 1, bias, alpha, beta)
+    """As LiteRT's default kernel has it. Its reference kernel leaves out the last channel of each window."""
+    return lrn(x, depth_radius=radius, bias=bias, alpha=alpha, beta=beta)

@@ -1,8 +1,9 @@
 import numpy as np
+from ai_edge_litert.interpreter import OpResolverType
 
-from tests.support.cases import assert_same_results, case, const, float32, int32, int64, noise, tf_model
+from tests.support.cases import assert_same_results, case, const, each, float32, int32, int64, noise, tf_model
 from tests.support.op_tables import each_op
-from tests.support.tflite import lite_model
+from tests.support.tflite import lite_model, run_lite
 
 RANGE = float32([-100, -20, -6.5, -3, -1, -0.02, -1e-6, 0, 1e-6, 0.02, 0.5, 1, 3, 6, 6.5, 20, 100])
 PLAIN = {"all sizes": case(RANGE)}
@@ -53,13 +54,21 @@ LITE = {
     "SOFTMAX": {"beta": case(noise(2, 3, 4), beta=0.3), "huge logits": case(float32([[1000, 999, -1000]]), beta=1.0)},
     "LOG_SOFTMAX": SOFTMAX,
     "L2_NORMALIZATION": {"tiny rows": case(float32([[3, 4], [0, 0], [1e-7, 2e-7]]))},
-    "LOCAL_RESPONSE_NORMALIZATION": {
-        "AlexNet's": case(noise(1, 2, 2, 7), radius=2, bias=2.0, alpha=0.1, beta=0.75),
-        "radius past the channels": case(noise(1, 2, 2, 3), radius=5, bias=1.0, alpha=1.0, beta=0.5),
-    },
 }
 
 
 @each_op(LITE)
 def test_lite(op, row, target):
     assert_same_results(lite_model(op, row), target)
+
+
+@each(
+    {
+        "AlexNet's": case(noise(1, 2, 2, 7), radius=2, bias=2.0, alpha=0.1, beta=0.75),
+        "radius past the channels": case(noise(1, 2, 2, 3), radius=5, bias=1.0, alpha=1.0, beta=0.5),
+    }
+)
+def test_local_response_is_that_of_the_default_kernel(row, target):
+    model = lite_model("LOCAL_RESPONSE_NORMALIZATION", row)
+    expected = run_lite(model.data, model.calls, OpResolverType.AUTO)
+    assert_same_results(model._replace(expected=expected, kernels="AUTO"), target)

@@ -1,5 +1,7 @@
 import keras
 import numpy as np
+import pytest
+import tensorflow as tf
 
 from tests.support.cases import (
     assert_same_results,
@@ -104,3 +106,12 @@ def test_segments(model, target):
 def test_keras_argmax(row, target):
     model = tf_graph(lambda x: [keras.ops.argmax(x, 1), keras.ops.argmin(x, 1), keras.ops.signbit(x)], row)
     assert_same_results(model, target)
+
+
+@pytest.mark.parametrize("target", ["core", "tosa", "onnx"])
+def test_top_k_passes_over_nan(target):
+    """TensorFlow has no order for NaN: the top one of [1, 3, 2, 0, NaN] can be the 1."""
+    model = tf_graph(tf.math.top_k, case(float32([[1, 3, 2, 0, NAN], [NAN, 1, NAN, 2, -5]]), k=3))
+    assert_same_results(
+        model._replace(expected=[[float32([[3, 2, 1], [2, 1, -5]]), int32([[1, 2, 0], [3, 1, 4]])]]), target
+    )

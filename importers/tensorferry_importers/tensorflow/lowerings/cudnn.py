@@ -13,11 +13,9 @@ from tensorferry.ir import Size, Value
 from tensorferry.ir.types import i32
 from tensorferry.lowering.table import lowers
 from tensorferry.rewrite.translator import source_op
-from tensorferry_importers.shared.indexing import reverse_sequence
 
 # For each of our gates, its place among cuDNN's: input, forget, cell and output, or reset, update and candidate.
 _GATES = {"lstm": (0, 3, 1, 2), "gru": (1, 0, 2), "rnn_tanh": (0,), "rnn_relu": (0,)}
-_SATURATED = 1e4  # as a gate's sum, it opens that gate fully
 
 
 class _Weights(NamedTuple):
@@ -63,10 +61,7 @@ def cudnn_rnn(
     outputs, lasts = [], []
     for at, weights in enumerate(_unpacked(parameters, _GATES[rnn_mode], int(x.shape[2]), units, ways, count)):
         states = [core.squeeze(each[at], axes=(0,)) for each in firsts]
-        if lengths is None:
-            output, *last = _layer(rnn_mode, x, weights, states, reverse=at % ways == 1)
-        else:
-            output, *last = _padded_layer(rnn_mode, x, weights, states, lengths, reverse=at % ways == 1)
+        output, *last = _layer(rnn_mode, x, weights, states, lengths, reverse=at % ways == 1)
         outputs.append(output)
         lasts.append(last)
         if len(outputs) == ways:
@@ -114,33 +109,20 @@ def _are_all(lengths: Value, size: Size) -> bool:
     return filled is not None and not filled.operands[0].rank and core.entries(filled.operands[0]) == (size,)
 
 
-def _layer(mode: str, x: Value, weights: _Weights, states: list[Value], *, reverse: bool) -> list[Value]:
+def _layer(
+    mode: str, x: Value, weights: _Weights, states: list[Value], lengths: Value | None, *, reverse: bool
+) -> list[Value]:
+    """Past its own length a row's outputs are zeros, and its states stay as they are."""
     from tensorferry.ops.recurrent import gru, lstm, rnn
 
+    ends = [core.maximum(lengths, 1)] if lengths else []  # the core's layers take no empty row
     if mode == "gru":
-        return gru(x, *weights, states[0], activations=("sigmoid", "tanh"), reset_after=True, reverse=reverse)
-    operands = x, weights.input, weights.recurrent, core.add(weights.bias, weights.recurrent_bias), states[0]
-    if mode == "lstm":
-        return lstm(*operands, states[1], activations=("sigmoid", "tanh", "tanh"), reverse=reverse)
-    return rnn(*operands, activations=(mode.removeprefix("rnn_"),), reverse=reverse)
-
-
-def _padded_layer(
-    mode: str, x: Value, weights: _Weights, states: list[Value], lengths: Value, *, reverse: bool
-) -> list[Value]:
-    """Each row has its own length. Past that its outputs are zeros, and its states stay as they are."""
-
-    def turned(sequence: Value) -> Value:
-        return reverse_sequence(sequence, lengths, seq_dim=0, batch_dim=1) if reverse else sequence
-
-    times = core.unsqueeze(core.iota(x.shape[:1]), axes=(1,))
-    is_past, zero = core.unsqueeze(core.greater_equal(times, lengths), axes=(2,)), core.scalar(0, like=x)
-    x = core.select(is_past, zero, turned(x))
-    if mode == "lstm":  # one more input shuts the input gate and opens the forget gate, which keeps the cell as it is
-        column = np.repeat([-_SATURATED, 0, _SATURATED, 0], int(states[0].shape[1]))[:, None]
-        weights = weights._replace(input=core.concat(weights.input, core.const(column, x.element), axis=1))
-        x = core.concat(x, core.cast(is_past, to=x.element), axis=2)
-    outputs, _, *cell = _layer(mode, x, weights, states, reverse=False)
-    history = core.move_axis(core.concat(core.unsqueeze(states[0], axes=(0,)), outputs, axis=0), 1, 0)
-    last = core.gather(history, lengths, axis=1, batch_dims=1)
-    return [turned(core.select(is_past, zero, outputs)), last, *cell]
+        results = gru(x, *weights, *states, *ends, activations=("sigmoid", "tanh"), reset_after=True, reverse=reverse)
+    else:
+        operands = [x, weights.input, weights.recurrent, core.add(weights.bias, weights.recurrent_bias), *states, *ends]
+        activations = ("sigmoid", "tanh", "tanh") if mode == "lstm" else (mode.removeprefix("rnn_"),)
+        results = (lstm if mode == "lstm" else rnn)(*operands, activations=activations, reverse=reverse)
+    if lengths is None:
+        return results
+    is_empty = core.unsqueeze(core.less(lengths, 1), axes=(1,))
+    return [core.select(is_empty, *pair) for pair in zip([core.scalar(0, like=x), *states], results)]
