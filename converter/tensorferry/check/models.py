@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorferry.check.options import CheckOptions
-from tensorferry.check.pieces import WHOLE, is_quantized, is_small, reads_blocks, tensor_name
+from tensorferry.check.pieces import WHOLE, is_quantized, is_small, needs_default_kernels, tensor_name
 from tensorferry.data import Sample
 from tensorferry.errors import BadInput, CannotRun
 from tensorferry.formats import Runtime, Source
@@ -116,7 +116,7 @@ class Model:
         is_plain = True
         if runtime.plain_is_slow:
             is_plain = peer is None or (peer is not runtime and any(map(is_quantized, module.walk())))
-            is_plain = is_plain and not any(map(reads_blocks, module.walk()))
+            is_plain = is_plain and not any(map(needs_default_kernels, module.walk()))
         # In a flattened copy the fixed inputs are constants, and are not fed.
         fixed = [*module.attached(FedTensors).fixed.values()][: len(opening.inputs or ()) - len(module.main.inputs)]
         loaded = Loaded("the source", runtime, opening._replace(is_plain=is_plain), options, closing)

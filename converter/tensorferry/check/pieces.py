@@ -154,6 +154,11 @@ def is_quantized(op: Op) -> bool:
     return op.kind != "DEQUANTIZE" and any(value.type.quantization for value in op.operands)
 
 
+def needs_default_kernels(op: Op) -> bool:
+    """LiteRT's reference kernels cannot read blocks, and their local response leaves out a channel."""
+    return reads_blocks(op) or op.name == "tfl.LOCAL_RESPONSE_NORMALIZATION"
+
+
 def reads_blocks(op: Op) -> bool:
     """Whether it is a layer whose weights were stored with a scale for each block of a row."""
     return op.name == "tfl.FULLY_CONNECTED" and any(each.op and IN_BLOCKS in each.op.attrs for each in op.operands)
