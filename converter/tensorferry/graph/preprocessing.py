@@ -63,8 +63,9 @@ def _first_after(ops: list[Op], removed: set[Op], can_start: Callable[[Value], b
     for op in ops[:-1]:
         if any(operand.op in removed and not can_start(operand) for operand in op.operands):
             removed.add(op)
-    needed = set(ops[-1].operands)
-    for op in reversed(ops):
-        if op not in removed and not needed.isdisjoint(op.results):
-            needed.update(op.operands)
+    needed, pending = set(), list(ops[-1].operands)
+    while pending:
+        if (value := pending.pop()) not in needed:
+            needed.add(value)
+            pending += value.op.operands if value.op and value.op not in removed else ()
     return [result for op in ops if op in removed for result in op.results if result in needed]
