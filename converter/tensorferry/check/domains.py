@@ -32,6 +32,11 @@ def is_divisor(input: Value) -> bool:
     return any(plain_kind(op).endswith(("div", "mod")) and op.operands[-1] is input for op in input.users)
 
 
+def is_sample_rate(input: Value) -> bool:
+    """At a rate far below that of speech, the kernels of Mfcc give up and leave their result unset."""
+    return any(op.kind == "Mfcc" and op.operands[-1] is input for op in input.users)
+
+
 def holds_splits(input: TensorSpec) -> bool:
     """Whether it tells where the rows of a ragged tensor end."""
     return input.element.is_integer and input.name.removesuffix(":0").endswith("splits")

@@ -11,7 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorferry.check.comparison import is_float
-from tensorferry.check.domains import holds_splits, is_divisor, known_words, plain_kind, real_range, row_count
+from tensorferry.check.domains import (
+    holds_splits,
+    is_divisor,
+    is_sample_rate,
+    known_words,
+    plain_kind,
+    real_range,
+    row_count,
+)
 from tensorferry.check.models import Model
 from tensorferry.check.pieces import LEAVES_TIES_OPEN
 from tensorferry.check.sizes import Plan, Shapes, plans
@@ -151,6 +159,8 @@ class Sampler:
         arrays, turn = [], 0
         for at, (input, value, shape) in enumerate(zip(self._inputs, self._module.main.body.arguments, shapes)):
             known, element = self._ranges[at], input.element
+            if not known and is_sample_rate(value):
+                known = 16_000, 16_000
             if element.is_integer and not known:
                 known, turn = recipe.integers[turn % len(recipe.integers)], turn + 1
             if known in (_COUNTING, _SPLITS):

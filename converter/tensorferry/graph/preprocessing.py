@@ -36,13 +36,14 @@ def starts_after_preprocessing(module: Module) -> Iterator[dict[str, Sizes | Non
     decoders = {op for op in ops if any(each.kind.startswith(DECODERS) for each in with_called(module, op))}
     varying = decoders | downstream([*module.main.body.arguments, *(each for op in decoders for each in op.results)])
     on_text = {op for op in varying if op.results and any(each.element is string for each in op.operands)}
+    start: list[Value] = []
     for removed, can_start in (
         (decoders, _is_tensor),
         (decoders | on_text, _is_numeric),
         (decoders | on_text, _is_sized),
     ):
-        start = _first_after(ops, set(removed), can_start)
-        if start and all(value in names and can_start(value) for value in start):
+        earlier, start = start, _first_after(ops, set(removed), can_start)
+        if start and start != earlier and all(value in names and can_start(value) for value in start):
             yield {names[value]: value.type.known_sizes for value in start}
 
 

@@ -98,7 +98,13 @@ def from_pictures(data):
     return tf.nn.conv2d(tf.map_fn(picture, data, fn_output_signature=tf.float32), KERNEL, 1, "SAME")
 
 
-SERVED = {from_examples: [None], from_one_picture: [], from_pictures: [None]}
+def from_sound(data):
+    audio, rate = tf.audio.decode_wav(data, 1, 800)
+    energy = tf.raw_ops.AudioSpectrogram(input=audio, window_size=400, stride=200, magnitude_squared=True)
+    return tf.raw_ops.Mfcc(spectrogram=energy, sample_rate=rate)
+
+
+SERVED = {from_sound: [], from_examples: [None], from_one_picture: [], from_pictures: [None]}
 
 
 @pytest.mark.parametrize("form", ["savedmodel", "graphdef"])
