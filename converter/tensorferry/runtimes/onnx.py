@@ -16,12 +16,12 @@ import onnxruntime
 from google.protobuf.message import DecodeError
 from onnxruntime.capi import onnxruntime_pybind11_state as status
 
-from tensorferry.errors import BadInput, Malformed
+from tensorferry.errors import BadInput, CannotRun, Malformed
 from tensorferry.ir import Array
 from tensorferry.ir.types import ELEMENTS, element_of, unknown
 from tensorferry.opening import mapped
 from tensorferry.runtimes.program import Answer, Call, Facts, Opening, Program, Rejected, TensorSpec, answer, gist
-from tensorferry.schemas.onnx import DATA_TYPES, SOURCES, data_type, message_classes
+from tensorferry.schemas.onnx import DATA_TYPES, RUNTIME_VERSIONS, SOURCES, data_type, message_classes
 from tensorferry.schemas.wire import merged, split
 
 _QUANTIZED = ("QuantizeLinear", "DequantizeLinear", "QLinear")
@@ -54,6 +54,7 @@ class OnnxProgram(Program):
             proto, weights = _without_weights(self._data)
         except (DecodeError, Malformed):
             raise BadInput("the ONNX file is cut short, or damaged", "download or copy it again") from None
+        _require_runtime(proto)
         try:
             _ONNX.checker.check_model(proto.SerializeToString(), True)
         except (_ONNX.checker.ValidationError, _ONNX.shape_inference.InferenceError) as error:
@@ -128,6 +129,17 @@ class OnnxProgram(Program):
                 message_classes()["ModelProto"].FromString(self._data), watched, given
             ).SerializeToString()
         return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+def _require_runtime(model: Any) -> None:
+    """An opset that the installed runtime does not know yet is no fault of the file."""
+    opset = next((each.version for each in model.opset_import if not each.domain), 0)
+    if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < (needed := RUNTIME_VERSIONS.get(opset, ())):
+        oldest = ".".join(map(str, needed))
+        raise CannotRun(
+            f"opset {opset} needs ONNX Runtime {oldest}, and {onnxruntime.__version__} is installed",
+            "run pip install --upgrade onnxruntime",
+        )
 
 
 def _without_weights(data: memoryview) -> tuple[Any, dict[str, bool]]:

@@ -16,6 +16,8 @@ SOURCES = "tensorferry.sources"  # in a file's metadata: JSON, from a value's na
 
 # For each opset, the oldest version of the file format that has it.
 IR_VERSIONS = {17: 8, 18: 8, 19: 9, 20: 9, 21: 10, 22: 10, 23: 11, 24: 12, 25: 13, 26: 13, 27: 13, 28: 14}
+# For each opset after 21, the oldest ONNX Runtime that has it.
+RUNTIME_VERSIONS = {22: (1, 21), 23: (1, 23), 24: (1, 24), 25: (1, 24), 26: (1, 25), 27: (1, 32), 28: (1, 32)}
 
 DATA_TYPES = {
     "float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7, "string": 8, "bool": 9,
