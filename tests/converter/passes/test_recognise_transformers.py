@@ -56,6 +56,14 @@ def grouped_in_place(q, k, mask):
     return tf.einsum("bgrts,bsgh->btgrh", tf.nn.softmax(tf.where(mask[:, None], apart, -1e9)), k[:, :, 2:])
 
 
+def as_jax_has_it(q, k, mask, order=(1, 2, 4, 3, 0)):
+    """The heads of a group come first while it masks, and the last product is transposed."""
+    rows = tf.reshape(tf.transpose(tf.reshape(q, [2, 3, 2, 2, 6]), [0, 2, 1, 3, 4]), [2, 2, 6, 6])
+    apart = tf.reshape(rows @ tf.transpose(k[:, :, :2], [0, 2, 3, 1]), [2, 2, 3, 2, 7]) / 2
+    weights = tf.nn.softmax(tf.where(mask[None], tf.transpose(apart, [3, 0, 1, 2, 4]), -1e9))
+    return tf.transpose(k[:, :, 2:], [0, 2, 3, 1]) @ tf.reshape(tf.transpose(weights, order), [2, 2, 7, 6])
+
+
 def one_head(q, k, mask):
     return tf.nn.softmax(tf.matmul(q[:, :, 0], k[:, :, 0], transpose_b=True)) @ k[:, :, 1]
 
@@ -104,6 +112,9 @@ FORMS = {
     "grouped": attention(grouped),
     "grouped in place": attention(grouped_in_place, fixed=True),
     "keys that take turns": attention(partial(grouped, spread=lambda x: tf.tile(x, [1, 1, 2, 1]))),
+    "as JAX has it": attention(as_jax_has_it, fixed=True),
+    "rows that change places": attention(partial(as_jax_has_it, order=(1, 2, 4, 0, 3)), False, fixed=True),
+    "groups that change places": attention(partial(as_jax_has_it, order=(2, 1, 4, 3, 0)), False, fixed=True),
     "one head": attention(one_head),
     "a fill that scores can reach": attention(partial(filled, fill=-5.0), False),
     "zeroed by another mask": attention(partial(filled, after=lambda x, mask: tf.where(mask[::-1], x, 0)), False),

@@ -21,6 +21,13 @@ def test_each_size_is_measured_once():
     assert_same_results(model, "onnx", atol=1e-5)
 
 
+def test_a_range_of_floats_up_to_a_size_has_that_size():
+    model = tf_graph(lambda x: x * tf.range(tf.cast(tf.shape(x)[1], tf.float32)), case(noise(2, 3, open=[1])))
+    main = converted(model.data, "core", **model.options).main
+    assert main.body.results[0].shape == main.body.arguments[0].shape
+    assert_same_results(model, "onnx")
+
+
 def test_a_tensor_that_is_only_measured_is_not_computed():
     model = tf_graph(lambda x: tf.ones(tf.shape(tf.exp(x @ WEIGHTS))), case(noise(2, 4, open=[0])))
     assert "Exp" not in kinds(converted(model.data, "onnx", **model.options))

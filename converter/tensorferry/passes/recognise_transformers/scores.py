@@ -7,16 +7,12 @@ from typing import NamedTuple
 
 from tensorferry import ops as core
 from tensorferry.ir import Op, Value
-from tensorferry.ir.types import boolean
+from tensorferry.passes.recognise_transformers.frames import VIEWS, Frame, NotAttention
 from tensorferry.rewrite.constraints import splat_of
 
 _LEAST_FILL = 1e9  # no score comes near minus this, so an entry that is filled with it gets no weight
 _ABSORBING = 1e30  # and a score that is added to minus this changes no bit of it
 _MOST_STEPS = 8
-
-
-class NotAttention(Exception):
-    """The ops are not the attention that they were taken for."""
 
 
 class Step(NamedTuple):
@@ -42,32 +38,11 @@ def steps_back(x: Value, end: str, most: int = _MOST_STEPS) -> list[Step] | None
         return None
     if op.name == end:
         return [Step(op, 0)]
-    positions = {"reshape": [0], "squeeze": [0], "unsqueeze": [0], "div": [0], "mul": [0, 1], "add": [0, 1]}
-    for position in [1, 2] if op.name == core.select.name else positions.get(op.kind, []):
+    positions = {**dict.fromkeys((*VIEWS, "div"), (0,)), "mul": (0, 1), "add": (0, 1), "select": (1, 2)}
+    for position in positions.get(op.kind, ()):
         if earlier := steps_back(op.operands[position], end, most - 1):
             return [*earlier, Step(op, position)]
     return None
-
-
-def is_view(step: Step) -> bool:
-    if step.op.kind not in ("reshape", "squeeze", "unsqueeze"):
-        return False
-    if step.scores.shape[-1:] != step.op.result.shape[-1:]:
-        raise NotAttention
-    return True
-
-
-def factor_of(step: Step) -> float | None:
-    number = splat_of(step.other) if step.op.kind in ("mul", "div") and _keeps_shape(step) else None
-    if number is None or not 0 < number < math.inf:
-        return None
-    return float(number if step.op.kind == "mul" else 1 / number)
-
-
-def _keeps_shape(step: Step) -> bool:
-    """Whether the other operands do not spread the scores, as far as the types tell."""
-    before, after = ([size == 1 for size in each.shape] for each in (step.scores, step.op.result))
-    return before == after
 
 
 def unspread(x: Value) -> Value:
@@ -81,60 +56,66 @@ def unspread(x: Value) -> Value:
     return x
 
 
-class Scores:
-    """A product of queries and keys, times `scale`, plus `bias`. The bias is for scores of the shape of `frame`."""
+class Weights:
+    """softmax(product * `scale` + `bias`) * `kept_rows`. Both tensors broadcast to the shape of `frame`."""
 
-    def __init__(self, steps: list[Step]) -> None:
-        self.scale, self.frame = 1.0, steps[0].op.result
+    def __init__(self, product: Op, before: list[Step], softmax: Op, after: list[Step]) -> None:
+        self.frame, self.scale = Frame(product.result.shape), 1.0
         self.bias: Value | None = None
-        self.only_mask: Step | None = None
-        effective = [step for step in steps[1:] if not _adds_a_small_number(step)]
-        seen = self.frame
-        for step in effective:
-            if is_view(step):
-                seen = step.op.result
-            elif factor := factor_of(step):
-                self.scale, self.bias = self.scale * factor, self.bias and core.mul(self.bias, factor)
-            elif (self.bias and seen is not self.frame) or not _keeps_shape(step):
-                raise NotAttention
-            else:
-                self.frame = seen
-                self._take(step, is_last=all(map(is_view, effective[effective.index(step) + 1 :])))
-
-    def _take(self, step: Step, is_last: bool) -> None:
-        other, earlier = unspread(step.other), self.bias
-        self.only_mask = None
-        if step.op.kind == "add":
-            self.bias = core.add(earlier, other) if earlier else other
-            return
-        fill = splat_of(other) if step.op.kind == "select" else None
-        if fill is None or not fill <= -(_LEAST_FILL if is_last else _ABSORBING):
+        self.kept_rows: Value | None = None
+        self._only_mask: tuple[Value, list[int | None]] | None = None
+        last = next((step for step in reversed(before) if step.op.kind not in VIEWS and not _is_idle(step)), None)
+        for step in before:
+            if self._follow(step) and not _is_idle(step):
+                self._before_softmax(step, is_last=step is last)
+        if not self.frame.has_keys_on(softmax.result, softmax.attrs["axis"]):
             raise NotAttention
-        choices = [earlier or core.scalar(0, like=other), core.scalar(min(fill, -_ABSORBING), like=other)]
-        self.bias = core.select(unspread(step.op.operands[0]), *(choices if step.position == 1 else choices[::-1]))
-        self.only_mask = None if earlier else step
+        self.frame.is_settled = True
+        for step in after:
+            if self._follow(step):
+                self._after_softmax(step)
 
-    def kept_rows(self, step: Step) -> Value:
-        """Keras zeroes the masked weights after the softmax. That changes only the rows that are masked all through."""
-        if step.op.kind == "select" and step.position == 1 and splat_of(unspread(step.other)) == 0:
-            mask = step.op.operands[0]
-        elif step.op.kind == "mul" and (cast := unspread(step.other).defined_by(core.cast.name)):
-            mask = cast.operands[0]
+    def _follow(self, step: Step) -> bool:
+        """Tell whether the step computes something."""
+        if step.op.kind in VIEWS:
+            self.frame.follow_view(step.op)
+            return False
+        self.frame.follow_broadcast(step.scores.shape, step.op.result.shape)
+        return True
+
+    def _before_softmax(self, step: Step, is_last: bool) -> None:
+        kind, other, earlier = step.op.kind, unspread(step.other), self.bias
+        number, self._only_mask = splat_of(other), None
+        if kind == "add":
+            term = self.frame.brought_back(other)
+            self.bias = core.add(earlier, term) if earlier else term
+        elif kind != "select" and number is not None and 0 < number < math.inf:
+            factor = number if kind == "mul" else 1 / number
+            self.scale, self.bias = self.scale * factor, earlier and core.mul(earlier, factor)
+        elif kind == "select" and number is not None and number <= -(_LEAST_FILL if is_last else _ABSORBING):
+            mask = unspread(step.op.operands[0])
+            choices = [earlier or core.scalar(0, like=other), core.scalar(min(number, -_ABSORBING), like=other)]
+            self.bias = core.select(self.frame.brought_back(mask), *(choices if step.position == 1 else choices[::-1]))
+            if not earlier and step.position == 1 and math.isfinite(number):
+                self._only_mask = mask, self.frame.aligned()
         else:
             raise NotAttention
-        own, mask = self.only_mask, unspread(mask)
-        if own is None or own.position != 1 or mask.element is not boolean or mask is not unspread(own.op.operands[0]):
+
+    def _after_softmax(self, step: Step) -> None:
+        """Keras zeroes the masked weights again. That changes only the rows that are masked all through."""
+        if step.op.kind == "select" and step.position == 1 and splat_of(unspread(step.other)) == 0:
+            mask = unspread(step.op.operands[0])
+        elif step.op.kind == "mul" and (cast := unspread(step.other).defined_by(core.cast.name)):
+            mask = unspread(cast.operands[0])
+        else:
             raise NotAttention
-        if (
-            not mask.rank
-            or own.op.result.shape != step.scores.shape
-            or not math.isfinite(splat_of(unspread(own.other)))
-        ):
+        if self._only_mask != (mask, self.frame.axes):
             raise NotAttention
-        return core.cast(core.reduce_any(mask, axes=(mask.rank - 1,), keep=True), to=step.scores.element)
+        any_kept = core.reduce_any(self.frame.brought_back(mask), axes=(self.frame.keys,), keep=True)
+        self.kept_rows = core.cast(any_kept, to=step.scores.element)
 
 
-def _adds_a_small_number(step: Step) -> bool:
-    """That changes nothing after the softmax."""
-    number = splat_of(step.other) if step.op.kind == "add" and _keeps_shape(step) else None
+def _is_idle(step: Step) -> bool:
+    """To add a small number to all scores changes nothing after the softmax."""
+    number = splat_of(step.other) if step.op.kind == "add" else None
     return number is not None and abs(number) < 1
