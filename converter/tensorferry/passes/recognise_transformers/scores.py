@@ -111,8 +111,9 @@ class Weights:
             raise NotAttention
         if self._only_mask != (mask, self.frame.axes):
             raise NotAttention
-        any_kept = core.reduce_any(self.frame.brought_back(mask), axes=(self.frame.keys,), keep=True)
-        self.kept_rows = core.cast(any_kept, to=step.scores.element)
+        # A sum, since ONNX Runtime's symbolic shape inference cannot follow a ReduceMax.
+        kept = core.cast(self.frame.brought_back(mask), to=step.scores.element)
+        self.kept_rows = core.clamp(core.reduce_sum(kept, axes=(self.frame.keys,), keep=True), high=1)
 
 
 def _is_idle(step: Step) -> bool:
