@@ -179,7 +179,7 @@ def _range_length(start: Value, limit: Value, delta: Value) -> Size:
         (first,), (end,), step = core.entries(start), core.entries(limit), core.integer(delta)
         return ceil_div(end - first if step > 0 else first - end, abs(step))
     size = limit.defined_by(core.cast.name)
-    if size and size.operands[0].partial is not None and (start.constant, delta.constant) == (0, 1):
+    if size and size.operands[0].partial is not None and start.constant == 0 and delta.constant == 1:
         if limit.element.bits >= 32:  # float32 holds every size up to 16 million
             return core.entries(size.operands[0])[0]
     span = core.sub(limit, start)

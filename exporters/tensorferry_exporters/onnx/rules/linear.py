@@ -10,6 +10,7 @@ from tensorferry.ir.sizes import product
 from tensorferry.ir.types import f64, i32, u8
 from tensorferry.ops.linear import ZeroPoints
 from tensorferry.ops.windows import Padding, Pads
+from tensorferry.rewrite.translator import source_op
 from tensorferry_exporters.onnx.layout import View, channels_first
 from tensorferry_exporters.onnx.nodes import cast, constant, node
 from tensorferry_exporters.onnx.pairs import DEQUANTIZE, is_dequantized
@@ -43,7 +44,8 @@ def _unfused(x: Value) -> Value:
 def dense(x: View, weights: View, bias: View | None = None) -> Any:
     *rows, inputs = range(x.rank)
     long = x.long(rows)
-    if weights.value.defined_by(DEQUANTIZE) and not is_dequantized(x.value):
+    reads_floats = not (is_dequantized(x.value) or source_op().operands[0].defined_by("core.dequantize"))
+    if reads_floats and weights.value.defined_by(DEQUANTIZE):
         # ONNX Runtime has a kernel for floats times integers only in a MatMul. With an Add it would make that a Gemm.
         sums = node("MatMul", x, weights.laid((1, 0)))
         return node("Sum", sums, bias) if bias else sums
