@@ -15,7 +15,7 @@ from benchmarks.tools import OURS
 
 _PEER = """
 import pathlib, sys, numpy as np, tensorflow as tf
-converter = tf.lite.TFLiteConverter.from_saved_model(sys.argv[1])
+converter = tf.lite.TFLiteConverter.from_saved_model(sys.argv[1], ["serving_default"])
 converter.optimizations = [tf.lite.Optimize.DEFAULT]
 converter.representative_dataset = lambda: ([sample[None]] for sample in np.load(sys.argv[2]))
 converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
@@ -53,7 +53,6 @@ def results(folder: Path, runs: int) -> Iterator[Result]:
 def _outputs(path: Path, samples: np.ndarray) -> dict[str, np.ndarray]:
     from ai_edge_litert.interpreter import Interpreter
 
-    interpreter = Interpreter(str(path))
-    run = interpreter.get_signature_runner(next(iter(interpreter.get_signature_list())))
+    run = Interpreter(str(path)).get_signature_runner("serving_default")
     calls = [run(x=sample[None]) for sample in samples]
     return {name: np.array([call[name] for call in calls]) for name in calls[0]}

@@ -2,7 +2,7 @@
 
 Random weights would not show what rounding does to a real model, so each is trained for some seconds on a made task.
 Four of those use scikit-learn's handwritten digits, which models/README.md credits. Each model's folder gets the
-SavedModel, 200 samples to calibrate with, and 200 others to measure with.
+SavedModel, samples to calibrate with, and as many others to measure with.
 """
 
 from __future__ import annotations
@@ -19,13 +19,13 @@ from sklearn.datasets import load_digits
 
 DIGITS = load_digits()
 IMAGES, LABELS = (DIGITS.images / 16).astype(np.float32), DIGITS.target
-Trained = tuple[Any, Any, np.ndarray]  # what owns the variables, the function to serve, and inputs that it has not seen
+Trained = tuple[Any, np.ndarray]  # a Keras model or a module that can be called, and inputs that it has not seen
 
 
 def fitted(model: keras.Model, x: np.ndarray, y: Any, loss: Any, epochs: int) -> Trained:
-    model.compile(keras.optimizers.Adam(5e-3), loss)
+    model.compile(keras.optimizers.Adam(5e-3), loss, steps_per_execution=11)
     model.fit(x[:-400], tf.nest.map_structure(lambda each: each[:-400], y), epochs=epochs, verbose=0)
-    return model, lambda x: model(x), x[-400:]
+    return model, x[-400:]
 
 
 def scenes() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -87,19 +87,20 @@ def audio() -> Trained:
     fitted(
         model, spectra, np.repeat(slopes > 0, 40, 1), keras.losses.SparseCategoricalCrossentropy(from_logits=True), 10
     )
-    owner = tf.Module()
-    owner.model, owner.past = model, [tf.Variable(tf.zeros((2 * gap, 32))) for gap in (1, 2, 4)]
+    return Streaming([each.get_weights() for each in (*convolutions, head)]), spectra[-50:].reshape(-1, 32)
 
-    kernels = [(each.kernel.numpy().reshape(96, 32), each.bias.numpy()) for each in convolutions]
 
-    def step(x: Any) -> Any:
-        for (kernel, bias), past in zip(kernels, owner.past):
+class Streaming(tf.Module):
+    def __init__(self, weights: list[list[np.ndarray]]) -> None:
+        self.past = [tf.Variable(tf.zeros((2 * gap, 32))) for gap in (1, 2, 4)]
+        self.layers = [(tf.constant(kernel.reshape(-1, len(bias))), tf.constant(bias)) for kernel, bias in weights]
+
+    def __call__(self, x: Any) -> Any:
+        for (kernel, bias), past in zip(self.layers, self.past):
             window = tf.concat([past, x], 0)
             past.assign(window[1:])
             x = tf.nn.relu(tf.reshape(window[:: past.shape[0] // 2], (1, 96)) @ kernel + bias)
-        return head(x)
-
-    return owner, step, spectra[-10:].reshape(400, 32)
+        return x @ self.layers[-1][0] + self.layers[-1][1]
 
 
 def lstm() -> Trained:
@@ -126,11 +127,14 @@ def build(folder: Path) -> None:
         if not (place := folder / train.__name__).joinpath("test.npy").exists():
             print(f"training {train.__name__}", file=sys.stderr)
             keras.utils.set_random_seed(0)
-            owner, function, inputs = train()
-            serve = tf.function(function, [tf.TensorSpec((1, *inputs.shape[1:]), inputs.dtype, "x")], autograph=False)
-            tf.saved_model.save(owner, str(place / "model"), signatures=serve)
-            np.save(place / "calibration.npy", inputs[:200])
-            np.save(place / "test.npy", inputs[200:])
+            model, inputs = train()
+            specs = [tf.TensorSpec((1, *inputs.shape[1:]), inputs.dtype, "x")]
+            if isinstance(model, keras.Model):
+                model.export(place / "model", input_signature=specs, verbose=False)
+            else:
+                tf.saved_model.save(model, str(place / "model"), tf.function(model.__call__, specs, autograph=False))
+            for name, half in zip(("calibration.npy", "test.npy"), np.split(inputs, 2)):
+                np.save(place / name, half)
 
 
 if __name__ == "__main__":
