@@ -11,15 +11,11 @@ from tensorferry.quantizer.kinds import LAYERS, WEIGHTS
 
 Sizes = Mapping[Value, int]
 
-_PER_OP, _PER_ENTRY, _PER_WEIGHT, _PER_PRODUCT, _PER_DEPTHWISE_PRODUCT = 100, 1 / 4, 1 / 4, 1 / 256, 1 / 32
+_PER_OP, _PER_ENTRY, _PER_WEIGHT, _PER_PRODUCT, _PER_DEPTHWISE_PRODUCT = 100, 1 / 4, 1 / 3.5, 1 / 256, 1 / 32
 _FREE = ("EXPAND_DIMS", "HARD_SWISH", "PAD", "RESHAPE", "SQUEEZE")  # they are views, or part of a layer
-# What int16 adds, in the op's own work. Tables are free for int8 alone.
-_WIDENING = {
-    **dict.fromkeys(LAYERS, 0.6),
-    "DEPTHWISE_CONV_2D": 0.8,
-    **dict.fromkeys(("EXP", "GELU", "LOGISTIC", "TANH"), 2),
-}
-_USUAL_WIDENING = 0.2
+# How many times as long an op takes on int16. Tables are cheap for int8 alone.
+_ON_INT16 = dict.fromkeys(LAYERS, 1.7) | dict.fromkeys(("EXP", "GELU", "LOGISTIC", "TANH"), 3.0)
+_USUALLY = 1.1
 
 
 def work_on(entries: int) -> float:
@@ -32,30 +28,32 @@ def conversion_work(entries: int) -> float:
     return 2 * work_on(entries)
 
 
-def work_of(op: Op, sizes: Sizes) -> float:
-    """On int8."""
-    if op.kind in _FREE:
-        return 1
-    entries = sum(sizes.get(result, 0) for result in op.results)
-    if op.kind in LAYERS:
-        weights = op.operands[WEIGHTS].static_shape
-        per_product = _PER_DEPTHWISE_PRODUCT if op.kind == "DEPTHWISE_CONV_2D" else _PER_PRODUCT
-        return work_on(entries) + entries * per_product * math.prod(weights) / weights[LAYERS[op.kind].axis]
-    return work_on(max(entries, *(sizes.get(each, 0) for each in op.operands))) * (4 if is_global_mean(op) else 1)
-
-
 def widening_work(op: Op, sizes: Sizes) -> float:
-    """What int16 adds to that."""
+    """What int16 adds."""
     if op.kind == "HARD_SWISH":
-        return 2 * (1 + _USUAL_WIDENING) * work_on(sizes[op.result])
-    return work_of(op, sizes) * _WIDENING.get(op.kind, _USUAL_WIDENING)
+        return 2 * _USUALLY * work_on(sizes[op.result])
+    return _work_of(op, sizes, _ON_INT16.get(op.kind, _USUALLY)) - _work_of(op, sizes)
 
 
 def whole_work(body: Block, sizes: Sizes) -> float:
     """Of the model on int8."""
-    weights = {op.operands[WEIGHTS] for op in body if op.kind in LAYERS}
-    reading = _PER_WEIGHT * sum(math.prod(each.static_shape) for each in weights)
-    return _PER_OP + reading + sum(work_of(op, sizes) for op in body if kinds.touches_floats(op))
+    return _PER_OP + sum(_work_of(op, sizes) for op in body if kinds.touches_floats(op))
+
+
+def _work_of(op: Op, sizes: Sizes, times: float = 1) -> float:
+    """A layer computes while it reads its weights, so the slower of the two counts."""
+    if op.kind in _FREE:
+        return times
+    entries = sum(sizes.get(result, 0) for result in op.results)
+    if op.kind not in LAYERS:
+        entries = max(entries, *(sizes.get(each, 0) for each in op.operands))
+        return times * work_on(entries) * (4 if is_global_mean(op) else 1)
+    shape = op.operands[WEIGHTS].static_shape
+    products = entries * math.prod(shape) / shape[LAYERS[op.kind].axis]
+    computing = work_on(entries) + products * (
+        _PER_DEPTHWISE_PRODUCT if op.kind == "DEPTHWISE_CONV_2D" else _PER_PRODUCT
+    )
+    return max(times * computing, _PER_WEIGHT * math.prod(shape) + times * _PER_OP)
 
 
 def is_global_mean(op: Op) -> bool:
