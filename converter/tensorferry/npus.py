@@ -14,6 +14,7 @@ class Npu(NamedTuple):
     lite_ops: frozenset[str]  # the builtin ops of a .tflite that it can run, some only within limits on their sizes
     tosa_ops: frozenset[str]
     activations: tuple[str, ...] = ("int8", "uint8", "int16")  # the quantized types that its layers work on
+    only_int8: tuple[str, ...] = ("GELU",)  # those of `lite_ops` that it cannot run on int16
 
 
 def _names(text: str) -> frozenset[str]:
@@ -34,6 +35,7 @@ _U55 = Npu(
         depthwise_conv2d identity logical_left_shift matmul max_pool2d maximum minimum mul negate pad reduce_max
         reduce_min reduce_sum rescale reshape resize reverse slice sub table tile transpose transpose_conv2d
         variable_read variable_write"""),
+    only_int8=("BATCH_MATMUL", "GELU"),
 )
 _U85 = Npu(
     "ethos-u85",

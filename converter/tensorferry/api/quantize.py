@@ -21,14 +21,16 @@ from tensorferry.data import read_samples
 from tensorferry.errors import BadInput, Mismatch, no_such
 from tensorferry.files import check_destination, staged
 from tensorferry.flags import PathLike
+from tensorferry.formats import FOR_NPU, QUANTIZED
 from tensorferry.interface import Choices
 from tensorferry.ir import Module
+from tensorferry.npus import NPUS
 from tensorferry.opening import Model
 from tensorferry.progress import Progress, counting
 from tensorferry.quantizer.floats import to_floats
 from tensorferry.quantizer.kinds import has_state
 from tensorferry.quantizer.nearness import Nearness
-from tensorferry.quantizer.outcome import Layer, Split, blame, quantize_module
+from tensorferry.quantizer.outcome import Layer, Split, Wishes, blame, quantize_module
 from tensorferry.quantizer.running import LITERT, lite_bytes
 from tensorferry.rewrite.blockers import refuse
 from tensorferry.runtimes.child import start as start_runtime
@@ -113,7 +115,8 @@ def quantize(
     start, name = time.perf_counter(), model_name(model)
     path, toolkit = None if output is None else Path(output), checked_toolkit(plugins, disable, enable, trust=trust)
     target = toolkit.formats.target_for(path, to)
-    toolkit.formats.settings(target, target_options)
+    settings = toolkit.formats.settings(target, target_options)
+    is_exact, npu = settings.get(QUANTIZED.name) == "exact", NPUS.get(str(settings.get(FOR_NPU.name)))
     check_paths(target, path, report, model, data)
     _check_options(data, activations, floor)
     if report is not None:
@@ -133,7 +136,8 @@ def quantize(
         if verify:  # the source's runtime loads it while the quantizer works
             options = CheckOptions(toolkit, few, seed=seed, trust=trust, progress=progress)
             checker, floats = closing.enter_context(Checker(model, source, TFLITE.name, options)), lite_bytes(module)
-        outcome = quantize_module(module, samples, activations, floor, seed, report is not None, counting(progress))
+        wishes = Wishes(activations, floor, seed, report is not None, is_exact, npu.only_int8 if npu else ())
+        outcome = quantize_module(module, samples, wishes, counting(progress))
         float_check = checker.result(floats) if verify else None
 
     advice = blame(outcome.layers, activations) if outcome.score < floor else []

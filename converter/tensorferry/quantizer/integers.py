@@ -36,7 +36,7 @@ class Plan:
     either. A variable takes the range of what is first read from it, or else of what is first assigned to it.
     """
 
-    __slots__ = ("ranges", "scales", "wide", "wide_ranges", "floats")
+    __slots__ = ("ranges", "scales", "wide", "wide_ranges", "floats", "is_for_exact")
 
     def __init__(
         self,
@@ -45,12 +45,14 @@ class Plan:
         wide: Iterable[Op] = (),
         wide_ranges: Mapping[Value, Range] = {},
         floats: Iterable[Op] = (),
+        is_for_exact: bool = False,
     ) -> None:
         self.ranges = dict(ranges)
         self.scales = dict(scales)  # of a layer's weights, where they are given: one, or one for each channel
         self.wide = set(wide)  # these work on int16, and all others on int8
         self.wide_ranges = dict(wide_ranges)  # where a tensor has another range as int16
         self.floats = set(floats)  # these stay as they are
+        self.is_for_exact = is_for_exact  # the arithmetic will be written out, as in TOSA, and not run by LiteRT
 
 
 def to_integers(module: Module, plan: Plan) -> list[Blocker]:
@@ -209,7 +211,7 @@ class _Rewriter:
         scales = np.maximum(scales, np.float32(2.0**-31 * result[1].scales[0] / x[1].scales[0]))  # and its multiplier
         weights = self._layer_weights(old, rows, scales, layer.axis)
         offsets = np.rint(sums / scales)
-        sum_element = _sum_element(op, weights, offsets) if element is i16 else i32
+        sum_element = i32 if element is i8 else i64 if self.plan.is_for_exact else _sum_element(op, weights, offsets)
         sum_steps = _per_channel(scales * np.float32(x[1].scales[0]), 0)
 
         operands = [weights if each is old else self._read(each, x) for each in op.operands[: layer.bias]]

@@ -80,18 +80,26 @@ class Outcome(NamedTuple):
         return min((each.score for each in self.outputs), default=100)
 
 
-def quantize_module(
-    module: Module, samples: Split, activations: str | None, floor: float, seed: int, traces: bool, counting: Counting
-) -> Outcome:
-    """If the chosen widths miss the floor, int16 is tried everywhere. With `traces`, or a miss, layers get errors."""
+class Wishes(NamedTuple):
+    activations: str | None
+    floor: float
+    seed: int
+    traces: bool  # whether each layer's error is wanted, even above the floor
+    is_for_exact: bool
+    only_int8: Collection[str]  # kinds of op
+
+
+def quantize_module(module: Module, samples: Split, wishes: Wishes, counting: Counting) -> Outcome:
+    """If the chosen widths miss the floor, int16 is tried everywhere."""
+    activations, floor, seed, traces, is_for_exact, only_int8 = wishes
     wanted, classes = outputs_of(module, samples.apart), has_classes(module)
-    quantizer = Quantizer(module, samples, len(samples), seed, counting)
+    quantizer = Quantizer(module, samples, len(samples), seed, only_int8, counting)
     if not all(map(_are_finite, wanted)):
         raise not_finite("an output")
     choice = quantizer.choice
 
     def attempt(wide: Collection[Op]) -> Outcome:
-        integers = quantizer.quantized(wide)
+        integers = quantizer.quantized(wide, is_for_exact)
         sides = zip(module.main.outputs, wanted, outputs_of(integers, samples.apart), classes)
         ranges = quantizer.ranges.narrow
         outputs = [

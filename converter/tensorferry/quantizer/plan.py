@@ -37,7 +37,15 @@ class Quantizer:
     integers better. All samples go through that form.
     """
 
-    def __init__(self, module: Module, samples: Iterable[Sample], count: int, seed: int, counting: Counting) -> None:
+    def __init__(
+        self,
+        module: Module,
+        samples: Iterable[Sample],
+        count: int,
+        seed: int,
+        only_int8: Collection[str],
+        counting: Counting,
+    ) -> None:
         self.module, body = module, module.main.body
         gap = 1 if kinds.has_state(module) else max(count // _TRIAL_SAMPLES, 1)
         few = list(islice(samples, 0, gap * _TRIAL_SAMPLES, gap))
@@ -62,13 +70,14 @@ class Quantizer:
             self.weight_noise[op] = _noise(energies, rounded.variances)
             saved += max(_noise(energies, rounded.plain_variances) - self.weight_noise[op], 0)
             counting("rounding weights", done, len(self._layers))
-        self.choice = Choice(body, seen, self.ranges, self.weight_noise, saved, plain_work)
+        self.choice = Choice(body, seen, self.ranges, self.weight_noise, saved, plain_work, only_int8)
 
-    def quantized(self, wide: Collection[Op]) -> Module:
+    def quantized(self, wide: Collection[Op], is_for_exact: bool = False) -> Module:
         module, twins = copied(self.module)
         ops = dict(zip(self.module.main.body, module.main.body))
         narrow_ranges, wide_ranges = ({twins[value]: own for value, own in each.items()} for each in self.ranges[:2])
-        plan, placed = Plan(narrow_ranges, {}, map(ops.__getitem__, wide), wide_ranges), dict[Value, Value]()
+        plan = Plan(narrow_ranges, {}, map(ops.__getitem__, wide), wide_ranges, is_for_exact=is_for_exact)
+        placed: dict[Value, Value] = {}
         for op in self._layers:
             weights, bias = op.operands[WEIGHTS], kinds.bias_of(op)
             rounded = self._rounded[weights]

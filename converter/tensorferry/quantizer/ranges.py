@@ -17,6 +17,7 @@ from tensorferry.quantizer.steps import Range, steps_for, union
 
 HEADROOM = 1.2  # int16 can afford room for inputs that go further than the samples
 _NEIGHBOURS = 64  # where a channel's extreme is cut, about this many entries near it lose as much
+_SEE_ALL = kinds.DECISIONS | {"EXP", "LOG_SOFTMAX", "SOFTMAX", "TOPK_V2", "return"}  # what they read is never cut
 _SHARES = 2.0 ** -np.arange(0, 3.01, 1 / 8)  # of each end of a range, that are tried
 
 
@@ -32,15 +33,25 @@ def choose_ranges(body: Block, seen: Calibration, bounds: Mapping[Value, Bounds]
     chosen = Ranges({}, {}, {}, {})
     for group in _groups(body):
         tensors = [_Tensor(value, bounds.get(value, seen.useful[value]), seen) for value in group]
-        whole = union(each.whole for each in tensors)
-        rounded = [each for each in tensors if not (each.value.op and each.value.op.kind in kinds.MOVES)]
-        narrow = _cheapest(whole, rounded) if rounded else whole
+        whole, members = union(each.whole for each in tensors), set(group)
+        rounded = [each for each in tensors if _is_rounded(each.value, members)]
+        narrow = _cheapest(whole, rounded, [all(each.may_be_cut[side] for each in tensors) for side in (0, 1)])
         wide = Range(-HEADROOM * whole.reach, HEADROOM * whole.reach)
         for value in group:
             chosen.narrow[value], chosen.wide[value] = narrow, wide
         chosen.noise.update((each.value, each.noise(narrow)) for each in rounded)
         chosen.wide_noise.update((each.value, each.wide_energy * rounding_noise(wide, i16)) for each in rounded)
     return chosen
+
+
+def _is_rounded(value: Value, group: set[Value]) -> bool:
+    """Whether its op computes it, or brings in values from outside the group."""
+    op = value.op
+    return (
+        op is None
+        or op.kind not in kinds.MOVES
+        or any(each not in group for each in op.operands if kinds.is_float(each))
+    )
 
 
 def rounding_noise(range: Range, element: Element = i8) -> float:
@@ -57,9 +68,10 @@ class _Tensor:
         self.energy, self.wide_energy = float(coherent.sum()), float(white.sum())
         places = max(seen.sizes[value] // len(white), 1)
         self._cost_of_cutting = white * min(_NEIGHBOURS / places, 1) / len(self._extremes)
-        # Gradients are zero where a clamp or a gate is saturated, so they cannot tell what a cut would do there.
+        # Gradients are zero where a clamp, a gate or a softmax is saturated, so they cannot tell what a cut does there.
         clamp = kinds.clamp_of(value.op) if value.op else None
-        self.may_be_cut = [bool(np.isinf(end).all()) and (clamp is None or clamp.high == np.inf) for end in useful]
+        is_kept = value.op is None or (clamp and clamp.high < np.inf) or any(op.kind in _SEE_ALL for op in value.users)
+        self.may_be_cut = [not is_kept and bool(np.isinf(end).all()) for end in useful]
 
     def cut_off(self, side: int, ends: Array) -> Array:
         """The squared error of the outputs for each of these low (0) or high (1) ends."""
@@ -80,9 +92,9 @@ class _Tensor:
         return self.energy * rounding_noise(range) + cuts
 
 
-def _cheapest(whole: Range, tensors: list[_Tensor]) -> Range:
+def _cheapest(whole: Range, tensors: list[_Tensor], may_be_cut: list[bool]) -> Range:
     lows, highs = (
-        end * _SHARES[: None if all(each.may_be_cut[side] for each in tensors) else 1]
+        end * _SHARES[: None if may_be_cut[side] else 1]
         for side, end in enumerate((min(whole.low, 0), max(whole.high, 0)))
     )
     errors = sum(each.energy for each in tensors) * ((highs - lows[:, None]) / 255) ** 2 / 12

@@ -1,18 +1,20 @@
-"""Ops that LiteRT has for int8 alone, written with others that it has for int16."""
+"""Ops that LiteRT has for int8 alone, or that are costly on int16, written with others."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 
-import numpy as np
-
-from tensorferry.ir import Block, Op, Value
+from tensorferry.ir import Block, Op, Symbol, Value
+from tensorferry.ir.types import f32
+from tensorferry.lowering.walk import ACTIVATION
 from tensorferry.quantizer import kinds
 from tensorferry.quantizer.building import before, made, replace, set_constant, weights_of
 from tensorferry.quantizer.integers import Plan
 from tensorferry.quantizer.kinds import WEIGHTS
 from tensorferry.quantizer.regions import Region, region_from
 from tensorferry.quantizer.steps import Range
+from tensorferry_exporters.tflite.table import constant, numbers, operator
 
 
 class _Parts:
@@ -53,7 +55,7 @@ def _elu(part: _Parts, x: Value) -> Value:
 
 
 def _squared_difference(part: _Parts, a: Value, b: Value) -> Value:
-    difference = part("SUB", float(np.sqrt(part.reach)), a, b)
+    difference = part("SUB", math.sqrt(part.reach), a, b)
     return part("MUL", part.reach, difference, difference)
 
 
@@ -86,6 +88,31 @@ def widen(body: Block, plan: Plan) -> None:
             result = _six_hard_swishes(part, op.operands[0]) if region else _RULES[op.kind](part, *op.operands)
         plan.ranges[result] = plan.ranges[op.result]
         replace(op, result)
+    kernels: dict[Value, Value] = {}
+    for op in body.walk("tfl.FULLY_CONNECTED") if plan.is_for_exact else ():
+        if op in plan.wide and (sizes := op.result.type.known_sizes) is not None and sizes.count(None) <= 1:
+            with before(op):
+                _as_convolution(op, [-1 if size is None else size for size in sizes], kernels, plan)
+
+
+def _as_convolution(dense: Op, sizes: list[int], kernels: dict[Value, Value], plan: Plan) -> None:
+    """On int16 a dense layer rounds in float64, which integer ops can follow only nearly, and slowly."""
+    x, weights, *bias = dense.operands
+    outputs, inputs = weights.static_shape
+    if weights not in kernels:
+        kernels[weights] = constant(weights_of(dense).reshape(outputs, 1, 1, inputs), f32)
+        plan.scales |= {kernels[weights]: plan.scales[weights]} if weights in plan.scales else {}
+    shape = 1, 1, Symbol() if -1 in sizes else math.prod(sizes) // outputs
+    row = operator("RESHAPE", [x, numbers([1, 1, -1, inputs])], [x.type.with_shape((*shape, inputs))])
+    options = {"padding": "VALID", "stride_h": 1, "stride_w": 1, ACTIVATION: dense.attrs.get(ACTIVATION, "NONE")}
+    layer = operator(
+        "CONV_2D", [row.result, kernels[weights], *bias], [x.type.with_shape((*shape, outputs))], **options
+    )
+    back = operator("RESHAPE", [layer.result, numbers(sizes)], [dense.result.type])
+    plan.wide |= {row, layer, back}
+    plan.wide_ranges[layer.result], plan.ranges[back.result] = plan.wide_ranges[dense.result], plan.ranges[dense.result]
+    plan.wide_ranges[back.result] = plan.wide_ranges[dense.result]
+    replace(dense, back.result)
 
 
 def _magnify(region: Region, factor: float, plan: Plan) -> None:

@@ -43,10 +43,18 @@ class Choice:
     """
 
     def __init__(
-        self, body: Block, seen: Calibration, ranges: Ranges, fixed: Mapping[Op, float], saved: float, plain_work: float
+        self,
+        body: Block,
+        seen: Calibration,
+        ranges: Ranges,
+        fixed: Mapping[Op, float],
+        saved: float,
+        plain_work: float,
+        only_int8: Collection[str],
     ) -> None:
         self._fixed, self._saved, self._fair = fixed, saved, seen.fair_noise
         self._ops = [op for op in body if kinds.touches_floats(op) and op.kind not in kinds.MEASURES]
+        self.widest = {op for op in self._ops if can_be_wide(op) and op.kind not in only_int8}
         self._work = {op: widening_work(op, seen.sizes) for op in self._ops}
         self._least_work, self._plain_work = whole_work(body, seen.sizes), plain_work
         self._wide_noise = {op: sum(ranges.wide_noise.get(result, 0) for result in op.results) for op in self._ops}
@@ -64,10 +72,6 @@ class Choice:
             if op.kind in kinds.VARIABLES:
                 by_variable.setdefault(kinds.variable_of(op), []).append(op)
         self._links += [Link(*pair, math.inf, 0) for ops in by_variable.values() for pair in pairwise(ops)]
-
-    @property
-    def widest(self) -> set[Op]:
-        return set(filter(can_be_wide, self._ops))
 
     def best(self) -> set[Op]:
         """The least work that is enough. If that is over the budget, the least noise within it, unless that is poor."""
@@ -112,7 +116,7 @@ class Choice:
         nodes = {op: at for at, op in enumerate(self._ops, 2)}
         edges = []
         for op, node in nodes.items():
-            gain = price * (self._noise[op] - self._wide_noise[op]) - self._work[op] if can_be_wide(op) else -math.inf
+            gain = price * (self._noise[op] - self._wide_noise[op]) - self._work[op] if op in self.widest else -math.inf
             edges.append((SOURCE, node, gain) if gain > 0 else (node, SINK, -gain))
         for maker, reader, work, noise in self._links:
             edges += (nodes[maker], nodes[reader], work + price * noise), (nodes[reader], nodes[maker], work)

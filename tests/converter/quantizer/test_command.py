@@ -34,6 +34,12 @@ def test_a_saved_model_becomes_a_checked_file_for_an_npu(tmp_path):
     assert (port["name"], port["element"][:3], port["scale"] > 0) == ("image", "int", True)
 
 
+def test_int16_in_tosa_is_exact(tmp_path):
+    result = tensorferry.quantize(FLOATS, tmp_path / "m.mlir", data=IMAGES[:30], activations="int16", integer_io=True)
+    assert result.conversion.check.outputs[0].gap.error == 0
+    assert not any("one step" in note for note in result.conversion.notes)
+
+
 def test_onnx_has_pairs_and_a_float_interface(tmp_path):
     result = tensorferry.quantize(FLOATS, tmp_path / "m.onnx", data=IMAGES[:200])
     assert (result.exit_code, "QuantizeLinear" in result.conversion.target_ops) == (0, True)

@@ -20,6 +20,8 @@ def quantized(model, samples, **options):
     floats = tensorferry.convert(model.data, to="tflite", verify=False, **model.options).data
     data = [dict(zip(model.shapes, each)) for each in calls[:-20]]
     result = tensorferry.quantize(model.data, data=data, to="tflite", verify=False, **model.options, **options)
+    if options.get("integer_io"):
+        return result, None
     wanted, got = (np.array(run_lite(each, calls[-20:])) for each in (floats, result.conversion.data))
     return result, np.sqrt(np.mean((got - wanted) ** 2)) / wanted.std()
 
@@ -121,3 +123,16 @@ def test_state_is_kept_in_integers(tmp_path):
 
     result, error = quantized(saved_model(tmp_path, owner, step, [noise(1, 4)]), [normal(300, 1, 4)])
     assert (result.conversion.target_ops["READ_VARIABLE"], error < 0.03) == (2, True)
+
+
+def test_a_constant_that_is_joined_in_is_not_cut_off():
+    assert (
+        one_input(lambda x: tf.pad(x, [[0, 0], [1, 1]], constant_values=9.0) * 2, 2, 16, activations="int8")[1] < 0.02
+    )
+
+
+def test_an_op_stays_int8_if_the_npu_lacks_it_for_int16():
+    result, _ = one_input(
+        lambda x: tf.nn.gelu(x @ normal(8, 8)), 2, 8, activations="int16", npu="ethos-u85", integer_io=True, floor=0
+    )
+    assert [(each.op, each.width) for each in result.layers] == [("FULLY_CONNECTED", "int16"), ("GELU", "int8")]
