@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -43,6 +44,8 @@ def _load() -> ctypes.CDLL:
     if not paths:
         raise ImportError("its package lacks the C library")
     try:
+        if os.name == "posix":  # ctypes would have all its functions bound at once, which doubles the time
+            ctypes.CDLL(None).dlopen(os.fsencode(paths[0]), os.RTLD_LAZY)
         library = ctypes.CDLL(str(paths[0]))
     except OSError as error:
         raise ImportError(str(error)) from None

@@ -41,9 +41,9 @@ def _holding(graph: Graph, paths: Collection[str]) -> dict[str, str]:
     return {name: path for name, path in held.items() if path in paths}
 
 
-def _read_graph(data: Bytes, sets_weights_apart: bool) -> tuple[Graph, dict[str, Array]]:
+def _read_graph(data: Bytes) -> tuple[Graph, dict[str, Array]]:
     """A session holds half a dozen copies of a constant, and one of a tensor that is fed."""
-    if not sets_weights_apart or len(data) < 16 * _LARGE:
+    if len(data) < 16 * _LARGE:
         return Graph(parse("GraphDef", data)), {}
     (nodes, rest), weights = split(data, _NODES), {}
     proto = parse("GraphDef", rest)
@@ -62,10 +62,10 @@ def _read_graph(data: Bytes, sets_weights_apart: bool) -> tuple[Graph, dict[str,
 def read_stored(opening: Opening) -> Stored:
     with opened(opening.model) as file:
         if file.source is GRAPHDEF:
-            graph, weights = _read_graph(file.data, opening.is_plain)
+            graph, weights = _read_graph(file.data)
             return Stored(graph, weights, _holding(graph, opening.assets) if opening.assets else {})
         meta = with_tags(meta_graphs(file), opening.tags)
-        graph, weights = _read_graph(meta.graph, opening.is_plain)
+        graph, weights = _read_graph(meta.graph)
     folder, prefix, saver = os.path.dirname(file.path or ""), checkpoint_prefix(file), meta.header.saver_def
     paths = {
         spelled(node): os.path.abspath(os.path.join(folder, "assets", name))
