@@ -96,11 +96,8 @@ class Comparison:
 
     @property
     def is_slight(self) -> bool:
-        return bool((self._errors <= _NOTICEABLE * self._scales + self._base + self._noise).all())
-
-    @property
-    def is_gross(self) -> bool:
-        return bool((self._errors > 5 * _NOTICEABLE * self._scales).any())
+        """Whether the error is small, whatever explains it."""
+        return not self.gap.error or bool((self._errors <= _NOTICEABLE * self._scales + self._base).all())
 
     @property
     def mean_error(self) -> float:

@@ -59,6 +59,7 @@ class Converted:
         ends = [*main.body.arguments, *[None] * len(self._fixed)]
         self._steps_in = [_steps(own, ends[at], is_input=True) for (own, _), at in zip(inputs, self._feeds)]
         self._steps_out = [_steps(outputs[at][0], x, is_input=False) for x, at in zip(main.body.results, self._fetches)]
+        self.has_steps = any(self._steps_in)
         self._own_names: dict[str, str] = {}
         self._taken = {each.name for each, _ in outputs}  # an output may take an inner tensor's name
 

@@ -151,7 +151,7 @@ class Model:
             round(MADE_UP_SECONDS + size / 2e6 + len(ops) / 500), MADE_UP_BYTES + 8 * size if has_guesses else None
         )
 
-    @property
+    @cached_property
     def on_other_kernels(self) -> Model | None:
         other = self.loaded.on_other_kernels
         return Model(self.module, other, self._fixed) if other else None

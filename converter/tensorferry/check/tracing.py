@@ -39,7 +39,7 @@ class Finding(NamedTuple):
     piece: Piece
     gap: Gap
     drift: float
-    is_gross: bool
+    is_slight: bool
     is_settled: bool
     sample: int  # in which it is wrong, if it is
 
@@ -93,11 +93,13 @@ class Trace:
         """
         known, latest, dropped = dict(self._ways), findings, set[str]()
         for _ in range(_MOST_MERGES):
-            if not (far := {each.piece.name for each in latest if each.is_gross} & known.keys()):
+            if not (
+                far := {each.piece.name for each in latest if not (each.gap.agrees or each.is_slight)} & known.keys()
+            ):
                 break
             dropped |= far
             latest = self._compared(known := {name: ways for name, ways in known.items() if name not in far})
-        doubted = [each.piece for each in latest if not (each.gap.agrees and each.is_settled)]
+        doubted = [each.piece for each in latest if not (each.gap.agrees and each.is_settled and each.is_slight)]
         misnamed = dropped - {tensor_name(value) for piece in doubted for op in piece.ops for value in op.results}
         if misnamed == dropped:
             return latest
@@ -132,9 +134,8 @@ class Trace:
                 found.is_sharp and (small or found.changes >= enough)
             )
             drift = largest_error(found.expected, held(at, 1))
-            is_wrong = not found.gap.agrees
-            sample = min(range(len(self.samples)), key=found.agrees_in) if is_wrong else 0
-            findings[at] = Finding(pieces[at], found.gap, drift, is_wrong and found.is_gross, is_settled, sample)
+            sample = min(range(len(self.samples)), key=found.agrees_in) if found.gap.wrong else 0
+            findings[at] = Finding(pieces[at], found.gap, drift, found.is_slight, is_settled, sample)
 
         for at, piece in enumerate(pieces):
             if not is_random(piece.result):

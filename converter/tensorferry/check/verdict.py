@@ -47,7 +47,7 @@ class Verdict:
         else:
             raise refusals[0]
         own = source.loaded
-        is_loose = not own.opening.is_plain and converted.loaded.runtime is not own.runtime
+        is_loose = not own.opening.is_plain and (converted.loaded.runtime is not own.runtime or converted.has_steps)
         self._simulates = is_loose or (converted.loaded.facts.simulates and not options.is_exact)
         self._user = Leeway(rtol=options.rtol, atol=options.atol)
         body = source.module.main.body
@@ -232,6 +232,8 @@ class Verdict:
                 raise CannotRun("it has no other kernels")
             return _by_output(other.run(self.samples, budget=other.budget))
         source = self.source.view if self._first_rounded else self.source
+        if nudge.is_coarse and source.loaded.runtime.plain_is_slow and source.loaded.opening.is_plain:
+            source = source.on_other_kernels or source  # beside such a nudge, what they round otherwise is little
         module, values = source.module, first_rounded(source.module, nudge.is_coarse) if self._first_rounded else {}
         inputs = [(value, is_continuous(module, value, nudge.is_coarse)) for value in module.main.body.arguments]
         samples = [

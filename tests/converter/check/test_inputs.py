@@ -58,6 +58,14 @@ SHY_MODELS = {
     "runs at one size only": lambda: tf.reshape(v1.placeholder(tf.float32, [None, None, None, 3]), [1, 32 * 32 * 3]),
     "has its channels first": lambda: tf.reshape(v1.placeholder(tf.float32, [None, 3, None, None]), [1, 3 * 32 * 32]),
     "divides by its input": lambda: 100 % v1.placeholder(tf.int32, [40]),
+    "takes a permutation": lambda: tf.math.invert_permutation(v1.placeholder(tf.int32, [5])),
+    "takes an axis and a count": lambda: tf.reduce_sum(
+        tf.math.top_k(v1.placeholder(tf.float32, [4, 3]), v1.placeholder(tf.int32, []))[0], v1.placeholder(tf.int32, [])
+    ),
+    "is ragged": lambda: tf.RaggedTensor.from_row_splits(
+        v1.placeholder(tf.float32, [None]), v1.placeholder(tf.int64, [None])
+    ).to_tensor(),
+    "takes bfloat16": lambda: tf.exp(v1.placeholder(tf.bfloat16, [40])),
     "takes strings": lambda: tf.strings.length(v1.placeholder(tf.string, [None])),
     "takes examples": lambda: tf.io.parse_example(
         v1.placeholder(tf.string, [None]), {"a": tf.io.FixedLenFeature([], tf.float32, 2.0)}

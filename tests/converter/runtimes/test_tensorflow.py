@@ -192,3 +192,26 @@ def test_a_huge_result_does_not_exhaust_memory():
     model = graph_of(lambda: tf.fill([1 << 20, 1 << 20], v1.placeholder(tf.float32, [])))
     with pytest.raises(CannotRun, match="more memory"):
         tensorferry.run(model)
+
+
+def test_the_serialized_settings_mean_what_their_names_say():
+    from tensorferry.runtimes.tensorflow.programs import DEFAULT, PLAIN, TURNING
+
+    default, plain, turning = (v1.ConfigProto(device_count={"GPU": 0}) for _ in range(3))
+    plain.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
+    plain.graph_options.rewrite_options.disable_meta_optimizer = True
+    turning.graph_options.rewrite_options.cpu_layout_conversion = "NCHW_TO_NHWC"
+    assert [*map(v1.ConfigProto.FromString, (DEFAULT, PLAIN, TURNING))] == [default, plain, turning]
+
+
+def test_large_constants_and_strings_pass_through_the_c_library():
+    weights = values(600, 600)
+
+    def build():
+        tf.matmul(v1.placeholder(tf.float32, [1, 600], "x"), weights, name="y")
+        tf.strings.join([v1.placeholder(tf.string, [2], "words"), "!"], name="loud")
+
+    data = {"x": np.eye(1, 600), "words": np.array([b"", b"a\0b" * 30], object)}
+    outputs = tensorferry.run(graph_of(build), data).outputs
+    np.testing.assert_array_equal(outputs["y"], weights[:1])
+    assert outputs["loud"].tolist() == [b"!", b"a\0b" * 30 + b"!"]
