@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tensorferry import pipeline
 from tensorferry.api.catalog import checked_toolkit
 from tensorferry.api.convert import Conversion, check_paths, convert
-from tensorferry.api.summary import count_ops, interface_lines, model_name
+from tensorferry.api.summary import count_ops, interface_lines, model_name, with_keys
 from tensorferry.check import warm_up
 from tensorferry.check.checker import Checker, CheckOptions
 from tensorferry.check.result import CheckResult
@@ -150,11 +150,20 @@ def quantize(
             written = convert(lite_bytes(outcome.module), path, **passed_on)
         except Mismatch as error:
             written = error.result
-        notes = list(dict.fromkeys((*module.notes, *written.notes)))
-        result = result._replace(
-            conversion=written._replace(source=name, format=source.format, source_ops=count_ops(source), notes=notes)
-        )
+        result = result._replace(conversion=_as_from(source, name, module.notes, written))
     return _finished(result._replace(seconds=time.perf_counter() - start), report)
+
+
+def _as_from(source: Module, name: str, notes: list[str], written: Conversion) -> Conversion:
+    """The last step converted an integer .tflite that the user never sees. The summary speaks of their own model."""
+    return written._replace(
+        source=name,
+        format=source.format,
+        inputs=with_keys(written.inputs, source.main.argument_attrs),
+        outputs=with_keys(written.outputs, source.main.result_attrs),
+        source_ops=count_ops(source),
+        notes=list(dict.fromkeys((*notes, *written.notes))),
+    )
 
 
 def _check_options(data: object, activations: str | None, floor: float) -> None:
