@@ -17,7 +17,7 @@ from tensorferry.data.fitting import Sample, simplified, to_real, to_steps
 from tensorferry.interface.records import FedTensors
 from tensorferry.ir import NAME, Array, Quantization, Value
 from tensorferry.ir.sizes import fits
-from tensorferry.ir.types import element_of, unknown
+from tensorferry.ir.types import bf16, element_of, unknown
 from tensorferry.runtimes.program import Answer, Rejected, TensorSpec
 from tensorferry.schemas.tflite import ALIAS
 
@@ -120,6 +120,7 @@ class Converted:
         for at, is_turned, element, steps in zip(self._fetches, self._turned, self._elements, self._steps_out):
             array = np.moveaxis(outputs[at], 1, -1) if is_turned else outputs[at]
             array = to_real(array, steps) if steps else array
+            array = array.astype(element.dtype) if element is bf16 and array.dtype == np.float32 else array
             has_its_bits = element.kind == "uint" and array.dtype.kind == "i" and 8 * array.itemsize == element.bits
             arrays.append(array.view(element.dtype) if has_its_bits else array)
         return arrays

@@ -11,12 +11,13 @@ from tensorferry.rewrite.blockers import is_blocked
 from tensorferry.toolkit import Toolkit
 from tensorferry_exporters.shared.layers import find_layers
 from tensorferry_exporters.tflite.fusion import fuse_tflite
+from tensorferry_exporters.tflite.halves import widen_halves
 from tensorferry_exporters.tflite.legalize import legalize_tflite
 from tensorferry_exporters.tflite.ordering import finish_each_branch
 from tensorferry_exporters.tflite.results import separate_results
 from tensorferry_exporters.tflite.table import Forms
 
-RECOGNISE = (recognise_functions, find_layers)  # they run before the core ops are simplified
+RECOGNISE = (widen_halves, recognise_functions, find_layers)  # they run before the core ops are simplified
 
 
 def is_to_be_integers(module: Module) -> bool:

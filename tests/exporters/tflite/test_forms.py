@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import tensorferry
 from tensorferry.errors import CannotConvert
 from tests.support.cases import assert_same_results, case, const, float32, int32, int64, noise, tf_graph, tf_model
 from tests.support.ir_text import kinds
 from tests.support.targets import converted
+from tests.support.tflite import run_lite
 
 W, BIAS = noise(3, 3, 4, 4).array, noise(4).array
 IMAGE, OPEN_IMAGE = noise(2, 4, 4, 4), noise(2, 4, 4, 4, open=[0])
@@ -80,6 +82,31 @@ def test_open_sizes_are_measured_once_on_the_input_in_32_bits():
     assert "CAST" not in kinds(module)
     assert [op.operands[0] for op in module.walk("tfl.SHAPE")] == module.main.body.arguments
     assert_same_results(model, "tflite")
+
+
+def test_mixed_precision_is_fused_in_float32():
+    def function(x):
+        y = tf.cast(tf.nn.conv2d(tf.cast(x, tf.float16), W.astype(np.float16), 1, "SAME"), tf.float32)
+        return tf.nn.relu(tf.cast(y * BIAS + 1, tf.float16))
+
+    model = tf_graph(function, case(IMAGE))
+    assert kinds(converted(model.data, "tflite", **model.options)) == ["CONV_2D", "CAST"]
+    assert_same_results(model, "tflite", rtol=2e-3, atol=2e-2)
+
+
+def test_a_half_is_rounded_where_that_shows():
+    def function(x):
+        half = tf.reshape(tf.cast(x, tf.float16), [2, 1])
+        return tf.equal(half, 0.1), tf.floor(half), tf.cast(tf.cast(x, tf.float16), tf.float32)
+
+    assert_same_results(tf_graph(function, case(float32([0.1, 0.99999]))), "tflite", rtol=0, atol=0)
+
+
+def test_bfloat16_ends_are_float32():
+    model = tf_graph(lambda x: x * x, case(float32([1.5, -3]).astype(tf.bfloat16.as_numpy_dtype)))
+    result = tensorferry.convert(model.data, to="tflite", verify=False, **model.options)
+    np.testing.assert_equal(run_lite(result.data, [[float32([1.5, -3])]]), [[[2.25, 9]]])
+    assert "float32 in the file" in result.notes[0]
 
 
 def test_a_large_constant_that_repeats_itself_is_not_stored():
