@@ -116,7 +116,8 @@ def quantize(
     path, toolkit = None if output is None else Path(output), checked_toolkit(plugins, disable, enable, trust=trust)
     target = toolkit.formats.target_for(path, to)
     settings = toolkit.formats.settings(target, target_options)
-    is_exact, npu = settings.get(QUANTIZED.name) == "exact", NPUS.get(str(settings.get(FOR_NPU.name)))
+    mode = str(settings[QUANTIZED.name]) if QUANTIZED.name in settings else None
+    npu = NPUS.get(str(settings.get(FOR_NPU.name)))
     check_paths(target, path, report, model, data)
     _check_options(data, activations, floor)
     if report is not None:
@@ -136,7 +137,7 @@ def quantize(
         if verify:  # the source's runtime loads it while the quantizer works
             options = CheckOptions(toolkit, few, seed=seed, trust=trust, progress=progress)
             checker, floats = closing.enter_context(Checker(model, source, TFLITE.name, options)), lite_bytes(module)
-        wishes = Wishes(activations, floor, seed, report is not None, is_exact, npu.only_int8 if npu else ())
+        wishes = Wishes(activations, floor, seed, report is not None, mode, npu.only_int8 if npu else ())
         outcome = quantize_module(module, samples, wishes, counting(progress))
         float_check = checker.result(floats) if verify else None
 

@@ -18,12 +18,14 @@ from tensorferry.quantizer import digests
 from tensorferry.quantizer.kinds import LAYERS, WEIGHTS, has_state, is_activation
 from tensorferry.quantizer.readers import useful_ranges
 from tensorferry.quantizer.rounding import Inputs
-from tensorferry.quantizer.running import Digest, Runner, batches, channels_of, computed
+from tensorferry.quantizer.running import Digest, Runner, channels_of, computed
 from tensorferry.quantizer.sensitivity import Sensitivity, ends
 from tensorferry.quantizer.steps import Range
 from tensorferry.quantizer.windows import Window
 
 _KEPT = 128  # samples whose extremes are kept one by one
+_BATCH = 16
+_ROOM = 1 << 24  # entries that either of those may take
 # Where one sample shows few values, gradients are taken on several times as many. Each op counts as some values too.
 _MOST_TIMES, _VALUES_PER_PROBE, _VALUES_PER_OP = 16, 4_000_000, 10_000
 # An output is near enough if its error is below this share of an int8 step, and below this share of its spread.
@@ -43,8 +45,11 @@ class Calibration:
         self._extremes = [Digest(each, partial(digests.extremes, channels_of(each))) for each in floats]
         stops = list(accumulate(map(channels_of, floats)))
         self._columns = {value: slice(stop - channels_of(value), stop) for value, stop in zip(floats, stops)}
-        self._kept, self._count = np.empty((_KEPT, 2, max(stops, default=0)), np.float32), 0
-        self._whole = np.full(self._kept.shape[1:], [[np.inf], [-np.inf]], np.float32)
+        self._whole = np.full((2, max(stops, default=0)), [[np.inf], [-np.inf]], np.float32)
+        self._kept, self._count = (
+            np.empty((_fitting(self._whole.size, _BATCH, _KEPT), *self._whole.shape), np.float32),
+            0,
+        )
         self._moments = {value: np.zeros(3) for value in ends(body)}  # the count, the sum, and that of the squares
         self.layers = [
             op for op in body if op.kind in LAYERS and op.kind != "TRANSPOSE_CONV" and op.operands[0].constant is None
@@ -62,7 +67,8 @@ class Calibration:
             )
             kept: list[Sample] = []
             wanted = [*self._extremes, *self._patches, *map(Digest, self._moments)]
-            for batch in runner.stream(batches(_noting(samples, chosen, kept)), wanted):
+            entries = self._whole.size + sum(self.sizes[each] for each in (*body.arguments, *self._moments))
+            for batch in runner.stream(_noting(samples, chosen, kept), wanted, _fitting(entries, 1, _BATCH)):
                 self._take(batch)
                 counting("measuring ranges", self._count, count)
             self.useful = useful_ranges(body)
@@ -70,7 +76,7 @@ class Calibration:
             self.sensitivity = Sensitivity(
                 body, {each: self._tolerance(each) for each in self._moments}, spans, self._rng
             )
-            for done, (seen,) in enumerate(runner.stream([[each] for each in kept], list(map(Digest, values))), 1):
+            for done, (seen,) in enumerate(runner.stream(kept, list(map(Digest, values)), 1), 1):
                 self.sensitivity.add({each.value: array for each, array in seen.items()})
                 counting("measuring sensitivity", done, probes)
 
@@ -108,8 +114,8 @@ class Calibration:
             op = next(each.op for each, own in self._columns.items() if not np.isfinite(extremes[:, own]).all())
             raise not_finite("{} {!r}".format(*op.origin) if op and op.origin else "a tensor")
         self._whole = np.array([np.minimum(self._whole[0], extremes[0]), np.maximum(self._whole[1], extremes[1])])
-        place = self._count if self._count < _KEPT else self._rng.integers(self._count + 1)
-        if place < _KEPT:  # each sample is as likely as any other to be among those kept
+        place = self._count if self._count < len(self._kept) else self._rng.integers(self._count + 1)
+        if place < len(self._kept):  # each sample is as likely as any other to be among those kept
             self._kept[place] = extremes
         self._count += 1
 
@@ -126,6 +132,11 @@ class Calibration:
     def fair_noise(self) -> float:
         """In the units of the sensitivity, where 1 is near enough."""
         return min((_FAIR_SPREAD * self._spread(end) / self._tolerance(end) for end in self._moments), default=1) ** 2
+
+
+def _fitting(entries: int, fewest: int, most: int) -> int:
+    """How many samples with so many entries there is room for."""
+    return min(max(_ROOM // (entries or 1), fewest), most)
 
 
 def _noting(samples: Iterable[Sample], chosen: set[int], kept: list[Sample]) -> Iterator[Sample]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from tensorferry.data import Sample
 from tensorferry.ir import Array, Module, Value
 from tensorferry.ir.types import i8
 from tensorferry.quantizer import kinds
-from tensorferry.quantizer.running import Digest, Runner, batches, computed
+from tensorferry.quantizer.running import Runner, computed
 from tensorferry.quantizer.steps import Range, steps_for
 
 _NEAR_TIE = 0.1  # of an output's spread
@@ -41,8 +43,8 @@ def outputs_of(module: Module, samples: Sequence[Sample]) -> list[list[Array]]:
     results = module.main.body.results
     with ExitStack() as closing:
         runner = Runner(module, results, closing)
-        seen = [each for batch in batches(samples) for each in runner.run(batch, list(map(Digest, results)))]
-    return [[each[Digest(value)] for each in seen] for value in results]
+        seen = [runner.arrays(sample, results) for sample in samples]
+    return [[each[value] for each in seen] for value in results]
 
 
 def has_classes(module: Module) -> list[bool]:
@@ -63,30 +65,31 @@ def nearness(
     name: str, wanted: Sequence[Array], got: Sequence[Array], is_classes: bool, range: Range | None
 ) -> Nearness:
     """`range` is that of a float output in all samples."""
-    a, b = (np.concatenate([each.reshape(-1) for each in side]).astype(np.float64) for side in (wanted, got))
-    error, spread = _error_and_spread(a, b)
+    error, spread = _error_and_spread(wanted, got)
     relative = error / spread if spread else float(error and np.inf)
+    score = 100.0 if range is None or error <= steps_for(range, i8).scales[0] else 100 * max(1 - relative, 0)
     if range is None:
-        return Nearness(name, error, relative, float(np.mean(a == b)) if a.size else None, _forgiving_one(a != b))
-    score = 100.0 if error <= steps_for(range, i8).scales[0] else 100 * max(1 - relative, 0)
-    lengths = {each.shape[-1] if each.ndim else 1 for each in wanted}
-    if not is_classes or len(lengths) > 1 or (classes := lengths.pop()) < 2:
+        gaps, tie = [a != b for a, b in zip(wanted, got)], 0.0
+    elif is_classes and all(each.ndim and each.shape[-1] > 1 for each in wanted):
+        picked = (np.take_along_axis(a, b.argmax(-1, keepdims=True), -1) for a, b in zip(wanted, got))
+        gaps, tie = [a.max(-1, keepdims=True) - own for a, own in zip(wanted, picked)], _NEAR_TIE * spread
+    else:
         return Nearness(name, error, relative, None, score)
-    a, b = a.reshape(-1, classes), b.reshape(-1, classes)
-    picked = b.argmax(axis=1)
-    gaps = a.max(axis=1) - a[np.arange(len(a)), picked]
-    return Nearness(
-        name, error, relative, float(np.mean(gaps == 0)), min(score, _forgiving_one(gaps > _NEAR_TIE * spread))
-    )
+    count = max(sum(each.size for each in gaps), 1)
+    differing, clearly = (sum(np.count_nonzero(each > bound) for each in gaps) for bound in (0, tie))
+    forgiving = 100 * (1 - max(clearly - 1, 0) / count)  # among few samples, a single one that differs says little
+    return Nearness(name, error, relative, float(1 - differing / count), float(min(score, forgiving)))
 
 
-def _error_and_spread(wanted: Array, got: Array) -> tuple[float, float]:
-    return (float(np.sqrt(np.mean(np.square(got - wanted)))), float(wanted.std())) if wanted.size else (0.0, 0.0)
+def _error_and_spread(wanted: Sequence[Array], got: Sequence[Array]) -> tuple[float, float]:
+    count = max(sum(each.size for each in wanted), 1)
 
+    def distance(others: Iterable[Array | float]) -> float:
+        return math.sqrt(
+            sum(np.square(np.subtract(a, b, dtype=np.float64)).sum() for a, b in zip(wanted, others)) / count
+        )
 
-def _forgiving_one(differs: Array) -> float:
-    """Among few samples, a single one that differs says little."""
-    return 100 * (1 - max(int(differs.sum()) - 1, 0) / max(differs.size, 1))
+    return distance(got), distance(repeat(sum(float(each.sum(dtype=np.float64)) for each in wanted) / count))
 
 
 def inner_errors(floats: Module, integers: Module, samples: Sequence[Sample]) -> dict[Value, float]:
@@ -102,6 +105,6 @@ def inner_errors(floats: Module, integers: Module, samples: Sequence[Sample]) ->
                 assert twin.type.quantization
                 (scale,), (zero_point,), _ = twin.type.quantization
                 real = (got[twin].astype(np.float32) - zero_point) * np.float32(scale)
-                error, spread = _error_and_spread(wanted[value], real)
+                error, spread = _error_and_spread([wanted[value]], [real])
                 sums[value] += error**2, (spread or float(np.abs(wanted[value]).max(initial=0))) ** 2
     return {value: float(np.sqrt(error / spread)) if spread else 0.0 for value, (error, spread) in sums.items()}

@@ -85,13 +85,13 @@ class Wishes(NamedTuple):
     floor: float
     seed: int
     traces: bool  # whether each layer's error is wanted, even above the floor
-    is_for_exact: bool
+    mode: str | None  # the target's --quantized, if it has that option
     only_int8: Collection[str]  # kinds of op
 
 
 def quantize_module(module: Module, samples: Split, wishes: Wishes, counting: Counting) -> Outcome:
     """If the chosen widths miss the floor, int16 is tried everywhere."""
-    activations, floor, seed, traces, is_for_exact, only_int8 = wishes
+    activations, floor, seed, traces, mode, only_int8 = wishes
     wanted, classes = outputs_of(module, samples.apart), has_classes(module)
     quantizer = Quantizer(module, samples, len(samples), seed, only_int8, counting)
     if not all(map(_are_finite, wanted)):
@@ -99,7 +99,7 @@ def quantize_module(module: Module, samples: Split, wishes: Wishes, counting: Co
     choice = quantizer.choice
 
     def attempt(wide: Collection[Op]) -> Outcome:
-        integers = quantizer.quantized(wide, is_for_exact)
+        integers = quantizer.quantized(wide, mode)
         sides = zip(module.main.outputs, wanted, outputs_of(integers, samples.apart), classes)
         ranges = quantizer.ranges.narrow
         outputs = [

@@ -28,6 +28,10 @@ from tensorferry.rewrite.blockers import refuse
 from tensorferry_exporters.tflite.pruning import prune_tflite
 
 _TRIAL_SAMPLES, _TRIAL_PROBES, _PROBES = 24, 4, 8
+# LiteRT's integer kernels for these are rough, so a simulated model would spell them out in many ops. As floats between
+# a dequantize and a quantize, they are one op like any other there.
+_RESIZES = ("RESIZE_BILINEAR",)
+_INTERPOLATED = (*_RESIZES, "EXP", "GELU", "LOG", "LOGISTIC", "RSQRT", "SOFTMAX", "TANH")  # on int16
 
 
 class Quantizer:
@@ -72,11 +76,12 @@ class Quantizer:
             counting("rounding weights", done, len(self._layers))
         self.choice = Choice(body, seen, self.ranges, self.weight_noise, saved, plain_work, only_int8)
 
-    def quantized(self, wide: Collection[Op], is_for_exact: bool = False) -> Module:
+    def quantized(self, wide: Collection[Op], mode: str | None = None) -> Module:
+        """`mode` is the target's --quantized, if it has that option."""
         module, twins = copied(self.module)
         ops = dict(zip(self.module.main.body, module.main.body))
         narrow_ranges, wide_ranges = ({twins[value]: own for value, own in each.items()} for each in self.ranges[:2])
-        plan = Plan(narrow_ranges, {}, map(ops.__getitem__, wide), wide_ranges, is_for_exact=is_for_exact)
+        plan = Plan(narrow_ranges, {}, map(ops.__getitem__, wide), wide_ranges, is_for_exact=mode == "exact")
         placed: dict[Value, Value] = {}
         for op in self._layers:
             weights, bias = op.operands[WEIGHTS], kinds.bias_of(op)
@@ -87,6 +92,8 @@ class Quantizer:
             ops[op].set_operand(WEIGHTS, placed[weights])
             set_constant(ops[op], LAYERS[op.kind].bias, (0 if bias is None else bias) - rounded.shift)
         widen(module.main.body, plan)
+        if mode == "simulated":
+            plan.floats = {op for op in module.main.body if op.kind in (_INTERPOLATED if op in plan.wide else _RESIZES)}
         refuse("the model cannot be quantized", to_integers(module, plan))
         return module
 

@@ -6,6 +6,7 @@ import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,6 @@ from tensorferry_exporters.tflite.writer import write_tflite
 LITERT = Runtime("calibration", "LiteRT", "tensorferry.runtimes.calibration:CalibrationProgram", "ai-edge-litert")
 Arrays = dict[Value, Array]
 _MOST_CHANNELS = 4096  # a longer last axis is time or space, and counts as one channel
-_BATCH_SAMPLES, _BATCH_BYTES = 16, 1 << 24
 
 
 def lite_bytes(module: Module) -> bytes:
@@ -47,17 +47,6 @@ def computed(module: Module) -> list[Value]:
     body = module.main.body
     results = (result for op in body if op.name != "tfl.const" for result in op.results)
     return [*body.arguments, *(result for result in results if result.element.bits)]
-
-
-def batches(samples: Iterable[Sample]) -> Iterator[list[Sample]]:
-    batch: list[Sample] = []
-    for sample in samples:
-        batch.append(sample)
-        if len(batch) >= _BATCH_SAMPLES or sum(array.nbytes for each in batch for array in each) >= _BATCH_BYTES:
-            yield batch
-            batch = []
-    if batch:
-        yield batch
 
 
 class Digest(NamedTuple):
@@ -89,13 +78,13 @@ class Runner:
         return [{each: answer.inner[name] for each, name in zip(digests, names)} for answer in answers]
 
     def stream(
-        self, parts: Iterable[Sequence[Sample]], digests: Sequence[Digest]
+        self, samples: Iterable[Sample], digests: Sequence[Digest], size: int
     ) -> Iterator[list[dict[Digest, Array]]]:
-        """As `run` for each part. LiteRT works on the next one while the caller works on this."""
+        """As `run`, in batches of this size. LiteRT works on the next one while the caller works on this."""
         with ThreadPoolExecutor(1) as pool:
-            running = None
-            for part in parts:
-                done, running = running, pool.submit(self.run, part, digests)
+            running, left = None, iter(samples)
+            while batch := list(islice(left, size)):
+                done, running = running, pool.submit(self.run, batch, digests)
                 if done:
                     yield done.result()
             if running:

@@ -40,9 +40,11 @@ def test_int16_in_tosa_is_exact(tmp_path):
     assert not any("one step" in note for note in result.conversion.notes)
 
 
-def test_onnx_has_pairs_and_a_float_interface(tmp_path):
-    result = tensorferry.quantize(FLOATS, tmp_path / "m.onnx", data=IMAGES[:200])
-    assert (result.exit_code, "QuantizeLinear" in result.conversion.target_ops) == (0, True)
+@pytest.mark.parametrize("width", [None, "int16"])
+def test_onnx_has_pairs_and_a_float_interface(tmp_path, width):
+    result = tensorferry.quantize(FLOATS, tmp_path / "m.onnx", data=IMAGES[:100], activations=width)
+    assert result.exit_code == 0
+    assert result.conversion.target_ops.keys() >= {"QuantizeLinear", "Sigmoid", "Softmax"}
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     (got,) = session.run(None, {session.get_inputs()[0].name: IMAGES[200:]})
     assert np.abs(got - WANTED[:, 0, 0]).mean() < 1 / 256
