@@ -31,7 +31,7 @@ from tensorferry_exporters.shared.expansions import OpenSizeTranslator
 _MOST_REPEATED_BYTES = 1 << 16
 
 
-class Legalization(OpenSizeTranslator):
+class Legalization(OpenSizeTranslator[Any]):
     """Every old value stands for a `View`."""
 
     rules = legalizes

@@ -11,7 +11,7 @@ from tensorferry.ir.builder import current
 from tensorferry.ir.types import f64
 from tensorferry.ops.definition import CORE_OPS, offer_sizes
 from tensorferry.ops.windows import Padding, Pads, explicit_padding, no_padding
-from tensorferry.rewrite.translator import Translator, result_type, source_op
+from tensorferry.rewrite.translator import T, Translator, result_type, source_op
 
 WINDOWED = (core.conv, core.conv_transpose, core.max_pool, core.average_pool)
 _OF_ONE_ROW = {"window": 1, "strides": 1, "dilations": 1, "padding": (0, 0), "crops": (0, 0)}
@@ -70,7 +70,7 @@ def product_in_float64(x: Value, y: Value, bias: Value | None = None, *, zero_po
     return sums if bias is None else core.add(sums, core.cast(bias, to=element))
 
 
-class OpenSizeTranslator(Translator[Any]):
+class OpenSizeTranslator(Translator[T]):
     """For a target that has open sizes. An expansion may need one, such as n, that its operands hold only as 2 * n."""
 
     def __init__(self, module: Module) -> None:
@@ -86,7 +86,7 @@ class OpenSizeTranslator(Translator[Any]):
 
         return super().expand(op, with_all_sizes, attrs)
 
-    def record(self, old: Value, new: Any) -> None:
+    def record(self, old: Value, new: T) -> None:
         if (old.partial is not None or not old.type.is_static) and old.op and old.op.block is self.sizes.block:
             with self.sizes:
                 offer_sizes([old])

@@ -14,7 +14,7 @@ from tensorferry_exporters.shared.expansions import OpenSizeTranslator
 from tensorferry_exporters.tensorflow.table import emits, held
 
 
-class ToTensorFlow(OpenSizeTranslator):
+class ToTensorFlow(OpenSizeTranslator[Any]):
     rules = emits
 
     def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:

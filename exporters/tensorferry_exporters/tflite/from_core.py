@@ -16,6 +16,7 @@ from tensorferry_exporters.tflite.legalize import legalize_tflite
 from tensorferry_exporters.tflite.ordering import finish_each_branch
 from tensorferry_exporters.tflite.results import separate_results
 from tensorferry_exporters.tflite.table import Forms
+from tensorferry_exporters.tflite.trained import use_trained_ranges
 
 RECOGNISE = (widen_halves, recognise_functions, find_layers)  # they run before the core ops are simplified
 
@@ -33,8 +34,6 @@ def from_core(module: Module, *, whole_layers: bool) -> None:
     legalize_tflite(module)
     fuse_tflite(module)
     if is_trained and not is_blocked(module):
-        from tensorferry_exporters.tflite.trained import use_trained_ranges
-
         use_trained_ranges(module)
     separate_results(module)
     finish_each_branch(module)

@@ -7,7 +7,9 @@ from tensorferry.interface.records import FedTensors
 from tensorferry.ir import Builder, Module, Op
 from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
 from tensorferry.schemas.tflite import SIGNATURES, LiteFile, StoredForms
+from tensorferry_exporters.tflite.flex import replace_flex_ops
 from tensorferry_exporters.tflite.pruning import prune_tflite
+from tensorferry_exporters.tflite.resizing import follow_new_sizes
 from tensorferry_exporters.tflite.signatures import note_signatures
 
 
@@ -20,12 +22,8 @@ def keep_own_ops(module: Module) -> None:
     prune_tflite(module, keep_writes=bool(others))
     has_flex_ops = not all(_are_all_own(each) for each in (module, others) if each)
     if has_flex_ops or module.attached(FedTensors).fixed or not _has_the_files_sizes(module, file):
-        from tensorferry_exporters.tflite.resizing import follow_new_sizes
-
         follow_new_sizes(module)
     if has_flex_ops:
-        from tensorferry_exporters.tflite.flex import replace_flex_ops
-
         replace_flex_ops(module, others)
     elif others:  # in their old order, since a custom op may know a subgraph by its place
         functions = others.functions | module.functions

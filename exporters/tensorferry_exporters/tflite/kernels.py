@@ -8,31 +8,13 @@ from __future__ import annotations
 
 from tensorferry.errors import Unsupported
 from tensorferry.ir import Element
+
+# isort: off
 from tensorferry.ir.types import (
-    bf16,
-    boolean,
-    f16,
-    f32,
-    f64,
-    i2,
-    i4,
-    i8,
-    i16,
-    i32,
-    i48,
-    i64,
-    qint8,
-    qint16,
-    qint32,
-    quint8,
-    quint16,
-    string,
-    u4,
-    u8,
-    u16,
-    u32,
-    u64,
+    bf16, boolean, f16, f32, f64, i2, i4, i8, i16, i32, i48, i64, qint8, qint16, qint32, quint8, quint16, string, u4,
+    u8, u16, u32, u64,
 )  # fmt: skip
+# isort: on
 
 _WIDE = (f32, i32, i64)
 _NUMBERS = (*_WIDE, i8, i16, u8)

@@ -43,7 +43,7 @@ def _size(x: Value, axis: int) -> Value:
     return operator("STRIDED_SLICE", [sizes_of(x), *bounds], [TensorType(i32, (1,))]).result
 
 
-class ToLite(OpenSizeTranslator):
+class ToLite(OpenSizeTranslator[Value]):
     rules = emits
 
     def translate(self, op: Op, operands: list[Value]) -> Sequence[Value]:
@@ -66,9 +66,8 @@ class ToLite(OpenSizeTranslator):
         if current().outer is not None or not places or not all(on_inputs) or not _are_small(places):
             return None
         parts = [numbers([each]) if type(each) is int else _size(self.values[each[1]], each[2]) for each in places]
-        sizes = (
-            parts[0] if len(parts) == 1 else operator("CONCATENATION", parts, [TensorType(i32, (len(parts),))]).result
-        )
+        vector = TensorType(i32, (len(parts),))
+        sizes = parts[0] if len(parts) == 1 else operator("CONCATENATION", parts, [vector]).result
         if old.rank != 1:
             sizes = operator("RESHAPE", [sizes, numbers(old.static_shape)], [old.type.with_element(i32)]).result
         return cast(sizes, old.element)

@@ -6,20 +6,20 @@ from collections.abc import Callable, Sequence
 
 from tensorferry.interface.records import Signatures
 from tensorferry.ir import Module
+from tensorferry.pipeline import to_core
 from tensorferry.schemas.tflite import SIGNATURES
+from tensorferry_exporters.tflite.from_core import RECOGNISE, from_core
+from tensorferry_exporters.tflite.kept import keep_own_ops
 from tensorferry_exporters.tflite.metadata import keep_metadata
+from tensorferry_exporters.tflite.signatures import convert_each_signature
 
 
 def to_lite(module: Module) -> None:
     """Rewrite a module of source ops in the ops of a .tflite file, as the reader would give them for that file."""
     if module.dialect == "tfl" or (module.dialect is None and any(op.dialect == "tfl" for op in module.walk())):
-        from tensorferry_exporters.tflite.kept import keep_own_ops
-
         keep_metadata(module)
         keep_own_ops(module)
     elif module.attached(Signatures).are_all_kept:
-        from tensorferry_exporters.tflite.signatures import convert_each_signature
-
         convert_each_signature(module, _as_deployed)
     else:
         _as_deployed(module)
@@ -41,9 +41,6 @@ def through_core(
     With `whole_layers`, an LSTM and a Fourier transform each become LiteRT's one float op for that. `first` are
     passes for the core ops as they come from the lowerings.
     """
-    from tensorferry.pipeline import to_core
-    from tensorferry_exporters.tflite.from_core import RECOGNISE, from_core
-
     keep_metadata(module)
     if chosen := module.attached(Signatures).chosen:
         module.main.attrs[SIGNATURES] = (chosen.name,)

@@ -110,10 +110,8 @@ def _fits(operand: Value, range: Range) -> bool:
     """Whether an operand is no float constant, or one whose entries are steps of the range."""
     if not is_float(operand) or operand.constant is None:
         return True
-    counts = operand.constant / steps_for(range, i8).scales[0]
-    return Range.of(operand.constant).within(range) == Range.of(operand.constant) and np.allclose(
-        counts, counts.round()
-    )
+    own, counts = Range.of(operand.constant), operand.constant / steps_for(range, i8).scales[0]
+    return own.within(range) == own and np.allclose(counts, counts.round())
 
 
 def _has_ranges(op: Op, ranges: dict[Value, Range]) -> bool:

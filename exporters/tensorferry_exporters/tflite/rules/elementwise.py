@@ -12,6 +12,7 @@ from tensorferry import ops as core
 from tensorferry.ir import Element, Op, Value
 from tensorferry.ir.types import f32
 from tensorferry.ops.series import polynomial
+from tensorferry.ops.special import erfc
 from tensorferry.rewrite.translator import source_op
 from tensorferry_exporters.shared.expansions import on_floats, on_integers, same_op
 from tensorferry_exporters.tflite.kernels import held
@@ -56,8 +57,6 @@ def reciprocal(x: Value) -> Value:
 @emits(core.erf, expands=True)
 def erf(x: Value) -> Value:
     """Near zero its series keeps the digits that 1 - erfc(x) would lose."""
-    from tensorferry.ops.special import erfc
-
     wide = core.cast(x, to=f32) if x.element.bits < 32 else x
     near = core.mul(wide, polynomial(core.square(wide), _ERF_SERIES))
     return core.cast(core.select(core.less(core.abs_(wide), 0.6), near, core.sub(1, erfc(wide))), to=x.element)
@@ -90,9 +89,11 @@ def leaky_relu(x: Value, *, alpha: float) -> Value:
     return node("LEAKY_RELU", x, alpha=float(np.float32(alpha)))
 
 
-@emits(
-    core.prelu, where=[has_kernel("PRELU"), lambda op: op.result.type == op.operands[0].type and op.result.rank <= 4]
-)
+def _keeps_its_shape(op: Op) -> bool:
+    return op.result.type == op.operands[0].type and op.result.rank <= 4
+
+
+@emits(core.prelu, where=[has_kernel("PRELU"), _keeps_its_shape])
 def prelu(x: Value, alpha: Value) -> Value:
     return node("PRELU", x, alpha)
 
