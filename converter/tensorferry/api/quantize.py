@@ -18,10 +18,10 @@ from tensorferry.check.checker import Checker, CheckOptions
 from tensorferry.check.result import CheckResult
 from tensorferry.containers import takes_archives
 from tensorferry.data import read_samples
-from tensorferry.errors import BadInput, Mismatch, no_such
+from tensorferry.errors import BadInput, Blocker, Mismatch, no_such
 from tensorferry.files import check_destination, staged
 from tensorferry.flags import PathLike
-from tensorferry.formats import FOR_NPU, QUANTIZED
+from tensorferry.formats import FOR_NPU, INTEGER_IO, QUANTIZED
 from tensorferry.interface import Choices
 from tensorferry.ir import Module
 from tensorferry.npus import NPUS
@@ -32,7 +32,7 @@ from tensorferry.quantizer.kinds import has_state
 from tensorferry.quantizer.nearness import Nearness
 from tensorferry.quantizer.outcome import Layer, Split, Wishes, blame, quantize_module
 from tensorferry.quantizer.running import LITERT, lite_bytes
-from tensorferry.rewrite.blockers import refuse
+from tensorferry.rewrite.blockers import grouped, refuse
 from tensorferry.runtimes.child import start as start_runtime
 from tensorferry.runtimes.program import TensorSpec
 from tensorferry.text import counted
@@ -132,6 +132,8 @@ def quantize(
             source = pipeline.load(model, toolkit, **choices)
             pipeline.choose_part(source, **choices)
             refuse(f"{name} cannot be quantized", to_floats(module := source.clone(), name))
+        if npu and not settings.get(INTEGER_IO.name):
+            refuse(f"{name} cannot be quantized for {npu.title}", _float_ends(module))
         samples = Split(read_samples(data, _one_at_a_time(module), pixels), has_state(module), seed)
         few = [dict(zip(dict(module.main.inputs), each)) for each in samples.apart[:_CHECKED]]
         if verify:  # the source's runtime loads it while the quantizer works
@@ -176,6 +178,13 @@ def _check_options(data: object, activations: str | None, floor: float) -> None:
         raise BadInput(f"--floor is a percentage from 0 to 100, not {floor!r}")
 
 
+def _float_ends(module: Module) -> list[Blocker]:
+    """The last step would refuse these too, but only after all the work."""
+    sides = ("input", module.main.inputs), ("output", module.main.outputs)
+    ends = ((role, name) for role, side in sides for name, value in side if value.element.is_float)
+    return grouped((end, "it would stay float, and an NPU has no floats", "add --integer-io") for end in ends)
+
+
 def _one_at_a_time(module: Module) -> list[TensorSpec]:
     """The inputs, with 1 for an open batch size, so that each row of an array is a sample."""
     specs = (TensorSpec.of(name, value.type) for name, value in module.main.inputs)
@@ -193,9 +202,8 @@ def _finished(result: Quantization, report: PathLike | None) -> Quantization:
             text = report_page(f"Quantizing {result.source}", result.lines(), result.exit_code != 1, result.layers)
             page.write_text(text, encoding="utf-8", errors="backslashreplace")
     if result.exit_code == 1:
-        error = Mismatch(
-            f"the quantized model is not near enough to {result.source}", "\n  ".join(result.lines()[1:-1])
-        )
+        details = "\n  ".join(result.lines()[1:-1])
+        error = Mismatch(f"the quantized model is not near enough to {result.source}", details)
         error.result = result
         raise error
     return result

@@ -80,13 +80,13 @@ def _best(region: Region, swish: Op | None, price: float, seen: Calibration) -> 
         # Once a hard swish is no longer one table, int16 costs little more than int8.
         return weights + work_on(seen.sizes[x]) + (wide if is_hard else min(narrow, wide))
 
-    reaches = np.abs(seen.channel_ranges(x).clip(*seen.useful[x])).max(axis=0)
+    reaches = np.abs(seen.extremes.of_channels(x).clip(*seen.useful[x])).max(axis=0)
     return min([np.ones(len(reaches), np.float32), *_options(reaches, noise)], key=cost)
 
 
 def _noise(value: Value, seen: Calibration) -> Array:
     """Of each channel on int8."""
-    return seen.sensitivity.to_int8(value) * rounding_noise(seen.range_of(value).within(seen.useful[value]))
+    return seen.sensitivity.to_int8(value) * rounding_noise(seen.extremes.range_of(value).within(seen.useful[value]))
 
 
 def _options(reaches: Array, noise: Array) -> list[Array]:

@@ -12,7 +12,7 @@ from tensorferry.data import Sample, Samples
 from tensorferry.errors import BadInput
 from tensorferry.ir import Array, Module, Op
 from tensorferry.progress import Counting
-from tensorferry.quantizer.calibration import not_finite
+from tensorferry.quantizer.extremes import too_large
 from tensorferry.quantizer.nearness import Nearness, has_classes, inner_errors, nearness, outputs_of
 from tensorferry.quantizer.plan import Quantizer
 
@@ -73,7 +73,6 @@ class Outcome(NamedTuple):
     module: Module
     outputs: list[Nearness]
     layers: list[Layer]
-    work: float  # a rough estimate, as a multiple of that of int8 alone
 
     @property
     def score(self) -> float:
@@ -95,7 +94,7 @@ def quantize_module(module: Module, samples: Split, wishes: Wishes, counting: Co
     wanted, classes = outputs_of(module, samples.apart), has_classes(module)
     quantizer = Quantizer(module, samples, len(samples), seed, only_int8, counting)
     if not all(map(_are_finite, wanted)):
-        raise not_finite("an output")
+        raise too_large("an output")
     choice = quantizer.choice
 
     def attempt(wide: Collection[Op]) -> Outcome:
@@ -105,7 +104,7 @@ def quantize_module(module: Module, samples: Split, wishes: Wishes, counting: Co
         outputs = [
             nearness(name, old, new, is_classes, ranges.get(value)) for (name, value), old, new, is_classes in sides
         ]
-        return Outcome(integers, outputs, [], choice.work(wide))
+        return Outcome(integers, outputs, [])
 
     wide = choice.best() if activations is None else choice.widest if activations == "int16" else set()
     outcome = attempt(wide)
@@ -139,7 +138,8 @@ def blame(layers: Iterable[Layer], activations: str | None) -> list[str]:
     lines = [f"{shares[part]:.0%} of the rounding error comes from {part}" for part in worst]
     measured = [(each, each.error) for each in layers if each.error is not None]
     if measured:
-        onset = next(each for each, error in measured if error >= max(error for _, error in measured) / 3)
+        large = max(error for _, error in measured) / 3
+        onset = next(each for each, error in measured if error >= large)
         lines.append(f"the error first grows large at {onset}, to {onset.error:.0%} of its spread")
     if activations == "int8":
         lines.append("leave out --activations int8, so that such layers get int16")

@@ -61,9 +61,9 @@ def rounding_noise(range: Range, element: Element = i8) -> float:
 
 class _Tensor:
     def __init__(self, value: Value, useful: Range | Bounds, seen: Calibration) -> None:
-        lows, highs = seen.channel_ranges(value).clip(*useful)
+        lows, highs = seen.extremes.of_channels(value).clip(*useful)
         self.value, self.whole = value, Range(float(lows.min()), float(highs.max()))
-        self._extremes = seen.extremes_of(value).clip(*useful)
+        self._extremes = seen.extremes.of_samples(value).clip(*useful)
         white, coherent = seen.sensitivity.of_channels(value), seen.sensitivity.to_int8(value)
         self.energy, self.wide_energy = float(coherent.sum()), float(white.sum())
         places = max(seen.sizes[value] // len(white), 1)

@@ -37,6 +37,8 @@ class Inputs:
         self._length = weights.size // weights.shape[self._axis]
         self._blocks = -(-self._length // _BLOCK)
         self._block = -(-self._length // self._blocks)
+        # The sums are of what is left after an early guess at the mean, or float32 would lose the covariance.
+        self._guess: Array = np.zeros(())
         self._sums: Array = np.zeros(())
         self._products: Array = np.zeros(())
 
@@ -46,16 +48,20 @@ class Inputs:
             return
         # The cells of one channel go side by side, since those are the most correlated.
         columns = self._in_blocks(patches.swapaxes(1, 2).reshape(len(patches), -1, self._length).swapaxes(0, 1))
+        if not self.rows:
+            self._guess = columns.mean(axis=-2, dtype=np.float64).astype(np.float32)
+        columns = columns - self._guess[..., None, :]
         self.rows += len(patches)
         self._sums = self._sums + columns.sum(axis=-2, dtype=np.float64)
         self._products = self._products + (columns.swapaxes(-1, -2) @ columns).astype(np.float64)
 
+    def _variances(self) -> Array:
+        return np.asarray(np.einsum("...ii->...i", self._products) / self.rows - (self._sums / self.rows) ** 2).clip(0)
+
     def variances(self, channels: int) -> Array:
         """For each channel of the input, summed over the window."""
-        variances = np.einsum("...ii->...i", self._products) / self.rows - (self._sums / self.rows) ** 2
-        return np.asarray(
-            variances.reshape(len(variances), -1)[:, : self._length].reshape(channels, -1).sum(axis=1)
-        ).clip(0)
+        by_input = self._variances().reshape(len(self._sums), -1)[:, : self._length]
+        return np.asarray(by_input.reshape(channels, -1).sum(axis=1))
 
     def _in_blocks(self, rows: Array) -> Array:
         """From [group, row, input] to [group, block, row, input of that block]."""
@@ -70,10 +76,9 @@ class Inputs:
         scales = weight_scales(rows)
         exact = self._in_blocks((rows / scales[:, None]).reshape(len(self._sums), -1, self._length))
 
-        means, squares = self._sums / self.rows, self._products / self.rows
-        covariances = squares - means[..., :, None] * means[..., None, :]
-        variances = np.einsum("...ii->...i", covariances).clip(0)
-        damping = variances * (_DAMPING + _DOUBT * self._block / self.rows) + 1e-5 * np.einsum("...ii->...i", squares)
+        rest, variances = self._sums / self.rows, self._variances()
+        means, covariances = self._guess + rest, self._products / self.rows - rest[..., :, None] * rest[..., None, :]
+        damping = variances * (_DAMPING + _DOUBT * self._block / self.rows) + 1e-6 * means**2
         damping += 1e-4 * variances.mean(axis=(1, 2), keepdims=True) + 1e-30
         covariances += damping[..., None] * np.eye(self._block)
         integers = _in_turn(exact, covariances)
@@ -84,7 +89,7 @@ class Inputs:
         errors = integers - exact
         shift = per_output(errors * means[:, :, None]) * scales
         spread = per_output(errors * (errors @ covariances.astype(np.float32))) * scales.astype(np.float64) ** 2
-        powers = np.einsum("gbii->g", squares)
+        powers = (variances + means**2).sum(axis=(1, 2))
         plain = np.repeat(powers, outputs // len(powers)) * scales.astype(np.float64) ** 2 / 12
         rows = integers.swapaxes(1, 2).reshape(outputs, -1)[:, : self._length] * scales[:, None]
         result = from_rows(rows, by_channel.shape, self._axis)

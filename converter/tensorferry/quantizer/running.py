@@ -21,6 +21,7 @@ from tensorferry_exporters.tflite.writer import write_tflite
 
 LITERT = Runtime("calibration", "LiteRT", "tensorferry.runtimes.calibration:CalibrationProgram", "ai-edge-litert")
 Arrays = dict[Value, Array]
+_ROOM = 1 << 24  # entries
 _MOST_CHANNELS = 4096  # a longer last axis is time or space, and counts as one channel
 
 
@@ -47,6 +48,11 @@ def computed(module: Module) -> list[Value]:
     body = module.main.body
     results = (result for op in body if op.name != "tfl.const" for result in op.results)
     return [*body.arguments, *(result for result in results if result.element.bits)]
+
+
+def room_for(entries: int, fewest: int, most: int) -> int:
+    """How many samples with so many entries are held at a time."""
+    return min(max(_ROOM // (entries or 1), fewest), most)
 
 
 class Digest(NamedTuple):

@@ -93,11 +93,23 @@ def test_what_has_no_integer_kernel_is_named():
     assert [each.op for each in caught.value.blockers] == ["SIN", "FLOOR"]
 
 
+def test_an_npu_needs_integer_ends():
+    with pytest.raises(tensorferry.CannotConvert, match="add --integer-io"):
+        quick(npu="ethos-u55")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("data", [0 * IMAGES[:6], IMAGES[[0] * 6], IMAGES[:6] * 1e-25, IMAGES[:6] * 1e9], ids=range(4))
+def test_samples_that_tell_little_still_give_a_file(data):
+    assert np.isfinite(run_lite(quick(data=data, floor=0).conversion.data, CALLS[:2])).all()
+
+
 BAD = {
     "no data": ({"data": None}, "needs real samples"),
     "one sample": ({"data": IMAGES[:1]}, "holds one sample"),
     "NaN": ({"data": IMAGES[:9] * np.nan}, "NaN"),
     "NaN in a sample that is kept apart": ({"data": IMAGES[:2] * np.float32([1, np.nan]).reshape(2, 1, 1, 1)}, "NaN"),
+    "huge": ({"data": IMAGES[:9] * 1e30}, "past 1e"),
     "other shape": ({"data": IMAGES[:9, :7]}, "8,8,1"),
     "integers already": ({"model": MODELS / "digits_int8.tflite"}, "quantized already"),
     "width": ({"activations": "int4"}, "int8"),
