@@ -10,8 +10,8 @@ from tensorferry.ir.types import i32, i48
 from tensorferry.ops.blocks import depth_to_space, space_to_depth
 from tensorferry.ops.einsum import einsum
 from tensorferry.ops.signal import dft, real_dft
-from tests.support.core_graphs import sample
-from tests.support.onnx_graphs import assert_onnx_agrees
+from tests.support.core_graphs import core_module, sample
+from tests.support.onnx_graphs import assert_onnx_agrees, legalized, optimized
 
 # The types of the two factors, and their zero points.
 FACTORS = [
@@ -161,6 +161,14 @@ def test_layer_norm(axis):
         return core.layer_norm(x, core.const(sample(4)), core.scalar(0.5, like=x), axis=axis, epsilon=1e-3)
 
     assert "LayerNormalization" in assert_onnx_agrees(function, sample(2, 3, 4), open=[0], opset=17)
+
+
+def test_a_layer_norm_is_not_fused_with_the_sum_before_it():
+    def function(x, y):
+        return core.layer_norm(core.add(x, y), core.const(sample(4)), core.const(sample(4)), axis=2, epsilon=1e-3)
+
+    graph = optimized(legalized(core_module(function, sample(2, 3, 4), sample(2, 3, 4))))
+    assert [node.op_type for node in graph.node] == ["Sum", "LayerNormalization"]
 
 
 @pytest.mark.parametrize(

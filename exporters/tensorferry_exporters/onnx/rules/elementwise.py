@@ -49,7 +49,13 @@ def _has_lone_zero(op: Op) -> bool:
     return any(x.constant is not None and x.constant.size == 1 and not x.constant.any() for x in op.operands)
 
 
+def _is_normalized(op: Op) -> bool:
+    """Of an Add and a layer norm ONNX Runtime makes one kernel, which takes five times as long as the two."""
+    return any(user.name == core.layer_norm.name for user in op.result.users)
+
+
 maps("add", "Sum", on_floats, _has_lone_zero)
+maps("add", "Sum", on_floats, _is_normalized)
 
 
 @legalizes(core.equal)
