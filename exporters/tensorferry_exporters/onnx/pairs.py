@@ -6,11 +6,11 @@ import numpy as np
 
 from tensorferry import ops as core
 from tensorferry.ir import Builder, Module, Op, Value
-from tensorferry.ir.types import f32
+from tensorferry.ir.types import f32, i16, i32
 from tensorferry.ops.quantization import along
 from tensorferry.passes.dead_code import dead_code
 from tensorferry.schemas.onnx import OPSET
-from tensorferry_exporters.onnx.nodes import constant, node
+from tensorferry_exporters.onnx.nodes import cast, constant, node
 from tensorferry_exporters.onnx.unsigned import make_bytes_unsigned
 
 QUANTIZE, DEQUANTIZE = "onnx.QuantizeLinear", "onnx.DequantizeLinear"
@@ -29,6 +29,8 @@ def prepare_pairs(module: Module, signed_weights: bool) -> None:
         if (earlier := floats.defined_by(DEQUANTIZE)) and _undoes(op, earlier):
             # ONNX Runtime would drop this pair too, and aborts while it does so if a loop or a branch reads the result.
             op.result.replace_with(earlier.operands[0])
+        elif earlier and earlier.operands[0].element is i16 and op.result.element.bits == 8:
+            _read_as_int32(earlier, op)
         elif floats.defined_by("onnx.MatMul") and module.attrs[OPSET] == 21:
             # ONNX Runtime 1.18 would make a QLinearMatMul, which it lacks in this opset. It has MatMulIntegerToFloat.
             _keep_apart(op)
@@ -57,6 +59,15 @@ def _fold(op: Op) -> None:
     with Builder(op.block, before=op, origin=op.origin):
         op.result.replace_with(constant((integers.astype(f32.dtype) - zero_points) * scales))
     op.erase()
+
+
+def _read_as_int32(dequantize: Op, quantize: Op) -> None:
+    """OpenVINO cannot compile the pair from 16 to 8 bits on a tensor that is stored as int16, such as an input."""
+    assert quantize.block
+    x, scale, zero_point = dequantize.operands
+    if not x.defined_by(QUANTIZE) and not core.constant(zero_point).any():
+        with Builder(quantize.block, before=quantize, origin=quantize.origin):
+            quantize.set_operand(0, node("DequantizeLinear", cast(x, i32), scale, gives=f32, **dequantize.attrs))
 
 
 def _keep_apart(op: Op) -> None:

@@ -115,6 +115,12 @@ def test_int16_among_int8(opset):
     assert_onnx_agrees(function, IMAGE, opset=opset)
 
 
+def test_an_int16_input_is_narrowed_by_way_of_int32():
+    """OpenVINO cannot compile the plain pair."""
+    kinds = assert_onnx_agrees(lambda x: real(stored(real(x))), sample(2, 9, dtype="int16"))
+    assert kinds == ["Cast", "DequantizeLinear", "QuantizeLinear", "DequantizeLinear"]
+
+
 def test_float_weights_between_quantized_tensors_are_not_rounded():
     def function(x):
         image = core.conv(real(x), core.const(sample(4, 3, 3, 4) / 8), groups=1, **SAME)
