@@ -13,8 +13,23 @@ class Npu(NamedTuple):
     title: str  # as messages show it
     lite_ops: frozenset[str]  # the builtin ops of a .tflite that it can run, some only within limits on their sizes
     tosa_ops: frozenset[str]
+    # What the smaller ones lack. Of each, they have a special case, from which some of the rest can be built.
+    resizes: bool = False  # by any factor, and not only by repeating each pixel 2, 4 or 8 times
+    truncates: bool = False  # it has a right shift that does not round, and a cast that wraps around
+    scales_sums: bool = False  # of int32 by any multiplier, as part of the add
+    takes_computed_weights: bool = False
+    multiplies_int16_matrices: bool = False
+    transposes: bool = False  # as it writes a result, and not in slow copies of at most 65,536 entries along an axis
+    most_argmax_classes: int | None = 127  # if there is a limit, they must be int8 and on the last axis
+    most_padded_pool_side: int | None = 8  # of an average pool
     activations: tuple[str, ...] = ("int8", "uint8", "int16")  # the quantized types that its layers work on
     only_int8: tuple[str, ...] = ("GELU",)  # those of `lite_ops` that it cannot run on int16
+
+
+class ForNpu(NamedTuple):
+    """On a module that is being converted for an NPU. Rules then choose, among exact forms, those that it runs."""
+
+    npu: Npu | None = None
 
 
 def _names(text: str) -> frozenset[str]:
@@ -48,5 +63,13 @@ _U85 = Npu(
     | _names("""
         bitwise_and bitwise_not bitwise_or bitwise_xor equal gather greater greater_equal intdiv logical_and logical_not
         logical_or logical_right_shift logical_xor reduce_all reduce_any scatter select"""),
+    resizes=True,
+    truncates=True,
+    scales_sums=True,
+    takes_computed_weights=True,
+    multiplies_int16_matrices=True,
+    transposes=True,
+    most_argmax_classes=None,
+    most_padded_pool_side=None,
 )
 NPUS = {each.name: each for each in (_U55, _U55._replace(name="ethos-u65", title="the Ethos-U65"), _U85)}

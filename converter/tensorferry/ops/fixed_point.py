@@ -9,11 +9,11 @@ import numpy as np
 from tensorferry.errors import Invalid
 from tensorferry.ir import Array, Element, TensorType, Value
 from tensorferry.ir.sizes import agreed
-from tensorferry.ir.types import i8, i32, i64
+from tensorferry.ir.types import i8, i16, i32, i64
 from tensorferry.ops import elementwise as e
 from tensorferry.ops.definition import const, core_op
 from tensorferry.ops.indexing import gather
-from tensorferry.ops.operands import scalar
+from tensorferry.ops.operands import constant, scalar
 
 
 @core_op
@@ -72,6 +72,11 @@ def _rescale_in_int64(
     double_round: bool,
     to: Element,
 ) -> Value:
+    if x.element.bits <= 16 and to is i32 and len(shifts) == 1 and not multipliers[0] % (1 << shifts[0]):
+        factor, wide = multipliers[0] >> shifts[0], e.cast(x, to=i32)
+        if factor << x.element.bits < 1 << 31:  # it only widens, so int32 will do
+            centred = e.sub(wide, zero_points[0]) if zero_points[0] else wide
+            return centred if factor == 1 else e.mul(centred, factor)
     wide, shift = e.cast(x, to=i64), _per_channel(shifts)
     centred = e.sub(wide, zero_points[0]) if zero_points[0] else wide
     below, above = _roundings(shift, double_round)
@@ -83,10 +88,10 @@ def _rescale_in_int64(
 
 @core_op
 def table(x: Value, entries: Value) -> TensorType:
-    """Look int8 values up in a constant of 256 int8 entries. The first entry is that of -128."""
-    if x.element is not i8 or entries.type != TensorType(i8, (256,)):
+    """Look int8 values up in a constant of 256 int8 or int32 entries. The first entry is that of -128."""
+    if x.element is not i8 or entries.type not in (TensorType(i8, (256,)), TensorType(i32, (256,))):
         raise Invalid(f"{entries.type!r} is not a table for {x.type!r}")
-    return x.type
+    return x.type.with_element(entries.element)
 
 
 @table.evaluation
@@ -97,6 +102,26 @@ def _table(x: Array, entries: Array) -> Any:
 @table.decomposition
 def _table_by_gather(x: Value, entries: Value) -> Value:
     return gather(entries, e.add(e.cast(x, to=i32), 128), axis=0)
+
+
+@core_op
+def interpolate(x: Value, samples: Value) -> TensorType:
+    """A function of int16, from a constant of its 513 int16 values at every 128th one, rounded with ties up.
+
+    The difference between two neighbours must fit in an int16.
+    """
+    if x.element is not i16 or samples.type != TensorType(i16, (513,)):
+        raise Invalid(f"{samples.type!r} are not the samples of a function of {x.type!r}")
+    return x.type
+
+
+@interpolate.decomposition
+def interpolate_by_gathers(x: Value, samples: Value) -> Value:
+    """A difference that does not fit wraps around here."""
+    wide, entries = e.cast(x, to=i32), constant(samples)
+    index = e.add(e.shift_right(wide, 7), 256)
+    base, slope = (gather(const(each, i32), index, axis=0) for each in (entries, np.diff(entries)))
+    return e.cast(e.add(base, e.shift_right(e.add(e.mul(slope, e.bitwise_and(wide, 127)), 64), 7)), to=i16)
 
 
 @core_op
@@ -155,7 +180,7 @@ def _rounding_shift_in_int64(x: Value, amount: Value) -> Value:
 
 @core_op
 def resize_fixed(x: Value, *, sizes: tuple[int, ...], scale: tuple[int, ...], offset: tuple[int, ...]) -> TensorType:
-    """Resize an int8 NHWC image bilinearly, and leave the sums undivided.
+    """Resize an int8 or int16 NHWC image bilinearly, and leave the sums undivided. They must fit in 32 bits.
 
     `scale` is (n, d) for the height, then for the width. New pixel i lies at (i * d + offset) / n, and the weights of
     its two neighbours add up to n.

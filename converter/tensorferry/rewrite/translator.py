@@ -16,6 +16,7 @@ from tensorferry.ir import Block, Builder, Function, Module, Op, TensorType, Val
 from tensorferry.ir.builder import current
 from tensorferry.ir.ordering import BACK_EDGES
 from tensorferry.limits import MAX_NESTING, MAX_OPS, MAX_OPS_FOR_ONE
+from tensorferry.npus import ForNpu, Npu
 from tensorferry.ops.definition import CORE_OPS, offer_sizes
 from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
 from tensorferry.rewrite.bundles import flattened
@@ -39,6 +40,11 @@ def source_op() -> Op:
 def result_type(position: int = 0) -> TensorType:
     """The type that the op being translated has."""
     return translator().current_op.results[position].type
+
+
+def chosen_npu() -> Npu | None:
+    """The NPU that --for names."""
+    return translator().module.attached(ForNpu).npu
 
 
 class Translator(Generic[T]):

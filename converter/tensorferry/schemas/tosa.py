@@ -156,12 +156,12 @@ def requirements(module: Module) -> Requirements:
             needs.add(Need("", _OF_ANY_TYPE[kind]) if kind in _OF_ANY_TYPE else legal_types()[kind][_signature(op)])
             if op.attrs.get("rounding_mode") == "DOUBLE_ROUND":
                 needs.add(Need("pro_int", "doubleround"))
-            fits_8k = fits_8k and _fits_8k(op)
+            fits_8k = fits_8k and fits_level_8k(op)
     profiles, extensions = ({name for name in names if name} for names in zip(Need("", ""), *needs))
     return Requirements(tuple(sorted(profiles or {"pro_int"})), tuple(sorted(extensions)), "8k" if fits_8k else "none")
 
 
-def _fits_8k(op: Op) -> bool:
+def fits_level_8k(op: Op) -> bool:
     tensors = [value for value in (*op.operands, *op.results) if value.element is not tosa_shape]
     if any(x.rank > MAX_RANK or math.prod(x.static_shape) * max(x.element.bits // 8, 1) > _MAX_BYTES for x in tensors):
         return False

@@ -16,7 +16,7 @@ from tensorferry.ir import Array, Element, Enum, IntArray, Integer, Real, Shape,
 from tensorferry.ir.attributes import attribute_key, stored
 from tensorferry.ir.builder import current
 from tensorferry.ir.sizes import broadcast_shapes
-from tensorferry.ir.types import bf16, boolean, f16, f32, i8, i16, i32, tosa_shape
+from tensorferry.ir.types import bf16, boolean, f16, f32, i8, i16, i32, i48, tosa_shape
 from tensorferry.ops.shapes import replaced
 from tensorferry.schemas.tosa import MAX_TENSOR_LIST
 
@@ -128,6 +128,43 @@ def cast(x: Value, to: Element) -> Value:
     return emit("cast", (x,), to, x.shape)
 
 
+def rescale(
+    x: Value,
+    to: Element,
+    multipliers: Sequence[int] = (1 << 30,),
+    shifts: Sequence[int] = (30,),
+    zero_points: tuple[int, int] = (0, 0),
+    *,
+    double_round: bool = False,
+    unsigned: tuple[bool, bool] = (False, False),
+) -> Value:
+    """By default it only changes the width, with saturation. NPU compilers fuse that into its neighbours, but no cast.
+
+    With a 32-bit multiplier and a shift below 32, large inputs have no defined result. A 16-bit one has no such limit.
+    """
+    double_round, scale32 = double_round and max(shifts) > 31, x.element is not i48
+    if x.element is i32 and 18 <= min(shifts) < 32 and not double_round and not any(m & 0xFFFF for m in multipliers):
+        multipliers, shifts, scale32 = [m >> 16 for m in multipliers], [shift - 16 for shift in shifts], False
+    operands = (
+        x,
+        const(np.array(multipliers), i32 if scale32 else i16),
+        const(np.array(shifts), i8),
+        full(zero_points[0], x.element),
+        full(zero_points[1], to),
+    )
+    return emit(
+        "rescale",
+        operands,
+        to,
+        x.shape,
+        scale32=scale32,
+        rounding_mode=Enum("DOUBLE_ROUND" if double_round else "SINGLE_ROUND", "tosa.rounding_mode"),
+        per_channel=len(multipliers) > 1,
+        input_unsigned=unsigned[0],
+        output_unsigned=unsigned[1],
+    )
+
+
 def reduce(kind: str, x: Value, axes: Iterable[int]) -> Value:
     """The axes stay, with size 1."""
     for axis in axes:
@@ -202,7 +239,7 @@ def concat(parts: Sequence[Value], axis: int) -> Value:
     if len(parts) == 1:
         return first
     if first.element is i16:
-        return cast(concat([cast(part, i32) for part in parts], axis), i16)
+        return rescale(concat([rescale(part, i32) for part in parts], axis), i16)
     if len(parts) > MAX_TENSOR_LIST:
         starts = range(0, len(parts), MAX_TENSOR_LIST)
         return concat([concat(parts[start : start + MAX_TENSOR_LIST], axis) for start in starts], axis)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tensorferry.formats import FOR_NPU, INTEGER_IO, QUANTIZED, Needs, Target
+from tensorferry.npus import NPUS, ForNpu
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -19,6 +20,7 @@ def _legalize(module: Module, *, quantized: str, npu: str | None, integer_io: bo
     from tensorferry_exporters.tosa.interface import describe_interface, fix_open_inputs
     from tensorferry_exporters.tosa.legalize import legalize_tosa
 
+    module.attach(ForNpu(NPUS[npu] if npu else None))
     fix_open_inputs(module)
     describe_interface(module)
     to_core(module, quantized)
@@ -29,8 +31,18 @@ def _legalize(module: Module, *, quantized: str, npu: str | None, integer_io: bo
             choose_ends(module, {INTEGER_IO.name: integer_io})
             describe_interface(module)
             to_core(module, quantized)
+    if npu:
+        from tensorferry_exporters.tosa.npu.preparing import prepare_for_npu
+
+        prepare_for_npu(module)
     legalize_tosa(module)
     dead_code(module)
+    if npu:
+        from tensorferry_exporters.tosa.npu.fusing import ease_fusing
+        from tensorferry_exporters.tosa.npu.limits import block_tosa_ops
+
+        ease_fusing(module, NPUS[npu])
+        block_tosa_ops(module, NPUS[npu])
 
 
 def _write(module: Module, path: Path) -> None:

@@ -74,6 +74,15 @@ def _clamped(op: Op, x: Range) -> Range:
     return low, high
 
 
+def _rescaled(op: Op, x: Range) -> Range:
+    zero_in, zero_out = op.attrs["zero_points"]
+    most = max(
+        _magnitude((x[0] - zero_in, x[1] - zero_in)) * m >> s
+        for m, s in zip(op.attrs["multipliers"], op.attrs["shifts"])
+    )
+    return zero_out - most - 1, zero_out + most + 1
+
+
 def _scattered(op: Op, x: Range, indices: Range, updates: Range) -> Range:
     if op.attrs["combine"] == "add":
         low, high = _product(updates, (0, int(op.operands[1].shape[0])))
@@ -104,6 +113,7 @@ _RULES: dict[str, Callable[..., Range]] = {
     "pad": lambda op, x, before, after, fill: hull(x, fill),
     "reduce_sum": lambda op, x: _product(x, (_terms(op),) * 2),
     "remainder": lambda op, x, y: _remainder(x, y),
+    "rescale": _rescaled,
     "scatter": _scattered,
     "select": lambda op, condition, then, otherwise: hull(then, otherwise),
     "shift_left": lambda op, x, amount: _product(x, (1, 1 << min(max(amount[1], 0), 64))),

@@ -47,6 +47,8 @@ def reordered(x: Value, element: Element) -> Value:
     if not uses_sign_bit(element):
         return x
     sign_bit = x.element.bounds[0]
+    if x.constant is None and x.element is i8:
+        return tosa.rescale(x, i8, zero_points=(0, -128), unsigned=(True, False))
     if x.constant is None:
         return tosa.binary("bitwise_xor", x, sign_bit)
     return tosa.const(tosa.mapped(x.constant, lambda entries: entries ^ sign_bit), x.element)

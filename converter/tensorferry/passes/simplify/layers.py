@@ -9,7 +9,7 @@ from tensorferry.ir import Op, Value
 from tensorferry.ops.definition import CORE_OPS
 from tensorferry.passes.channels import folded, per_channel
 from tensorferry.rewrite.builders import cloned
-from tensorferry.rewrite.constraints import has_one_use, is_constant, is_float_constant, is_int8, splat_of, static_at
+from tensorferry.rewrite.constraints import has_one_use, is_constant, is_float_constant, splat_of, static_at
 from tensorferry.rewrite.patterns import Capture, Match, pattern
 
 
@@ -80,9 +80,7 @@ def _pads_like_conv(root: Op, pad: Op) -> bool:
     ):
         return False
     zero_points = root.attrs["zero_points"]
-    neutral = splat_of(fill) == (zero_points[0] if zero_points and is_int8(x) else 0) and (
-        is_int8(x) or not zero_points
-    )
+    neutral = splat_of(fill) == (zero_points[0] if zero_points else 0)
     return neutral and not any(core.integers(amounts)[axis] for amounts in (before, after) for axis in (0, -1))
 
 

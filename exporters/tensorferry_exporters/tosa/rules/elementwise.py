@@ -97,6 +97,9 @@ def abs_(x: Value) -> Value:
 @legalizes(core.maximum, core.minimum)
 def extreme(x: Value, y: Value) -> Value:
     element = operand_element()
+    if element.is_integer and element.bits <= 16:
+        wide = (tosa.rescale(reordered(each, element), i32) for each in (x, y))
+        return reordered(tosa.rescale(tosa.binary(source_op().kind, *wide), x.element), element)
     chosen = tosa.binary(source_op().kind, comparable(x, element), comparable(y, element))
     return reordered(narrowed(chosen, element), element)
 

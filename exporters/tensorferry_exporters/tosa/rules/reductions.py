@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
+from itertools import product
+from typing import Any
+
+import numpy as np
 
 from tensorferry import ops as core
 from tensorferry.ir import Op, Value
-from tensorferry.ir.types import boolean, f32, i8, i32
+from tensorferry.ir.types import boolean, f32, i8, i16, i32
+from tensorferry.ops.fixed_point import rescale
+from tensorferry.ops.windows import no_padding
 from tensorferry.rewrite.translator import result_type, source_op
 from tensorferry_exporters.shared.expansions import on_integers
 from tensorferry_exporters.tosa import builders as tosa
@@ -16,6 +23,7 @@ from tensorferry_exporters.tosa.storage import narrowed, reordered
 from tensorferry_exporters.tosa.table import legalizes, on_half_floats, operand_element, result_shape
 
 _MOST_UNROLLED = 8  # rounds of top_k
+_MOST_ROWS, _MOST_CELLS = 64, 4096  # of a window, on Arm's NPUs
 
 
 @legalizes(core.reduce_all, core.reduce_any, core.reduce_max, core.reduce_min)
@@ -24,6 +32,49 @@ def extreme(x: Value, *, axes: tuple[int, ...]) -> Value:
     if element is boolean:
         kind = {"reduce_max": "reduce_any", "reduce_min": "reduce_all"}.get(kind, kind)
     return tosa.reshape(reordered(tosa.reduce(kind, reordered(x, element), axes), element), result_shape())
+
+
+def _sums_steps(op: Op) -> bool:
+    """Whether it sums int8 or int16, less a zero point, over neighbouring axes that come before the last."""
+    x, axes, widening = op.operands[0], op.attrs["axes"], op.operands[0].defined_by(rescale.name)
+    if not widening or widening.operands[0].element not in (i8, i16) or x.element is not i32:
+        return False
+    is_unit = (widening.attrs["multipliers"], widening.attrs["shifts"]) == ((1 << 30,), (30,))
+    return is_unit and bool(axes) and max(axes) - min(axes) == len(axes) - 1 and max(axes) < x.rank - 1
+
+
+@legalizes(core.reduce_sum, where=[_sums_steps], expands=True)
+def total_by_convolution(x: Value, *, axes: tuple[int, ...]) -> Any:
+    """NPUs sum only along the last axis, and would transpose the int32. A depthwise convolution reads it as it is."""
+    assert x.op is not None
+    shape, zero_point = x.static_shape, x.op.attrs["zero_points"][0]
+    before, count = math.prod(shape[: min(axes)]), math.prod(shape[axis] for axis in axes)
+    if count > 1 << 15:
+        return NotImplemented
+    after = math.prod(shape[max(axes) + 1 : -1])
+    if before > 1:  # the image is [rows that stay, summed, all that follows]
+        sizes, height, width = (before, count), 1, count
+    elif after > 1:
+        sizes, height, width = (count, after), count, 1
+    else:
+        sizes = height, width = count // shape[max(axes)], shape[max(axes)]
+    image, columns, parts = core.reshape(x.op.operands[0], (1, *sizes, -1)), min(width, _MOST_CELLS), []
+    channels, rows = int(image.shape[3]), min(height, _MOST_ROWS, _MOST_CELLS // columns)
+    for top, left in product(range(0, height, rows), range(0, width, columns)):
+        window = min(rows, height - top), min(columns, width - left)
+        piece = core.slice_(image, [top, left], [window[0] * before, window[1] * (sizes[1] // width)], axes=(1, 2))
+        ones = core.const(np.ones((channels, *window, 1), np.int8))
+        sums = core.conv(
+            piece,
+            ones,
+            strides=(1, 1),
+            dilations=(1, 1),
+            padding=no_padding(2),
+            groups=channels,
+            zero_points=(zero_point, 0),
+        )
+        parts.append(core.cast(sums, to=i32))
+    return core.reshape(reduce(core.add, parts), result_shape())
 
 
 @legalizes(core.reduce_sum, core.reduce_product)

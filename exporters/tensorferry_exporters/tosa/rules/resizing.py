@@ -10,8 +10,9 @@ import numpy as np
 
 from tensorferry import ops as core
 from tensorferry.ir import Block, Builder, Element, Enum, Value
-from tensorferry.ir.types import i32
+from tensorferry.ir.types import i8, i32, i48
 from tensorferry.ops.resizing import linear_pixels, nearest_pixels
+from tensorferry.rewrite.translator import chosen_npu
 from tensorferry_exporters.tosa import builders as tosa
 from tensorferry_exporters.tosa.table import legalizes, result_shape
 
@@ -34,6 +35,14 @@ def _sampling(old: int, new: int, nearest: bool, align_corners: bool, half_pixel
     offset = step // 2 * half_pixel - unit // 2 * (rounds_down if nearest else half_pixel)
     common = math.gcd(unit, step, offset)
     return _Sampling(unit // common, step // common, offset // common)
+
+
+_REPEATS = tuple(_Sampling(2 * factor, 2, 1 - factor) for factor in (2, 4, 8))  # the only forms that all NPUs know
+
+
+def _repeating(old: int, new: int, nearest: bool, align_corners: bool, half_pixel: bool) -> _Sampling | None:
+    found = (each for each in _REPEATS if nearest and 2 * new == old * each.unit)
+    return next((each for each in found if _agrees(each, old, new, nearest, align_corners, half_pixel)), None)
 
 
 def _agrees(sampling: _Sampling, old: int, new: int, nearest: bool, align_corners: bool, half_pixel: bool) -> bool:
@@ -67,12 +76,18 @@ def resize(x: Value, sizes: Value, *, mode: str, align_corners: bool, half_pixel
         (old, new, mode == "nearest", align_corners, half_pixel)
         for old, new in zip(x.static_shape[1:3], result_shape()[1:3])
     ]
-    samplings = [_sampling(*axis) for axis in axes]
+    samplings = [_repeating(*axis) or _sampling(*axis) for axis in axes]
     if not all(_agrees(sampling, *axis) for sampling, axis in zip(samplings, axes)):
+        return NotImplemented
+    if (npu := chosen_npu()) and not npu.resizes and not (samplings[0] == samplings[1] and samplings[0] in _REPEATS):
         return NotImplemented
     return _resize(x, samplings, "NEAREST_NEIGHBOR" if mode == "nearest" else "BILINEAR", x.element)
 
 
 @legalizes("core.resize_fixed")
 def resize_fixed(x: Value, *, scale: tuple[int, int, int, int], offset: tuple[int, int]) -> Any:
-    return _resize(x, [_Sampling(*scale[:2], offset[0]), _Sampling(*scale[2:], offset[1])], "BILINEAR", i32)
+    if (npu := chosen_npu()) and not npu.resizes:
+        return NotImplemented
+    samplings = [_Sampling(*scale[:2], offset[0]), _Sampling(*scale[2:], offset[1])]
+    sums = _resize(x, samplings, "BILINEAR", i32 if x.element is i8 else i48)
+    return sums if sums is NotImplemented or x.element is i8 else tosa.rescale(sums, i32, (1 << 14,), (14,))

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from functools import reduce
+from collections.abc import Iterator
 
 import numpy as np
 
 from tensorferry.ir import TensorType, Value, Variable, build
 from tensorferry.ir.attributes import stored
-from tensorferry.ir.types import bf16, f32, i8, i32, u8
+from tensorferry.ir.types import bf16, f32, i8, i16, i32
 from tensorferry.ops.control import READ_STATE, WRITE_STATE
 from tensorferry.rewrite.translator import result_type, source_op
 from tensorferry_exporters.tosa import builders as tosa
-from tensorferry_exporters.tosa.storage import can_store, storage, widened
+from tensorferry_exporters.tosa.storage import can_store, storage
 from tensorferry_exporters.tosa.table import legalizes
 
 
@@ -46,9 +46,7 @@ def read_state(*, name: str) -> Value:
     type = result_type()
     value = build("tosa.variable_read", (), [_variable_type(type)], {"name": name}).result
     if (count := _byte_count(type)) > 1:
-        shifted = tosa.binary("logical_left_shift", widened(value, u8), _byte_offsets(count, value.rank))
-        rows = [tosa.slice_(shifted, (byte, *[0] * (value.rank - 1)), (1, *value.shape[1:])) for byte in range(count)]
-        value = reduce(lambda a, b: tosa.binary("bitwise_or", a, b), rows)
+        value = _joined(value, count)
     return tosa.cast(tosa.reshape(value, type.shape or ()), storage(type.element))
 
 
@@ -58,10 +56,27 @@ def write_state(value: Value, *, name: str) -> None:
     if 0 in value.shape:
         return
     if (count := _byte_count(type)) > 1:
-        value = tosa.binary("logical_right_shift", tosa.cast(value, i32), _byte_offsets(count, value.rank + 1))
+        value = tosa.concat([tosa.reshape(byte, (1, *value.shape)) for byte in _bytes(value, count)], 0)
     held = _variable_type(type)
     build("tosa.variable_write", [tosa.reshape(tosa.cast(value, held.element), held.shape or ())], (), {"name": name})
 
 
-def _byte_offsets(count: int, rank: int) -> Value:
-    return tosa.const(8 * np.arange(count).reshape(count, *[1] * (rank - 1)), i32)
+def _joined(bytes_: Value, count: int) -> Value:
+    """Rescales and sums do this, since the smaller NPUs have no ops on bits."""
+    *lower, value = (tosa.slice_(bytes_, (at, *[0] * (bytes_.rank - 1)), (1, *bytes_.shape[1:])) for at in range(count))
+    value = tosa.rescale(value, i32)
+    for byte in reversed(lower):
+        digit = tosa.rescale(tosa.rescale(byte, i16, unsigned=(True, False)), i32)
+        value = tosa.binary("add", tosa.mul(value, 256), digit)
+    return value if count == 4 else tosa.rescale(value, i16)
+
+
+def _bytes(value: Value, count: int) -> Iterator[Value]:
+    rest = value if count == 4 else tosa.rescale(value, i32)
+    for _ in range(count - 1):
+        half = tosa.binary("sub", rest, tosa.binary("arithmetic_right_shift", rest, 1, round=True))  # rounded down
+        upper = tosa.binary("arithmetic_right_shift", tosa.binary("sub", half, 64), 7, round=True)
+        digit = tosa.rescale(tosa.binary("sub", rest, tosa.mul(upper, 256)), i16)
+        yield tosa.rescale(digit, i8, unsigned=(False, True))
+        rest = upper
+    yield tosa.rescale(rest, i8)

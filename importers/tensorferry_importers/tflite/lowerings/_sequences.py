@@ -47,18 +47,29 @@ def lstm_weights(operands: Sequence[Any], norms: Sequence[Any] = (), auxiliary: 
 
 
 def over_time(
-    step: Step, sequences: Sequence[Value], state: Sequence[Value], *, time_major: bool = True, backward: bool = False
+    step: Step,
+    sequences: Sequence[Value],
+    state: Sequence[Value],
+    *,
+    time_major: bool = True,
+    backward: bool = False,
+    unrolled: bool = False,
 ) -> list[Value]:
     """The outputs at all times, and then the last state in its stored shapes. A sequence of rank 2 is one step."""
     x, axis = sequences[0], 0 if time_major else 1
     batch = x.shape[0 if x.rank == 2 else 1 - axis]
+    last: Sequence[Value]
     first = [core.reshape(part, (batch, -1) if part.rank != 2 else part.shape) for part in state]
     if x.rank == 2:
         last = step(sequences, first)
         outputs = last[0]
-    elif x.shape[axis] == 1:
-        last = step([core.squeeze(each, axes=(axis,)) for each in sequences], first)
-        outputs = core.unsqueeze(last[0], axes=(axis,))
+    elif x.shape[axis] == 1 or (unrolled and x.type.is_static and x.shape[axis]):
+        last, rows, order = first, [], -1 if backward else 1
+        for time in range(int(x.shape[axis]))[::order]:
+            last = step([core.squeeze(core.narrow(each, axis, time, 1), axes=(axis,)) for each in sequences], last)
+            rows.append(last[0])
+        shape = core.replaced(last[0].shape, axis, len(rows), last[0].shape[axis])
+        outputs = core.reshape(core.concat(*rows[::order], axis=axis), shape)
     else:
 
         def advance(*values: Value) -> tuple[Sequence[Value], Sequence[Value]]:

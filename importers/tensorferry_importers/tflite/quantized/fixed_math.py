@@ -48,7 +48,7 @@ def wrapping(total: Callable[..., Value], *terms: Value) -> Value:
     """A sum modulo 2**32, as in LiteRT. TOSA forbids an overflow, so the two halves are summed apart."""
     low = total(*(core.bitwise_and(term, 0xFFFF) for term in terms))
     high = core.add(total(*(core.shift_right(term, 16) for term in terms)), core.shift_right(low, 16))
-    return core.bitwise_or(core.shift_left(high, 16), core.bitwise_and(low, 0xFFFF))
+    return core.add(core.shift_left(high, 16), core.bitwise_and(low, 0xFFFF))
 
 
 def row_sums(x: Value) -> Value:
@@ -58,8 +58,9 @@ def row_sums(x: Value) -> Value:
 def doubled(x: Value, count: int, bits: int = 32) -> Value:
     """x * 2**count, saturated."""
     most = 1 << (bits - 1 - count)
-    within = core.mul(core.clamp(x, low=-most, high=most - 1), 1 << count)
-    return core.select(core.greater_equal(x, most), _value(fixed(1, 0, bits)), within)
+    within = core.clamp(x, low=-most, high=most - 1)
+    is_past = core.sub(core.clamp(x, low=-most, high=most), within)
+    return core.add(core.mul(within, 1 << count), core.mul(is_past, (1 << count) - 1))
 
 
 def multiplied(x: Value, digits: Value | int, exponent: Value) -> Value:
@@ -87,9 +88,12 @@ def exp_of_negative(x: Value, integer_bits: int, bits: int = 32) -> Value:
     return core.select(core.equal(x, 0), _value(one), result)
 
 
-def _two_over_one_plus(x: Value, bits: int) -> Value:
-    """Q2 of 2 / (1 + x), for x in Q0, by three rounds of Newton's method."""
-    half = core.add(core.shift_right(x, 1), fixed(0.5, 0, bits))
+def _half_of_one_plus(x: Value, bits: int) -> Value:
+    return core.add(core.shift_right(x, 1), fixed(0.5, 0, bits))
+
+
+def _one_over(half: Value, bits: int) -> Value:
+    """Q2 of 1 / half, for Q0 from 1/2 to 1, by three rounds of Newton's method."""
     guess = core.add(times(half, fixed(-32 / 17, 2, bits), bits), fixed(48 / 17, 2, bits))
     for _ in range(3):
         error = core.sub(fixed(1, 2, bits), times(half, guess, bits))
@@ -97,14 +101,20 @@ def _two_over_one_plus(x: Value, bits: int) -> Value:
     return guess
 
 
+def _in_q0(x: Value, bits: int) -> Value:
+    """Half of a positive Q2 number."""
+    two = 1 << (bits - 2)
+    return core.add(core.minimum(x, two - 1), core.minimum(x, two))
+
+
 def one_over_one_plus(x: Value, bits: int = 32) -> Value:
-    return doubled(_two_over_one_plus(x, bits), 1, bits)
+    return _in_q0(_one_over(_half_of_one_plus(x, bits), bits), bits)
 
 
 def reciprocal(x: Value) -> tuple[Value, Value]:
     """For a positive integer: the Q0 digits of 1 / x, and how many zeros stand before the first 1 of x."""
     zeros = leading_zeros(x)
-    return one_over_one_plus(core.bitwise_and(core.shift_left(x, zeros), INT32_MAX)), zeros
+    return _in_q0(_one_over(core.shift_left(x, core.sub(zeros, 1)), 32), 32), zeros
 
 
 def logistic_16(x: Value, integer_bits: int) -> Value:
@@ -115,7 +125,8 @@ def logistic_16(x: Value, integer_bits: int) -> Value:
 
 def tanh_16(x: Value, integer_bits: int) -> Value:
     decay = exp_of_negative(core.neg(core.abs_(x)), integer_bits + 1, 16)
-    return core.mul(core.sign(x), doubled(core.sub(_two_over_one_plus(decay, 16), fixed(1, 2, 16)), 2, 16))
+    size = core.sub(_one_over(_half_of_one_plus(decay, 16), 16), fixed(1, 2, 16))
+    return core.mul(core.sign(x), doubled(size, 2, 16))
 
 
 def inverse_sqrt(x: Value) -> tuple[Value, Value]:

@@ -10,7 +10,7 @@ import numpy as np
 from tensorferry import ops as core
 from tensorferry.ir import Array, Block, Builder, Element, Value
 from tensorferry.ir.types import i8, i16, i32
-from tensorferry.ops.fixed_point import mul_shift, table
+from tensorferry.ops.fixed_point import interpolate, interpolate_by_gathers, table
 from tensorferry_importers.tflite.quantized.tensors import Encoded, nearest
 
 
@@ -48,11 +48,10 @@ def sampled(function: Callable[[Array], Array], inputs: Any, outputs: Any) -> Ar
 
 
 def interpolated(x: Value, samples: Array) -> Value:
-    """Look up an int16 that is held in int32. The slopes wrap around in 16 bits, as they do in LiteRT."""
-    index = core.add(core.shift_right(x, 7), 256)
-    base = core.gather(core.const(samples), index, axis=0)
-    slope = core.gather(core.const(np.diff(samples).astype(np.int16), i32), index, axis=0)
-    return core.add(base, mul_shift(slope, core.bitwise_and(x, 127), shift=7))
+    """Look up an int16. A slope that is too steep wraps around in 16 bits, as it does in LiteRT."""
+    slopes = np.diff(samples)
+    fits = i16.bounds[0] <= slopes.min() and slopes.max() <= i16.bounds[1]
+    return interpolate(x, core.const(samples, i16)) if fits else interpolate_by_gathers(x, core.const(samples, i16))
 
 
 def stepped(x: Value, estimate: Value, edges: Array, axis: int | None, to: Element) -> Value:

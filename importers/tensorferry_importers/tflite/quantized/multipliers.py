@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorferry import ops as core
 from tensorferry.ir import Array, Element, Value
-from tensorferry.ir.types import i8, i32, i48
-from tensorferry.ops.fixed_point import rescale
+from tensorferry.ir.types import i8, i32, i48, i64
+from tensorferry.ops.fixed_point import evaluate_rescale, rescale, rounding_shift
+from tensorferry_importers.tflite.quantized.fused import narrowed
 from tensorferry_importers.tflite.quantized.tensors import Encoded, Encoding, nearest
 
 
@@ -22,6 +24,17 @@ class Multiplier(NamedTuple):
     def only(self) -> tuple[int, int]:
         """The digits and the shift of one that is for a whole tensor."""
         return int(self.digits[0]), int(self.shifts[0])
+
+    def nudged(self, change: int) -> Multiplier:
+        return self._replace(digits=np.clip(self.digits + change, 0, i32.bounds[1]))
+
+    def of(self, x: Array, *, double_round: bool = False) -> Array:
+        """What `scaled` gives for these numbers, with no limit on the result."""
+        digits, shift = self.only()
+        steps: Array = evaluate_rescale(
+            x, multipliers=(digits,), shifts=(shift,), zero_points=(0, 0), double_round=double_round, to=i64
+        )
+        return steps
 
     def in_15_bits(self) -> Multiplier:
         """What LiteRT uses on a 64-bit number, so that the product fits."""
@@ -37,6 +50,17 @@ def multiplier(real: Any) -> Multiplier:
     return Multiplier(np.where(shifts > 62, 0, digits >> carries), np.clip(shifts, 2, 62))
 
 
+def reach_of_sums(weights: Value, bias: Value | None) -> int | None:
+    """A bound on the sums of a layer on 8 bits, if its bias is known. It reads no weights."""
+    if not weights.type.is_static:
+        return None
+    offsets = np.zeros(weights.static_shape[0], np.int32) if bias is None else bias.constant
+    if offsets is None or not offsets.size:
+        return None
+    terms = math.prod(weights.static_shape) // offsets.size
+    return min(255 * 255 * terms, 1 << 30) + int(np.abs(offsets, dtype=np.int64).max())
+
+
 def _within_reach(x: Value, shifts: Array, *, wraps: bool) -> Value:
     """An input for a large multiplier. LiteRT's 32-bit form starts with a left shift, which `wraps` around.
 
@@ -44,22 +68,32 @@ def _within_reach(x: Value, shifts: Array, *, wraps: bool) -> Value:
     """
     if wraps:
         left = core.const(np.maximum(31 - shifts, 0), i32)
-        x = core.shift_right(core.shift_left(x, left), left)
+        x = rounding_shift(core.shift_left(x, left), left)
     bound = (1 << (np.minimum(shifts, 32) - 1)) - 1
     return core.minimum(core.maximum(x, core.const(-bound, i32)), core.const(bound, i32))
 
 
 def scaled(
-    x: Value | Encoded, by: Multiplier, to: Element = i32, zero_point: int = 0, *, double_round: bool = True
+    x: Value | Encoded,
+    by: Multiplier,
+    to: Element = i32,
+    zero_point: int = 0,
+    *,
+    double_round: bool = True,
+    reach: int | None = None,
 ) -> Value:
-    """LiteRT's MultiplyByQuantizedMultiplier, plus `zero_point`, saturated. A `Encoded` loses its zero point first."""
+    """LiteRT's MultiplyByQuantizedMultiplier, plus `zero_point`, saturated. An `Encoded` loses its zero point first.
+
+    `reach` is a bound on the size of `x`, which spares a large multiplier its guard.
+    """
     if zero_point and to is not i8:  # only an 8-bit end of a rescale has a zero point
-        return saturated(core.add(scaled(x, by, double_round=double_round), zero_point), to)
+        return saturated(core.add(scaled(x, by, double_round=double_round, reach=reach), zero_point), to)
     own_zero_point, least_shift = 0, int(by.shifts.min())
     if isinstance(x, Encoded):
         direct = least_shift > x.element.bits and (x.element is i8 or not x.zero_point)
+        reach = 1 << x.element.bits
         x, own_zero_point = (x.value, x.zero_point) if direct else (x.centred(), 0)
-    if x.element is not i48 and least_shift < x.element.bits:
+    if x.element is not i48 and least_shift < x.element.bits and (reach is None or reach >> least_shift - 1):
         x = _within_reach(core.cast(x, to=i32), by.shifts.squeeze(), wraps=double_round and least_shift < 31)
     return rescale(
         x,
@@ -71,13 +105,22 @@ def scaled(
     )
 
 
-def encoded(x: Value | Encoded, real: Any, result: Encoding) -> Value:
+def encoded(x: Value | Encoded, real: Any, result: Encoding, *, reach: int | None = None) -> Value:
     """The last step of most kernels: `x` times `real`, in the steps of the result."""
-    return scaled(x, multiplier(real), result.element, result.zero_point)
+    return scaled(x, multiplier(real), result.element, result.zero_point, reach=reach)
 
 
 def saturated(x: Value, to: Element, zero_point: int = 0) -> Value:
     """An int32 plus a zero point, in a type that may be narrower."""
-    if to is not i32:
-        x = core.clamp(x, low=to.bounds[0] - zero_point, high=to.bounds[1] - zero_point)
-    return core.cast(core.add(x, zero_point) if zero_point else x, to=to)
+    if to is i8 or (to is not i32 and not zero_point):
+        return narrowed(x, to, zero_point=zero_point)
+    if to is i32:
+        return core.add(x, zero_point) if zero_point else x
+    within = core.clamp(x, low=to.bounds[0] - zero_point, high=to.bounds[1] - zero_point)
+    return narrowed(core.add(within, zero_point), to)
+
+
+def joined(a: Value, b: Value, result: Encoding) -> Value:
+    """The one of two tensors, in the steps of the result, that is not zero at each place."""
+    terms = (Encoded(each, result.type).centred() for each in (a, b))
+    return saturated(core.add(*terms), result.element, result.zero_point)

@@ -13,9 +13,10 @@ import numpy as np
 from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Array, Element, TensorType, Value
-from tensorferry.ir.types import i8, i32, u8
+from tensorferry.ir.types import i8, i16, i32, u8
 from tensorferry.ops.fixed_point import rescale
 from tensorferry.rewrite.translator import result_type
+from tensorferry_importers.tflite.quantized.fused import stretched
 
 UNSIGNED_SHIFT = -128
 
@@ -125,14 +126,19 @@ class Encoded(Encoding):
         super().__init__(type, shifts_unsigned)
         self.value = whole_bytes(signed(value) if shifts_unsigned else value)
 
-    def centred(self, left_shift: int = 0) -> Value:
-        """(x - zero point) << left_shift, as int32."""
+    def centred(self, left_shift: int = 0, *, beside: Encoded | None = None) -> Value:
+        """(x - zero point) << left_shift, as int32. `beside` is the other operand of the op that reads it."""
         x, zero_point = self.value, self.zero_point
-        if x.element is i8 and (zero_point or left_shift):
-            return rescale(x, multipliers=(1 << 30,), shifts=(30 - left_shift,), zero_points=(zero_point, 0), to=i32)
+        if x.element is i8 or (x.element is i16 and not zero_point and left_shift < 15):
+            return stretched(x, 1 << 30, 30 - left_shift, zero_point, beside=beside.value if beside else None)
         x = core.cast(x, to=i32)
         x = core.sub(x, zero_point) if zero_point else x
         return core.mul(x, 1 << left_shift) if left_shift else x
+
+    def halves(self) -> tuple[Encoded, Encoded]:
+        """What is left of it below zero, and above."""
+        below, above = core.clamp(self.value, high=self.zero_point), core.clamp(self.value, low=self.zero_point)
+        return Encoded(below, self.type), Encoded(above, self.type)
 
 
 def output() -> Encoding:

@@ -29,6 +29,11 @@ _HYBRID = frozenset((
     "tfl.DEPTHWISE_CONV_2D", "tfl.FULLY_CONNECTED", "tfl.LSTM", "tfl.RNN", "tfl.SVDF", "tfl.TRANSPOSE_CONV",
     "tfl.UNIDIRECTIONAL_SEQUENCE_LSTM", "tfl.UNIDIRECTIONAL_SEQUENCE_RNN",
 ))  # fmt: skip
+# These only move bytes, so uint8 from the model's input goes through them as it is.
+_BLIND_TO_SIGNS = frozenset((
+    "tfl.CONCATENATION", "tfl.EXPAND_DIMS", "tfl.PACK", "tfl.RESHAPE", "tfl.SLICE", "tfl.SPLIT", "tfl.SPLIT_V",
+    "tfl.SQUEEZE", "tfl.STRIDED_SLICE", "tfl.TRANSPOSE", "tfl.UNPACK",
+))  # fmt: skip
 _ACTIVATION_RANGES = {"RELU": (0, float("inf")), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 
 
@@ -41,6 +46,10 @@ def _needs_kernel(op: Op) -> bool:
     if op.dialect != "tfl" or op.name in _BLIND_TO_SCALES or op.kind.startswith("STABLEHLO_"):
         return False
     return any(is_quantized(value.type) and value.element.bits <= 16 for value in (*op.operands, *op.results))
+
+
+def _keeps_steps(op: Op) -> bool:
+    return len({value.type.quantization for value in (*op.operands, *op.results) if value.element is u8}) == 1
 
 
 def _is_shifted(old: Value, new: Any) -> bool:
@@ -143,7 +152,8 @@ class ExactLowering(QuantizedLowering):
 
     def quantized(self, op: Op, operands: list[Any]) -> Sequence[Value]:
         if not is_hybrid(op):
-            return self.by_kernel(op, operands)
+            stays_unsigned = op.name in _BLIND_TO_SIGNS and not any(map(_is_shifted, op.operands, operands))
+            return self.by_kernel(op, operands, shifts_unsigned=not (stays_unsigned and _keeps_steps(op)))
         from tensorferry_importers.tflite.quantized import hybrid, weights
 
         floats, asymmetric = weights.hybrid_operands(op, operands), hybrid.is_asymmetric(op)

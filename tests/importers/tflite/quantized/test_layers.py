@@ -96,6 +96,7 @@ ROWS = {
     },
     "CONV_2D int16 with int32 bias": partial(layer, "CONV_2D", "int16", bias="int32"),
     "CONV_2D int16 past 32 bits": partial(layer, "CONV_2D", "int16", shapes=((1, 4, 4, 300), (6, 3, 2, 300))),
+    "FULLY_CONNECTED int16 past 32 bits": partial(layer, "FULLY_CONNECTED", "int16", shapes=((9, 3000), (6, 3000))),
     "CONV_2D grouped": partial(layer, "CONV_2D", "int8", shapes=GROUPED),
     "CONV_2D dilated": partial(layer, "CONV_2D", "uint8", dilation_w_factor=2, fused_activation_function="RELU"),
     "FULLY_CONNECTED uint8 to int16": partial(layer, "FULLY_CONNECTED", "uint8", result="int16"),
@@ -130,8 +131,12 @@ def test_kernel_widely(row, target):
     assert_exact_widely(row, target)
 
 
-def test_an_int16_layer_is_held_to_one_step(target):
-    assert_within_a_step(layer("FULLY_CONNECTED", "int16", Draw(0)), "FULLY_CONNECTED", target)
+def test_an_int16_layer_is_proven_exact():
+    assert not converted(layer("FULLY_CONNECTED", "int16", Draw(0)).data, "tosa").notes
+
+
+def test_an_int16_layer_that_drops_bits_is_held_to_one_step(target):
+    assert_within_a_step(with_a_dead_channel("FULLY_CONNECTED", "int16", Draw(0)), "FULLY_CONNECTED", target)
 
 
 def test_a_bias_past_48_bits_is_refused():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from tensorferry import ops as core
@@ -11,7 +10,8 @@ from tensorferry.ir.types import i8, i16, i32, u8
 from tensorferry.ops.fixed_point import leading_zeros
 from tensorferry.rewrite.translator import source_op
 from tensorferry_importers.tflite.quantized import fixed_math
-from tensorferry_importers.tflite.quantized.multipliers import encoded, multiplier, saturated, scaled
+from tensorferry_importers.tflite.quantized.multipliers import encoded, joined, multiplier, saturated, scaled
+from tensorferry_importers.tflite.quantized.sums import fused_sum
 from tensorferry_importers.tflite.quantized.table import kernels, lowered
 from tensorferry_importers.tflite.quantized.tensors import Encoded, Encoding, output
 from tensorferry_importers.tflite.quantized.walk import report_fault
@@ -36,23 +36,26 @@ def _halvings(x: Encoded, y: Encoded, result: Encoding) -> list[int] | None:
     return [exponents[2] - own for own in exponents[:2]]
 
 
-def _sum(combine: Callable[[Value, Value], Value], x: Encoded, y: Encoded, by_shifts: bool) -> Value:
-    result = output()
+def _sum(x: Encoded, y: Encoded, sign: int, by_shifts: bool) -> Value:
+    result, combine = output(), core.add if sign > 0 else core.sub
     result.expect(i8, u8, i16)
     if by_shifts and (counts := _halvings(x, y, result)):
         return saturated(combine(*map(fixed_math.halved, (x.centred(), y.centred()), counts)), i16)
-    a, b, scale = _on_one_scale(x, y, 15 if result.element is i16 else 20)
+    left_shift = 15 if result.element is i16 else 20
+    if x.element is y.element is result.element and (total := fused_sum(x, y, sign, left_shift, result)):
+        return total
+    a, b, scale = _on_one_scale(x, y, left_shift)
     return encoded(combine(a, b), scale / result.scale, result)
 
 
 @kernels("tfl.ADD")
 def add(x: Encoded, y: Encoded, *, pot_scale_int16: bool = False) -> Value:
-    return _sum(core.add, x, y, pot_scale_int16)
+    return _sum(x, y, 1, pot_scale_int16)
 
 
 @kernels("tfl.SUB")
 def sub(x: Encoded, y: Encoded, *, pot_scale_int16: bool = False) -> Value:
-    return _sum(core.sub, x, y, pot_scale_int16)
+    return _sum(x, y, -1, pot_scale_int16)
 
 
 @kernels("tfl.SQUARED_DIFFERENCE")
@@ -64,10 +67,10 @@ def squared_difference(x: Encoded, y: Encoded) -> Value:
 
 @kernels("tfl.MUL")
 def mul(x: Encoded, y: Encoded) -> Value:
-    result, product = output(), core.mul(x.centred(), y.centred())
+    result, product = output(), core.mul(x.centred(beside=y), y.centred(beside=x))
     if x.element is i16 and result.element is i8:  # the gates of an LSTM, both taken to be from -1 to 1
         return saturated(fixed_math.halved(fixed_math.times(product, 1 << 16), 8), i8, result.zero_point)
-    return encoded(product, x.scale * y.scale / result.scale, result)
+    return encoded(product, x.scale * y.scale / result.scale, result, reach=1 << 2 * x.element.bits)
 
 
 @kernels("tfl.DIV")
@@ -90,9 +93,10 @@ def div(x: Encoded, y: Encoded) -> Value:
 @kernels("tfl.PRELU")
 def prelu(x: Encoded, alpha: Encoded) -> Value:
     alpha.expect(i8, u8)
-    result, centred = output(), x.centred()
-    falling = encoded(core.mul(centred, alpha.centred()), x.scale * alpha.scale / result.scale, result)
-    return core.select(core.less(centred, 0), falling, encoded(x, x.scale / result.scale, result))
+    result, (below, above) = output(), x.halves()
+    sloped = core.mul(below.centred(), alpha.centred(beside=x))
+    falling = encoded(sloped, x.scale * alpha.scale / result.scale, result, reach=1 << x.element.bits + 8)
+    return joined(falling, encoded(above, x.scale / result.scale, result), result)
 
 
 def _comparable(x: Encoded) -> Value:

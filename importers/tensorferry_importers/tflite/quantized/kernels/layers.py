@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,10 +12,16 @@ from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Array, Value
 from tensorferry.ir.types import i4, i8, i16, i32, i48, u8
-from tensorferry.ops.fixed_point import rescale
-from tensorferry.rewrite.translator import source_op
+from tensorferry.ops.fixed_point import rescale, rounding_shift
+from tensorferry.rewrite.translator import chosen_npu, source_op
 from tensorferry_importers.tflite.quantized import fixed_math
-from tensorferry_importers.tflite.quantized.multipliers import Multiplier, encoded, multiplier, saturated, scaled
+from tensorferry_importers.tflite.quantized.multipliers import (
+    Multiplier,
+    encoded,
+    multiplier,
+    reach_of_sums,
+    scaled,
+)
 from tensorferry_importers.tflite.quantized.table import kernels, lowered
 from tensorferry_importers.tflite.quantized.tensors import UNSIGNED_SHIFT, Encoded, Encoding, moved, output
 from tensorferry_importers.tflite.quantized.walk import activated_steps, report_inexact
@@ -31,18 +36,28 @@ def _wide_bias(bias: Encoded) -> Value:
     return core.const(array, i48)
 
 
+def _may_wrap(weights: Value, bias: Value, zero_point: int) -> bool:
+    """Old converters saturate the bias of a channel whose weights are all but zero, and its sums may then wrap."""
+    offsets, array = bias.constant, weights.constant
+    if offsets is None or (reach_of_sums(weights, bias) or 0) <= i32.bounds[1]:
+        return False
+    if array is None:
+        return True
+    rows = (
+        array.reshape(-1, offsets.size).T if source_op().kind.startswith("DEPTH") else array.reshape(offsets.size, -1)
+    )
+    sizes = np.abs(rows.astype(np.int16) - zero_point).sum(1, np.int64)
+    return bool((np.abs(offsets.reshape(-1), dtype=np.int64) + 255 * sizes > i32.bounds[1]).any())
+
+
 def _sums(operands: Sequence[Value], bias: Encoded | None, x: Encoded, zero_points: tuple[int, int]) -> Value:
     """The op's ordinary lowering on integers. Its weights are the second operand."""
     multiply: Callable[..., Value] = partial(lowered, *operands, zero_points=zero_points)
     if bias is None or x.element is i16:
         return multiply(bias and _wide_bias(bias))
     bias.expect(i32)
-    offsets = bias.value.constant
-    if offsets is not None and offsets.size:
-        # Old converters saturate the bias of a channel whose weights are all but zero, and its sums then wrap around.
-        reach = min(255 * 255 * math.prod(operands[1].static_shape) // offsets.size, 1 << 30)
-        if np.abs(offsets, dtype=np.int64).max() + reach > i32.bounds[1]:
-            return fixed_math.wrapping(core.add, multiply(None), core.reshape(bias.value, (-1,)))
+    if _may_wrap(operands[1], bias.value, zero_points[1]):
+        return fixed_math.wrapping(core.add, multiply(None), core.reshape(bias.value, (-1,)))
     return multiply(bias.value)
 
 
@@ -67,15 +82,14 @@ def _reach(weights: Encoded, bias: Encoded | None, channel_axis: int) -> Array:
     return totals + np.abs(core.constant(bias.value).reshape(-1), dtype=np.int64) if bias else totals
 
 
-def _narrowed(sums: Value, dropped_bits: Any = 0) -> Value:
-    shifts = tuple(np.atleast_1d(14 + dropped_bits).tolist())
-    return rescale(sums, multipliers=(1 << 14,) * len(shifts), shifts=shifts, to=i32)
+def _narrowed(sums: Value) -> Value:
+    return rescale(sums, multipliers=(1 << 14,), shifts=(14,), to=i32)
 
 
 def _from_48_bits(sums: Value, real: Any, result: Encoding, *, fits_32_bits: bool) -> Value:
     """LiteRT rounds a 64-bit sum once, with a shorter multiplier."""
     by = multiplier(real).in_15_bits()
-    if fits_32_bits:  # going through int32 is the same, and the only form in which IREE gets a negative bias right
+    if fits_32_bits and not chosen_npu():  # the same, and the only form in which IREE gets a negative bias right
         sums, by = _narrowed(sums), Multiplier(by.digits << 16, by.shifts + 16)
     return scaled(sums, by, result.element, result.zero_point, double_round=False)
 
@@ -86,7 +100,7 @@ def _convolution(x: Encoded, weights: Encoded, bias: Encoded | None, *leading: V
     sums = _sums(operands, bias, x, _zero_points(x, weights, weights.type.element is u8))
     real = _real_multipliers(x, weights, channel_axis)
     if x.element is not i16:
-        return encoded(sums, real, output())
+        return encoded(sums, real, output(), reach=reach_of_sums(weights.value, bias.value if bias else None))
     if bias.element is i32 if bias else source_op().attrs.get("quantized_bias_type") is i32:
         return encoded(_narrowed(sums), real, output())
     return _from_48_bits(sums, real, output(), fits_32_bits=_reach(weights, bias, channel_axis).max() < 1 << 31)
@@ -107,27 +121,43 @@ def transpose_conv(shape: Encoded, weights: Encoded, x: Encoded, bias: Encoded |
     return _convolution(x, weights, bias, shape.value)
 
 
+def _partial_sums(x: Value, weights: Encoded) -> Iterator[Value]:
+    """Products over so few of the int16 inputs that each fits in an int32, with room for rounding."""
+    inputs = int(weights.value.shape[1])
+    array, rows = weights.value.constant, core.reshape(x, (-1, inputs))
+    zero_point = weights.zero_point if weights.axis is None else 0
+    sizes = np.full((1, inputs), 255) if array is None else np.abs(array.astype(np.int16) - zero_point)
+    for count in range(1, inputs + 1):
+        starts = np.arange(0, inputs, length := -(-inputs // (16 * count)) * 16)
+        if np.add.reduceat(sizes, starts, axis=1, dtype=np.int32).max() < 65000:
+            break
+    for start in starts.tolist():
+        factors = (core.narrow(each, 1, start, min(length, inputs - start)) for each in (rows, weights.value))
+        yield _narrowed(core.dense(next(factors), next(factors), zero_points=(0, zero_point)))
+
+
 def _in_32_bits(sums: Value, x: Encoded, weights: Encoded, bias: Encoded | None, real: Array) -> tuple[Value, Array]:
     """The 48-bit sums of a fully connected layer as int32, and the multipliers that then apply.
 
-    TOSA can narrow long sums only by dropping their last bits. A second product, of the last bits of the input, brings
-    those back, once the sums are clamped to where the result saturates anyway.
+    TOSA cannot saturate a long sum. So it is taken in parts, whose first and last bits are added up apart. They are put
+    together once the first bits are clamped to where the result saturates anyway.
     """
     dropped = np.maximum(np.frexp(_reach(weights, bias, 0) * 1.001)[1] - 31, 0)
-    restored = np.where((dropped < 8) & (real > 2.0**-14), dropped, 0)
-    sums, real = _narrowed(sums, dropped), real * 2.0 ** (dropped - restored)
-    if not restored.any():
-        return sums, real
-    last_bits = core.cast(core.bitwise_and(x.value, 127), to=i8)
-    offsets = core.const(core.constant(bias.value) & 127, i32) if bias else None
-    ends = lowered(
-        last_bits, weights.value, offsets, zero_points=(0, weights.zero_point if weights.axis is None else 0)
-    )
-    unit, half, bound = (
-        core.const(part, i32) for part in (1 << restored, 1 << restored >> 1, (1 << 31 - restored) - 1)
-    )
-    rest = core.sub(core.bitwise_and(core.add(ends, half), core.sub(unit, 1)), half)
-    return core.add(core.mul(core.minimum(core.maximum(sums, core.neg(bound)), bound), unit), rest), real
+    if not dropped.any():
+        return _narrowed(sums), real
+    offsets = core.constant(bias.value).reshape(-1).astype(np.int64) if bias else np.zeros(1, np.int64)
+    counts, first, last = (core.const(each, i32) for each in (dropped, offsets >> dropped, offsets % (1 << dropped)))
+    for part in _partial_sums(x.value, weights):
+        own = rounding_shift(part, counts)
+        first, last = core.add(first, own), core.add(last, core.sub(part, core.shift_left(own, counts)))
+    restored = np.where((dropped < 16) & (real > 2.0**-14), dropped, 0)
+    if (restored < dropped).any():
+        report_inexact("its sums pass 32 bits where its result does not saturate, so their last bits are dropped")
+        last = rounding_shift(last, core.const(dropped - restored, i32))
+    bound = np.where(restored > 0, 1 << 30 >> restored, i32.bounds[1])
+    first = core.minimum(core.maximum(first, core.const(-bound, i32)), core.const(bound, i32))
+    total = core.add(core.shift_left(first, core.const(restored, i32)), last)
+    return core.reshape(total, sums.shape), real * 2.0 ** (dropped - restored)
 
 
 def _shuffled(x: Encoded, weights: Encoded, bias: Encoded | None) -> list[Value]:
@@ -141,10 +171,10 @@ def _shuffled(x: Encoded, weights: Encoded, bias: Encoded | None) -> list[Value]
     return [activated_steps(source_op(), steps, output()), x.value]
 
 
-@kernels("tfl.FULLY_CONNECTED", limits=f"an int16 result may be one step off, rarely; {_WIDE_BIAS}")
+@kernels("tfl.FULLY_CONNECTED", limits=f"for rare scales, an int16 result may be one step off; {_WIDE_BIAS}")
 def fully_connected(x: Encoded, weights: Encoded, bias: Encoded | None = None, **options: Any) -> Value | list[Value]:
     """It multiplies by the real number, in float64. Only for sparse or int16 weights is it like the convolutions."""
-    from tensorferry_importers.tflite.quantized.rounding import rounded_to_8_bits, rounded_to_16_bits
+    from tensorferry_importers.tflite.quantized.rounding import rounded
 
     if options["weights_format"] != "DEFAULT":
         return _shuffled(x, weights, bias)
@@ -155,11 +185,8 @@ def fully_connected(x: Encoded, weights: Encoded, bias: Encoded | None = None, *
     if weights.element is i16:
         return _from_48_bits(sums, real, result, fits_32_bits=False)
     if x.element is i16:
-        sums, real = _in_32_bits(sums, x, weights, bias, real)
-    if result.element is i8:
-        return rounded_to_8_bits(sums, real, result.zero_point)
-    report_inexact("it rounds a float64 product to 16 bits, and int32 arithmetic cannot follow that at every tie")
-    return saturated(rounded_to_16_bits(sums, real), result.element, result.zero_point)
+        return rounded(*_in_32_bits(sums, x, weights, bias, real), result)
+    return rounded(sums, real, result, reach_of_sums(weights.value, bias.value if bias else None))
 
 
 def _transposed(x: Value, adjoint: bool) -> Value:

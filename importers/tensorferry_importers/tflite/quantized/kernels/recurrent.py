@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +12,18 @@ from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Array, TensorType, Value
 from tensorferry.ir.types import i8, i16, i32, u8
 from tensorferry.ops.fixed_point import rounding_shift
+from tensorferry.rewrite.translator import chosen_npu
 from tensorferry_importers.tflite.lowerings._sequences import Gate, LstmWeights, lstm_weights, over_time, remembered
-from tensorferry_importers.tflite.quantized import fixed_math
-from tensorferry_importers.tflite.quantized.lookup import all_values, tabulated
-from tensorferry_importers.tflite.quantized.multipliers import Multiplier, encoded, multiplier, saturated, scaled
+from tensorferry_importers.tflite.quantized import fixed_math, fused
+from tensorferry_importers.tflite.quantized.curves import activated
+from tensorferry_importers.tflite.quantized.multipliers import (
+    Multiplier,
+    encoded,
+    multiplier,
+    reach_of_sums,
+    saturated,
+    scaled,
+)
 from tensorferry_importers.tflite.quantized.table import kernels
 from tensorferry_importers.tflite.quantized.tensors import Encoded, Encoding, output
 from tensorferry_importers.tflite.quantized.walk import report_fault
@@ -24,24 +31,13 @@ from tensorferry_importers.tflite.quantized.walk import report_fault
 _GATE_SCALE = 2.0**-12  # Q3, in which a gate meets its activation
 
 
-def _ratio(a: float, b: float, divisor: float) -> Multiplier:
+def _ratio(a: float | Array, b: float, divisor: float) -> Multiplier:
     """The LSTMs work out their multipliers in float32."""
-    return multiplier(np.float32(a) * np.float32(b) / np.float32(divisor))
+    return multiplier(np.asarray(a, np.float32) * np.float32(b) / np.float32(divisor))
 
 
 def _in_16_bits(x: Value) -> Value:
     return core.clamp(x, low=i16.bounds[0], high=i16.bounds[1])
-
-
-@cache
-def _curve(is_tanh: bool, integer_bits: int) -> Array:
-    function = fixed_math.tanh_16 if is_tanh else fixed_math.logistic_16
-    return tabulated(lambda x: function(x, integer_bits), all_values(i16).astype(np.int32)).astype(np.int16)
-
-
-def _activated(x: Value, *, is_tanh: bool, integer_bits: int = 3) -> Value:
-    """Q0 of the logistic function or of tanh. Both ends are int16, held in int32."""
-    return core.cast(core.gather(core.const(_curve(is_tanh, integer_bits)), core.add(x, 32768), axis=0), to=i32)
 
 
 def _variance(x: Value, mean: Value, count: int) -> Value:
@@ -71,25 +67,56 @@ def _normalized(x: Value, weights: Encoded, bias: Encoded) -> Value:
     digits, exponent = fixed_math.inverse_sqrt(core.select(core.less(variance, 1), core.scalar(guard, i32), variance))
     standard = fixed_math.multiplied(core.sub(core.mul(x, 1024), mean), digits, exponent)
     weighed = core.add(core.mul(standard, core.cast(weights.value, to=i32)), bias.value)
-    return _in_16_bits(scaled(fixed_math.halved(weighed, 10), multiplier(weights.scale / _GATE_SCALE)))
+    return scaled(fixed_math.halved(weighed, 10), multiplier(weights.scale / _GATE_SCALE), i16)
 
 
 def _product(x: Encoded, weights: Encoded, bias: Encoded | None) -> Value:
     return core.dense(x.value, weights.value, bias.value if bias else None, zero_points=(x.zero_point, 0))
 
 
-def _gate(
-    gate: Gate, sum_type: TensorType, x: Encoded, previous: Encoded, cell: Encoded, is_tanh: bool = False
-) -> Value:
-    """Each term is added with saturation."""
-    scale = Encoding(sum_type).scale if gate.norm else _GATE_SCALE
-    total = scaled(_product(x, gate.input, None if gate.norm else gate.bias), _ratio(gate.input.scale, x.scale, scale))
-    term = scaled(_product(previous, gate.recurrent, None), _ratio(gate.recurrent.scale, previous.scale, scale))
-    total = _in_16_bits(core.add(_in_16_bits(total), term))
+class _Group(NamedTuple):
+    """Gates that are worked out as one, side by side: all the logistic ones, unless they have peepholes or norms."""
+
+    places: tuple[int, ...]  # among the gates input, forget, cell and output
+    gates: list[Gate]
+    scale: float  # of their sums
+
+
+def _groups(weights: LstmWeights, inner: Sequence[TensorType]) -> list[_Group]:
+    logistic = (0, 1, 3) if weights.input.input else (1, 3)
+    is_plain = not any(gate.peephole or gate.norm or not gate.bias for gate in (weights[at] for at in logistic))
+    return [
+        _Group(own, [weights[at] for at in own], Encoding(inner[own[0]]).scale if weights[own[0]].norm else _GATE_SCALE)
+        for own in ([logistic, (2,)] if is_plain else [(at,) for at in (*logistic, 2)])
+    ]
+
+
+def _layer(x: Encoding, weights: Sequence[Encoded], biases: Sequence[Encoded], scale: float) -> Callable[..., Value]:
+    """A term of the sums of several gates, as a function of the values of `x` and the type of the result."""
+    matrix = core.concat(*(each.value for each in weights), axis=0)
+    bias = core.concat(*(each.value for each in biases), axis=0) if biases else None
+    scales = np.repeat([each.scale for each in weights], int(weights[0].value.shape[0]) if len(weights) > 1 else 1)
+    by, reach = _ratio(scales, x.scale, scale), reach_of_sums(matrix, bias)
+    return lambda value, to: scaled(core.dense(value, matrix, bias, zero_points=(x.zero_point, 0)), by, to, reach=reach)
+
+
+def _seen(group: _Group, x: Encoded) -> Value:
+    """The first term of the sums. It is taken for all times at once, so that its weights are read only once."""
+    biases = [gate.bias for gate in group.gates if gate.bias and not gate.norm]
+    return fused.widened(_layer(x, [gate.input for gate in group.gates], biases, group.scale)(x.value, i16))
+
+
+def _opened(group: _Group, sums: Value, cell: Encoded) -> dict[int, Value]:
+    """Each gate of the group, as int16. Each term is added with saturation."""
+    total, gate, count = saturated(sums, i16), group.gates[0], len(group.gates)
     if gate.peephole:
-        seen = core.mul(core.cast(cell.value, to=i32), core.cast(gate.peephole.value, to=i32))
-        total = _in_16_bits(core.add(total, scaled(seen, _ratio(gate.peephole.scale, cell.scale, scale))))
-    return _activated(_normalized(total, gate.norm, gate.bias) if gate.norm else total, is_tanh=is_tanh)
+        by = _ratio(gate.peephole.scale, cell.scale, group.scale)
+        peeped = scaled(fused.product(cell.value, core.cast(gate.peephole.value, to=i16)), by)
+        total = saturated(core.add(fused.widened(total), peeped), i16)
+    if gate.norm:
+        total = _normalized(fused.widened(total), gate.norm, gate.bias)
+    opened, units = activated(total, is_tanh=group.places == (2,)), int(total.shape[1]) // count
+    return {place: core.narrow(opened, 1, at * units, units) for at, place in enumerate(group.places)}
 
 
 def _clipped(x: Value, limit: float, steps: Encoding) -> Value:
@@ -100,7 +127,7 @@ def _clipped(x: Value, limit: float, steps: Encoding) -> Value:
 def _lstm_step(
     weights: LstmWeights,
     inner: Sequence[TensorType],
-    x: Encoded,
+    sums: Sequence[tuple[_Group, Value]],
     previous: Encoded,
     cell: Encoded,
     clips: Sequence[float],
@@ -108,18 +135,25 @@ def _lstm_step(
     exponent = cell.binary_exponent
     if exponent is None or not -30 < exponent <= -9:
         raise Invalid("the scale of its cell state must be a power of two, of at most 2**-9")
-    kept = _gate(weights.forget, inner[1], x, previous, cell)
-    taken = _gate(weights.input, inner[0], x, previous, cell) if weights.input.input else core.sub(32767, kept)
-    news = core.mul(taken, _gate(weights.cell, inner[2], x, previous, cell, is_tanh=True))
-    old = core.mul(kept, core.cast(cell.value, to=i32))
-    news = fixed_math.halved(news, 30 + exponent)
+
+    opened: dict[int, Value] = {}
+
+    def gate(at: int, cell: Encoded) -> Value:
+        if at not in opened:
+            opened.update(next(_opened(group, own, cell) for group, own in sums if at in group.places))
+        return opened[at]
+
+    kept = gate(1, cell)
+    taken = gate(0, cell) if weights.input.input else fused.narrowed(fused.weighed(kept, -1, 32767, 1))
+    news = fused.product(taken, gate(2, cell))
     if exponent < -15:  # it wraps around in 16 bits
-        news = core.shift_right(core.shift_left(news, 16), 16)
-    total = _in_16_bits(core.add(fixed_math.halved(old, 15), news))
-    total = _clipped(total, clips[0], cell)
-    cell = Encoded(core.cast(total, to=i16), cell.type)
+        news = core.cast(fixed_math.halved(news, 30 + exponent), to=i16)
+    else:
+        news = fused.narrowed(news, shift=30 + exponent, ties_away=True)
+    old = fused.narrowed(fused.product(kept, cell.value), shift=15, ties_away=True)
+    cell = Encoded(_clipped(fused.narrowed(fused.weighed(old, 1, news, 1)), clips[0], cell), cell.type)
     if exponent >= -15:
-        squashed = _activated(total, is_tanh=True, integer_bits=15 + exponent)
+        squashed = activated(cell.value, is_tanh=True, integer_bits=15 + exponent)
     elif weights.input.input:
         report_fault(
             "for a cell state with a scale below 2**-15, because it takes the input gate for that state's tanh"
@@ -127,7 +161,7 @@ def _lstm_step(
         squashed = taken
     else:
         raise Unsupported("its cell state has a scale below 2**-15, and LiteRT then reads a stale buffer")
-    shown, hidden = core.mul(_gate(weights.output, inner[3], x, previous, cell), squashed), Encoding(inner[4])
+    shown, hidden = fused.product(gate(3, cell), squashed), Encoding(inner[4])
     by = _ratio(2.0**-15, 2.0**-15, hidden.scale)
     if not weights.projection:
         return [scaled(shown, by, i8, hidden.zero_point), cell.value]
@@ -138,6 +172,11 @@ def _lstm_step(
     sums = core.dense(steps, weights.projection.value, bias, zero_points=(0, 0))
     projected = scaled(sums, _ratio(weights.projection.scale, hidden.scale, previous.scale), i8, previous.zero_point)
     return [_clipped(projected, clips[1], output()), cell.value]
+
+
+def _activated(x: Value, *, is_tanh: bool) -> Value:
+    """Both ends are int16, held in int32."""
+    return fused.widened(activated(saturated(x, i16), is_tanh=is_tanh))
 
 
 def _basic_lstm(x: Encoded, previous: Encoded, weights: Encoded, bias: Encoded, cell: Encoded) -> list[Value]:
@@ -182,11 +221,17 @@ def lstm(
         raise Unsupported("of the integer LSTMs, only those with 8-bit inputs and int16 gates are supported")
     weights, (previous, cell) = lstm_weights(operands[:17], operands[19:]), operands[17:19]
 
-    def step(inputs: Sequence[Value], state: Sequence[Value]) -> list[Value]:
-        tensors = (Encoded(now, like.type) for now, like in zip((*inputs, *state), (x, previous, cell)))
-        return _lstm_step(weights, intermediates, next(tensors), next(tensors), next(tensors), (cell_clip, proj_clip))
+    groups = _groups(weights, intermediates)
+    layers = [_layer(previous, [gate.recurrent for gate in group.gates], (), group.scale) for group in groups]
 
-    return over_time(step, [x.value], [previous.value, cell.value], time_major=time_major)
+    def step(inputs: Sequence[Value], state: Sequence[Value]) -> list[Value]:
+        sums = [(group, core.add(seen, layer(state[0], i32))) for group, seen, layer in zip(groups, inputs, layers)]
+        now = Encoded(state[1], cell.type)
+        return _lstm_step(weights, intermediates, sums, previous, now, (cell_clip, proj_clip))
+
+    seen = [_seen(group, x) for group in groups]
+    state = [previous.value, cell.value]
+    return over_time(step, seen, state, time_major=time_major, unrolled=chosen_npu() is not None)
 
 
 @kernels("tfl.SVDF")

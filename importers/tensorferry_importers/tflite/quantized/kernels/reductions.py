@@ -23,10 +23,15 @@ def _count(x: Encoded, axes: tuple[int, ...]) -> Size:
     return product([x.value.shape[axis] for axis in axes])
 
 
+def _reach(x: Encoded, axes: tuple[int, ...]) -> int | None:
+    return count << x.element.bits if isinstance(count := _count(x, axes), int) else None
+
+
 @kernels("tfl.SUM")
 def sum_(x: Encoded, axes: Encoded, *, keep_dims: bool) -> Value:
-    sums = core.reduce_sum(x.centred(), axes=reduced_axes(x.value, axes.value), keep=keep_dims)
-    return encoded(sums, x.scale / output().scale, output())
+    reduced = reduced_axes(x.value, axes.value)
+    sums = core.reduce_sum(x.centred(), axes=reduced, keep=keep_dims)
+    return encoded(sums, x.scale / output().scale, output(), reach=_reach(x, reduced))
 
 
 @kernels("tfl.MEAN")
@@ -43,7 +48,7 @@ def mean(x: Encoded, axes: Encoded, *, keep_dims: bool) -> Value:
         steps = fixed_math.multiplied(sums, core.cast(digits, to=i32), core.sub(31, shift))
         return saturated(steps, result.element, result.zero_point)
     by = Multiplier(np.ravel(digits.constant), np.ravel(core.constant(shift)))
-    return scaled(sums, by, result.element, result.zero_point)
+    return scaled(sums, by, result.element, result.zero_point, reach=_reach(x, reduced))
 
 
 @kernels("tfl.REDUCE_PROD", limits=f"it multiplies at most {_MOST_FACTORS} quantized values")

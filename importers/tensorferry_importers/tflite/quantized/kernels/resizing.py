@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import reduce
 
 import numpy as np
@@ -10,10 +11,12 @@ from tensorferry import ops as core
 from tensorferry.errors import Invalid
 from tensorferry.ir import Array, Value
 from tensorferry.ir.types import f32, i8, i16, i32, u8
-from tensorferry.ops.fixed_point import fixed_neighbours, rescale, resize_fixed, rounding_shift, weighed_neighbours
+from tensorferry.ops.fixed_point import fixed_neighbours, resize_fixed, rounding_shift, weighed_neighbours
+from tensorferry.rewrite.translator import chosen_npu
+from tensorferry_importers.tflite.quantized import fused, upsampling
 from tensorferry_importers.tflite.quantized.multipliers import saturated
 from tensorferry_importers.tflite.quantized.table import kernels
-from tensorferry_importers.tflite.quantized.tensors import UNSIGNED_SHIFT, Encoded
+from tensorferry_importers.tflite.quantized.tensors import UNSIGNED_SHIFT, Encoded, moved
 
 
 def _spans(old: int, new: int, align_corners: bool) -> tuple[int, int]:
@@ -67,6 +70,21 @@ def _resize_16(x: Value, sizes: tuple[int, ...], grids: list[tuple[int, int]]) -
     return core.cast(rounding_shift(fine, core.scalar(10, i32)), to=i16)
 
 
+def _by_whole_factor(x: Encoded, sizes: tuple[int, ...], grids: list[tuple[int, int]]) -> Value | None:
+    (step, start), image = grids[0], x.value
+    if grids[0] != grids[1] or step not in (512, 256, 128):
+        return None
+    factor = 1024 // step
+    if start:
+        is_whole = sizes == tuple(side * factor for side in image.shape[1:3])
+        return upsampling.by_phases(image, factor, ties_away=not x.shift) if is_whole and factor < 8 else None
+    if any(not (old - 1) * factor < new <= old * factor for old, new in zip(image.shape[1:3], sizes)):
+        return None
+    if x.shift:  # ties go up for uint8, which is away from zero until it is shifted
+        return moved(upsampling.by_pool(moved(image, UNSIGNED_SHIFT, 0, i16), factor, sizes), 0, UNSIGNED_SHIFT, i8)
+    return upsampling.by_pool(image, factor, sizes)
+
+
 @kernels("tfl.RESIZE_BILINEAR", limits="the height and width of a quantized image must be fixed")
 def resize_bilinear(x: Encoded, size: Encoded, *, align_corners: bool, half_pixel_centers: bool) -> Value:
     x.expect(i8, u8, i16)
@@ -77,8 +95,6 @@ def resize_bilinear(x: Encoded, size: Encoded, *, align_corners: bool, half_pixe
         return core.broadcast_to(image, (image.shape[0], *sizes, image.shape[3]))
     axes = [(int(old), new, align_corners, half_pixel_centers) for old, new in zip(image.shape[1:3], sizes)]
     grids = [_fixed_grid(*axis) for axis in axes]
-    if x.element is i16:
-        return _resize_16(image, sizes, grids)
     if x.shift:
         # Where every place is a multiple of 1/256, float32 makes no error, and integers give the same.
         places = [_float_places(*axis) for axis in axes]
@@ -88,7 +104,19 @@ def resize_bilinear(x: Encoded, size: Encoded, *, align_corners: bool, half_pixe
             for own, (step, start) in pairs
         ):
             return _in_floats(x, *places)
-    (row_step, row_start), (column_step, column_start) = grids
-    fine = resize_fixed(image, sizes=sizes, scale=(1024, row_step, 1024, column_step), offset=(row_start, column_start))
-    # Ties go up for uint8. For int8, the last 1 of the multiplier takes them away from zero.
-    return rescale(fine, multipliers=((1 << 30) + (not x.shift),), shifts=(50,), to=i8)
+    npu = chosen_npu()
+    if npu and (x.element is i16 or not npu.resizes) and (resized := _by_whole_factor(x, sizes, grids)):
+        return resized
+    # The same grid in the fewest parts of a pixel, which is what NPUs take.
+    (rows, row_step, row_start), (columns, column_step, column_start) = (
+        [each // math.gcd(1024, *grid) for each in (1024, *grid)] for grid in grids
+    )
+    bits = (rows * columns).bit_length() - 1
+    if x.element is i16 and not (npu and npu.resizes and bits < 16):
+        return _resize_16(image, sizes, grids)
+    fine = resize_fixed(
+        image, sizes=sizes, scale=(rows, row_step, columns, column_step), offset=(row_start, column_start)
+    )
+    if npu and not x.shift and x.element.bits + bits <= 16:  # it cannot round so as it resizes, but can write less
+        fine = fused.product(fused.narrowed(fine), 1)
+    return fused.narrowed(fine, x.element, bits, ties_away=not x.shift and bits > 0)

@@ -12,11 +12,11 @@ import numpy as np
 from tensorferry import ops as core
 from tensorferry.ir import Array, Value
 from tensorferry.ir.types import i8, i16, i32, u8
-from tensorferry.ops.fixed_point import rounding_shift, table
+from tensorferry.ops.fixed_point import table
 from tensorferry.rewrite.translator import source_op
-from tensorferry_importers.tflite.quantized import fixed_math
+from tensorferry_importers.tflite.quantized import fixed_math, fused
 from tensorferry_importers.tflite.quantized.lookup import all_values, interpolated, pointwise, sampled
-from tensorferry_importers.tflite.quantized.multipliers import encoded, multiplier, saturated, scaled
+from tensorferry_importers.tflite.quantized.multipliers import encoded, joined, multiplier, saturated, scaled
 from tensorferry_importers.tflite.quantized.table import kernels
 from tensorferry_importers.tflite.quantized.tensors import Encoded, Encoding, nearest, output
 from tensorferry_importers.tflite.quantized.walk import report_inexact
@@ -36,9 +36,20 @@ def leaky_relu(x: Encoded, *, alpha: float) -> Value:
     result = output()
 
     def kernel(x: Encoded) -> Value:
-        sloped = scaled(x, multiplier(x.scale * abs(alpha) / result.scale))
-        falling = saturated(core.neg(sloped) if alpha < 0 else sloped, result.element, result.zero_point)
-        return core.select(core.less(x.centred(), 0), falling, encoded(x, x.scale / result.scale, result))
+        slope, plain = multiplier(x.scale * abs(alpha) / result.scale), multiplier(x.scale / result.scale)
+        if (
+            0 <= alpha <= 0.999 and x.element is i16 and not x.zero_point
+        ):  # the gentler line is above the other, below 0
+            lines = (
+                scaled(fused.product(x.value, 1), by, i16, result.zero_point, reach=1 << 15) for by in (slope, plain)
+            )
+            return core.maximum(*lines)
+        below, above = x.halves()
+        if alpha < 0:
+            falling = saturated(core.neg(scaled(below, slope)), result.element, result.zero_point)
+        else:
+            falling = scaled(below, slope, result.element, result.zero_point)
+        return joined(falling, encoded(above, x.scale / result.scale, result), result)
 
     return pointwise(x, kernel)
 
@@ -46,7 +57,7 @@ def leaky_relu(x: Encoded, *, alpha: float) -> Value:
 @kernels("tfl.ABS")
 def abs_(x: Encoded) -> Value:
     result = output()
-    return pointwise(x, lambda x: encoded(core.abs_(x.centred()), x.scale / result.scale, result))
+    return encoded(core.abs_(x.centred()), x.scale / result.scale, result, reach=1 << x.element.bits)
 
 
 @kernels("tfl.HARD_SWISH")
@@ -89,7 +100,7 @@ def _by_table(x: Encoded, function: Callable[[Array], Array]) -> Value:
     with np.errstate(all="ignore"):
         if x.element is i16:
             samples = sampled(function, _reals(x, i16.bounds), _reals(result, i16.bounds))
-            return core.cast(interpolated(core.cast(x.value, to=i32), samples), to=i16)
+            return interpolated(x.value, samples)
         steps = nearest(function(_reals(x, all_values(i8))) * (1 / np.float32(result.scale))) + result.zero_point
     return table(x.value, core.const(np.clip(steps, *i8.bounds), i8))
 
@@ -160,8 +171,8 @@ def _sigmoid_samples() -> Array:
     return np.append(np.rint(samples), 65535).astype(np.int32)
 
 
-def _sigmoid_16(x: Encoded, exponents: tuple[int, ...], bits: int, last: int) -> tuple[Value, Value]:
-    """Where int16 `x` is negative, and the sigmoid of its size, interpolated with `bits` more bits.
+def _sigmoid_16(x: Encoded, exponents: tuple[int, ...], bits: int, last: int) -> Value:
+    """The sigmoid of an int16, less a half, with 16 + `bits` bits. From the last sample on, it is `last` << `bits`.
 
     Scales that are 2 to one of the `exponents` need no rounding to the steps of the table.
     """
@@ -171,27 +182,30 @@ def _sigmoid_16(x: Encoded, exponents: tuple[int, ...], bits: int, last: int) ->
     else:
         while digits <= 32767 / 2 and shift <= 30:
             digits, shift = digits * 2, shift + 1
-    fine = rounding_shift(core.mul(core.cast(x.value, to=i32), min(int(digits), 65535)), core.scalar(shift, i32))
-    size, samples = core.abs_(fine), _sigmoid_samples()
-    index = core.minimum(core.shift_right(size, bits), 255)
-    base = core.gather(core.const(np.append(samples[:-1] << bits, last), i32), index, axis=0)
-    slope = core.gather(core.const(np.append(np.diff(samples), 0), i32), index, axis=0)
-    return core.less(fine, 0), core.add(base, core.mul(slope, core.bitwise_and(size, (1 << bits) - 1)))
+    factor = min(int(digits), 65535)
+    fine = fused.product(x.value, factor) if factor <= 32767 else core.mul(fused.widened(x.value), factor)
+    fine = fused.narrowed(fine, i32, shift) if shift else fine
+    # Each piece is a line, whose slope and whose value at 0 are samples of their own. Only whole ones are looked up.
+    samples = _sigmoid_samples() - 32768
+    slopes = np.append(np.diff(samples), 0)
+    heights = np.append(samples[:-1], last) - slopes * np.arange(256)
+    piece = fused.narrowed(core.sub(fine, 1 << bits - 1), shift=bits)
+    place = fused.narrowed(fused.product(piece, 128))
+    slope = interpolated(place, np.concatenate([slopes[::-1], slopes, slopes[-1:]]))
+    height = interpolated(place, np.concatenate([-heights[::-1], heights, heights[-1:]]))
+    return core.add(fused.product(height, 1 << bits), core.mul(fused.widened(slope), fine))
 
 
 @kernels("tfl.LOGISTIC")
 def logistic(x: Encoded) -> Value:
     if x.element is not i16:
         return _by_table(x, lambda reals: 1 / (1 + _single(np.exp, -reals)))
-    negative, upper = _sigmoid_16(x, (-12,), 9, 0x7FFF << 10)
-    fine = core.select(negative, core.sub((1 << 25) - 1, upper), upper)
-    return core.cast(rounding_shift(fine, core.scalar(10, i32)), to=i16)
+    above_half = fused.narrowed(_sigmoid_16(x, (-12,), 9, 32766), shift=10, ties_away=True)
+    return core.clamp(fused.narrowed(fused.weighed(above_half, 1, 16384, 1)), low=1)
 
 
 @kernels("tfl.TANH")
 def tanh(x: Encoded) -> Value:
     if x.element is not i16:
         return _by_table(x, partial(_single, np.tanh))
-    negative, upper = _sigmoid_16(x, (-12, -11), 8, 0xFFFF << 8)
-    fine = core.select(negative, core.sub((1 << 23) - 1, upper), core.sub(upper, 1 << 23))
-    return core.cast(rounding_shift(fine, core.scalar(8, i32)), to=i16)
+    return fused.narrowed(_sigmoid_16(x, (-12, -11), 8, 32767), shift=8, ties_away=True)
