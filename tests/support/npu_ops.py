@@ -143,10 +143,10 @@ ROWS = {
     "STRIDED_SLICE": moving("STRIDED_SLICE", lambda shape: [[0, 1, 0, 0], shape, [1, 2, 2, 1]]),
     "TRANSPOSE": moving("TRANSPOSE", lambda shape: [[0, 3, 1, 2]]),
 }
-# LiteRT's reference kernels lack these.
+# LiteRT's reference kernels lack these, or work in floats.
 NO_KERNEL = {
     "int8": (),
-    "uint8": ("BATCH_MATMUL", "SQUARED_DIFFERENCE", "ABS", "EXP", "PRELU"),
+    "uint8": ("BATCH_MATMUL", "SQUARED_DIFFERENCE", "ABS", "EXP", "PRELU", "RESIZE_BILINEAR by 3"),
     "int16": ("SQUARED_DIFFERENCE", "HARD_SWISH", "ARG_MAX"),
 }
 

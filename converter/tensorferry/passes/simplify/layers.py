@@ -72,7 +72,7 @@ def apply_before_reshape(root: Op, view: Op, amount: Value) -> Op:
 
 
 def _pads_like_conv(root: Op, pad: Op) -> bool:
-    x, before, after, fill = pad.operands
+    _, before, after, fill = pad.operands
     if (
         root.operands[0] is not pad.result
         or root.attrs["padding"] == "same"

@@ -63,12 +63,8 @@ def _folded(op: Op, steps: Sequence[Op]) -> Value | None:
         return range(-left // (stride * count), (stride * (count - 1) - left + size - 1) // (stride * count) + 1)
 
     def work(count: int) -> float:
-        return (
-            len(reach(count))
-            * math.ceil(stride * count * depth / _LANES)
-            / count
-            * math.ceil(count * channels / _LANES)
-        )
+        inputs, outputs = math.ceil(stride * count * depth / _LANES), math.ceil(count * channels / _LANES)
+        return len(reach(count)) * inputs * outputs / count
 
     most = _LANES // (stride * depth) if math.prod(op.result.static_shape) <= _MOST_REFOLDED else 1
     counts = [count for count in range(1, most + 1) if not width % (stride * count) and not columns % count]
@@ -113,7 +109,7 @@ def _read(x: Value, axis: int, first: int, length: int, fill: int) -> tuple[Valu
 def _by_phases(op: Op, steps: Sequence[Op]) -> Value:
     x, weights, (down, across) = op.operands[0], core.constant(op.operands[1]), op.attrs["strides"]
     batch, height, width, channels = op.result.static_shape
-    (top, _), (left, _), zero_points = *op.attrs["crops"], op.attrs["zero_points"]
+    ((top, _), (left, _)), zero_points = op.attrs["crops"], op.attrs["zero_points"]
     rows, columns = -(-height // down), -(-width // across)
     padded = np.pad(weights, ((0, 0), (0, 1), (0, 1), (0, 0)), constant_values=zero_points[1])
     first, column_taps = _taps(range(across), across, left, weights.shape[2])

@@ -55,7 +55,9 @@ def _minus_exp_within_a_quarter(x: Value, fraction_bits: int) -> Value:
 
 @cache
 def _quarter_samples() -> Array:
-    return tabulated(lambda x: _minus_exp_within_a_quarter(x, 12), np.arange(-512, 513, 2, np.int32)).astype(np.int32)
+    return tabulated(lambda x: _minus_exp_within_a_quarter(x, 12), np.arange(-512, 513, 2, dtype=np.int32)).astype(
+        np.int32
+    )
 
 
 def _exp_of_negative(x: Value, integer_bits: int, npu: Npu) -> tuple[Value, int]:

@@ -5,9 +5,11 @@ from functools import partial
 import numpy as np
 import pytest
 
+import tensorferry
 from tests.support.cases import assert_same_results, const, each
 from tests.support.draws import Draw, assert_exact, assert_exact_widely, one_op
 from tests.support.tflite import quantized, typed, variable
+from tests.support.vela import compiled
 
 BATCH, INPUTS, CELLS = 3, 5, 12
 
@@ -71,6 +73,18 @@ def test_kernel(row, target):
 @each(ROWS)
 def test_kernel_widely(row, target):
     assert_exact_widely(row, target)
+
+
+@each({name: row for name, row in ROWS.items() if "norms" not in name})
+def test_kernel_for_an_npu(row):
+    assert_exact(row, "tosa", npu="ethos-u55")
+
+
+@pytest.mark.parametrize("npu", ["ethos-u55", "ethos-u85"])
+def test_an_lstm_and_its_state_run_on_an_npu(npu):
+    model = lstm(Draw(1))
+    assert_same_results(model, "tosa", npu=npu)
+    assert compiled(tensorferry.convert(model.data, to="tosa-binary", npu=npu, verify=False).data, npu).cpu_ops == 0
 
 
 def test_lstm_multipliers_are_worked_out_in_float32():

@@ -169,8 +169,8 @@ def _lstm_step(
     steps = saturated(core.sub(scaled(shown, by), hidden.zero_point), i8)
     offsets = core.mul(core.reduce_sum(core.cast(weights.projection.value, to=i32), axes=(1,)), hidden.zero_point)
     bias = core.add(offsets, weights.projection_bias.value) if weights.projection_bias else offsets
-    sums = core.dense(steps, weights.projection.value, bias, zero_points=(0, 0))
-    projected = scaled(sums, _ratio(weights.projection.scale, hidden.scale, previous.scale), i8, previous.zero_point)
+    outputs = core.dense(steps, weights.projection.value, bias, zero_points=(0, 0))
+    projected = scaled(outputs, _ratio(weights.projection.scale, hidden.scale, previous.scale), i8, previous.zero_point)
     return [_clipped(projected, clips[1], output()), cell.value]
 
 

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from tensorferry import ops as core
-from tensorferry.errors import Invalid
+from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Array, Value
 from tensorferry.ir.types import f32, i8, i16, i32, u8
 from tensorferry.ops.fixed_point import fixed_neighbours, resize_fixed, rounding_shift, weighed_neighbours
@@ -103,6 +103,8 @@ def resize_bilinear(x: Encoded, size: Encoded, *, align_corners: bool, half_pixe
             (own * 1024 != np.arange(len(own)) * step + start).any() or (step | start) % 4
             for own, (step, start) in pairs
         ):
+            if chosen_npu():
+                raise Unsupported("for uint8 and these sizes LiteRT rounds in floats, which the NPU lacks", "use int8")
             return _in_floats(x, *places)
     npu = chosen_npu()
     if npu and (x.element is i16 or not npu.resizes) and (resized := _by_whole_factor(x, sizes, grids)):
