@@ -76,7 +76,7 @@ class Table:
 @click.option("--models", type=click.Path(path_type=Path, resolve_path=True), required=True)
 @click.option("--peers", "peers_folder", type=click.Path(path_type=Path, resolve_path=True), required=True)
 @click.option("--runs", default=3)
-@click.option("--only", default="", help="A pattern for rows; also scaling, memory, quantizing, quality and latency.")
+@click.option("--only", default="", help="A pattern for rows, or scaling, memory, quantizing, quality, npu, latency.")
 def main(models: Path, peers_folder: Path, runs: int, only: str) -> None:
     table, peers = Table(), Peers(peers_folder)
     table.start("Work", "Peer", "Ours", "Peer's", "Faster by", "Smaller by")
@@ -109,7 +109,7 @@ def main(models: Path, peers_folder: Path, runs: int, only: str) -> None:
     if re.search(only, "memory"):
         table.start("Transformer SavedModel", "Weights", "Ours", "Memory over weights")
         weights = sum(path.stat().st_size for path in (models / "transformer/variables").iterdir()) / 1e6
-        for target in "mlir", "onnx", "pb":
+        for target in "mlir", "tosa", "onnx", "pb":
             cost = cost_of(ours(models / "transformer", f"out.{target}"))
             table.row(
                 [f"to .{target}", f"{weights:.0f} MB", cost, table.ratio(cost.megabytes / weights, 1.5, at_most=True)]
@@ -127,6 +127,13 @@ def main(models: Path, peers_folder: Path, runs: int, only: str) -> None:
 
         table.start("Result", "Ours", "Peer's", "Ratio")
         for row in quality.rows(models, peers):
+            table.row(row)
+
+    if re.search(only, "npu"):
+        from benchmarks import npu
+
+        table.start("Cycles over Vela's direct route", *(f"{dtype}, {name}" for dtype, name in npu.COLUMNS))
+        for row in npu.rows():
             table.row(row)
 
     if re.search(only, "latency"):

@@ -17,10 +17,12 @@ def _legalize(module: Module, *, quantized: str, npu: str | None, integer_io: bo
     from tensorferry.ops.fake_quant import has_trained_layers
     from tensorferry.passes.dead_code import dead_code
     from tensorferry.pipeline import choose_ends, to_core
+    from tensorferry_exporters.tosa.halves import has_half_weights, keep_half_weights
     from tensorferry_exporters.tosa.interface import describe_interface, fix_open_inputs
     from tensorferry_exporters.tosa.legalize import legalize_tosa
 
     module.attach(ForNpu(NPUS[npu] if npu else None))
+    has_halves = has_half_weights(module)
     fix_open_inputs(module)
     describe_interface(module)
     to_core(module, quantized)
@@ -37,6 +39,8 @@ def _legalize(module: Module, *, quantized: str, npu: str | None, integer_io: bo
         prepare_for_npu(module)
     legalize_tosa(module)
     dead_code(module)
+    if has_halves:
+        keep_half_weights(module)
     if npu:
         from tensorferry_exporters.tosa.npu.fusing import ease_fusing
         from tensorferry_exporters.tosa.npu.limits import block_tosa_ops

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from shlex import quote
 
+import numpy as np
+
 from tensorferry.errors import Unsupported
-from tensorferry.ir import Module, Shape, Symbol, Value
+from tensorferry.ir import Module, Op, Shape, Symbol, Value
 from tensorferry.ir.sizes import shape_text
+from tensorferry.ops.definition import MOST_FOLLOWED
 from tensorferry.rewrite.blockers import AssumedSizes
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.schemas.tflite import ALIAS, STORED_SHAPE
@@ -71,3 +76,26 @@ def open_input(name: str, argument: Value) -> Unsupported:
     which = f"sizes on axes {', '.join(others)} and {last}" if others else f"size on axis {last}"
     reason = f"its {which} of {shape_text(shape)} {'are' if others else 'is'} open"
     return Unsupported(reason, f"add {_flag(name, shape)}")
+
+
+def _may_be_sizes(value: Value) -> bool:
+    return value.element.is_integer and value.type.is_static and math.prod(value.static_shape) <= MOST_FOLLOWED
+
+
+def hint_to_fix(op: Op, input_names: Mapping[Value, str]) -> str | None:
+    """The flags that fix the size of an op's result, if that follows from small integer inputs alone."""
+    from shlex import quote
+
+    pending, seen, flags = list(filter(_may_be_sizes, op.operands)), set(), []
+    while pending:
+        if (value := pending.pop()) in seen or value.constant is not None:
+            continue
+        seen.add(value)
+        if not _may_be_sizes(value) or not (value in input_names or (value.op and value.op.operands)):
+            return None
+        if value.op:
+            pending += value.op.operands
+        else:
+            example = str(np.full(value.static_shape, "SIZE").tolist()).replace("'", "").replace(" ", "")
+            flags.append(f"--fix {quote(f'{input_names[value]}={example}')}")
+    return f"add {' '.join(sorted(flags))}" if flags else None

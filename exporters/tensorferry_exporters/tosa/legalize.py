@@ -19,7 +19,7 @@ from tensorferry.rewrite.rules import Rule
 from tensorferry.rewrite.translator import Translator, translator
 from tensorferry.schemas.tosa import DTYPE, MAX_RANK
 from tensorferry_exporters.tosa import builders as tosa
-from tensorferry_exporters.tosa.interface import open_input
+from tensorferry_exporters.tosa.interface import hint_to_fix, open_input
 from tensorferry_exporters.tosa.ranges import NARROWED, NEED_ONLY_LOW_BITS, Ranges
 from tensorferry_exporters.tosa.storage import can_store, storage
 from tensorferry_exporters.tosa.table import legalizes
@@ -151,7 +151,7 @@ class Legalizer(Translator[Any]):
         self.has_lost_sizes |= not all(operand.type.is_static for operand in op.operands)
         if isinstance(error, NotKnown) and error.reason in (_OPEN_RESULT, _CHANGING) and not self.has_lost_sizes:
             operands = [new for old, new in zip(op.operands, operands) if self.ranges.fits(old)]
-            error = Unsupported(error.reason, error.hint)
+            error = Unsupported(error.reason, hint_to_fix(op, self.input_names) or error.hint)
         return super().blocked(op, operands, error)
 
     def keep(self, op: Op, operands: list[Any]) -> Sequence[Any]:

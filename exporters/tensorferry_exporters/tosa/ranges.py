@@ -113,6 +113,7 @@ _RULES: dict[str, Callable[..., Range]] = {
     "pad": lambda op, x, before, after, fill: hull(x, fill),
     "reduce_sum": lambda op, x: _product(x, (_terms(op),) * 2),
     "remainder": lambda op, x, y: _remainder(x, y),
+    "rounding_shift": lambda op, x, amount: hull(x, (0, 0)),
     "rescale": _rescaled,
     "scatter": _scattered,
     "select": lambda op, condition, then, otherwise: hull(then, otherwise),

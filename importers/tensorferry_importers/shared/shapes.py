@@ -16,6 +16,7 @@ from tensorferry.ops.operands import common_element, is_read_from_data
 from tensorferry.ops.slicing import if_negative
 from tensorferry.rewrite.translator import result_type
 from tensorferry_importers.shared._axes import all_along, along, named, over
+from tensorferry_importers.shared._rows import with_row_written
 
 CONSTANT_AXES = "its axes must be constants"
 
@@ -100,7 +101,7 @@ def joined_along(parts: Sequence[Value], axis: Value) -> Value:
 
 @lowers("tfl.CONCATENATION")
 def concatenation(*parts: Value, axis: int) -> Value:
-    return joined(parts, axis)
+    return with_row_written(parts) or joined(parts, axis)
 
 
 @lowers("tf.Pack", "tfl.PACK")

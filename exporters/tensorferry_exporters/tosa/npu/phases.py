@@ -64,7 +64,7 @@ def _folded(op: Op, steps: Sequence[Op]) -> Value | None:
 
     def work(count: int) -> float:
         inputs, outputs = math.ceil(stride * count * depth / _LANES), math.ceil(count * channels / _LANES)
-        return len(reach(count)) * inputs * outputs / count
+        return float(len(reach(count)) * inputs * outputs / count)
 
     most = _LANES // (stride * depth) if math.prod(op.result.static_shape) <= _MOST_REFOLDED else 1
     counts = [count for count in range(1, most + 1) if not width % (stride * count) and not columns % count]

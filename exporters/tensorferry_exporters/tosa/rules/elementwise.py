@@ -6,13 +6,16 @@ from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.ir import Op, Value
+from tensorferry.ir.builder import current
 from tensorferry.ir.types import boolean, i32
-from tensorferry.rewrite.translator import source_op
+from tensorferry.rewrite.translator import chosen_npu, source_op
 from tensorferry_exporters.tosa import builders as tosa
 from tensorferry_exporters.tosa.legalize import legalizer
 from tensorferry_exporters.tosa.ranges import INT32
 from tensorferry_exporters.tosa.storage import comparable, narrowed, reordered, uses_sign_bit
 from tensorferry_exporters.tosa.table import legalizes, operand_element
+
+_SUMS = ("ADD", "ADD_N", "Add", "AddN", "AddV2", "SUB", "Sub")
 
 
 @legalizes(core.ceil, core.floor)
@@ -43,27 +46,32 @@ def _signed(x: Value) -> Value:
 
 
 def _may_pass_int32(op: Op) -> bool:
-    """Whether the stored result may wrap around although the source's does not. TOSA leaves that undefined."""
-    result = op.result
-    if not result.element.is_integer or result.element.bits < 32 or result.element.bounds == INT32:
+    """Whether the stored result may wrap around, which TOSA leaves undefined.
+
+    An int32 does so only as one of the model's own sums: the arithmetic within other ops stays in range.
+    """
+    result, origin = op.result, current().origin
+    if not result.element.is_integer or result.element.bits < 32:
         return False
+    if result.element.bounds == INT32:
+        if chosen_npu() or not origin or origin.op not in _SUMS:
+            return False
+        (a, b), (c, d) = map(legalizer().ranges.of, op.operands)
+        low, high = (a + c, b + d) if op.name == core.add.name else (a - d, b - c)
+        return low < INT32[0] or high > INT32[1]
     ranges = legalizer().ranges
     ranges.infer(op)
     return any(low < INT32[0] or high > INT32[1] for low, high in map(ranges.of, (*op.operands, result)))
 
 
 def _wrapping(kind: str, x: Value, y: Value) -> Value:
-    """A sum or a difference in two halves of 16 bits, neither of which can overflow."""
-
-    def upper(value: Value) -> Value:
-        return tosa.binary("arithmetic_right_shift", value, 16, round=False)
-
-    def lower(value: Value) -> Value:
-        return tosa.binary("bitwise_and", value, 0xFFFF)
-
-    low = tosa.binary(kind, lower(x), lower(y))
-    high = tosa.binary("add", tosa.binary(kind, upper(x), upper(y)), upper(low))
-    return tosa.binary("bitwise_or", tosa.binary("logical_left_shift", high, 16), lower(low))
+    """Half of a sum or a difference cannot overflow, and its last bit is that in which the operands differ."""
+    differing = tosa.binary("bitwise_xor", x, y)
+    carries = tosa.binary("bitwise_and", x if kind == "add" else differing, y)
+    half = tosa.binary(kind, tosa.binary("arithmetic_right_shift", differing, 1, round=False), carries)
+    return tosa.binary(
+        "bitwise_or", tosa.binary("logical_left_shift", half, 1), tosa.binary("bitwise_and", differing, 1)
+    )
 
 
 @legalizes(core.add, core.sub)
