@@ -21,6 +21,7 @@ class Npu(NamedTuple):
     multiplies_int16_matrices: bool = False
     transposes: bool = False  # as it writes a result, and not in slow copies of at most 65,536 entries along an axis
     most_argmax_classes: int | None = 127  # if there is a limit, they must be int8 and on the last axis
+    most_padded_stride: int | None = 3  # of a window that is padded, dilated or depthwise
     most_padded_pool_side: int | None = 8  # of an average pool
     activations: tuple[str, ...] = ("int8", "uint8", "int16")  # the quantized types that its layers work on
     only_int8: tuple[str, ...] = ("GELU",)  # those of `lite_ops` that it cannot run on int16
@@ -70,6 +71,7 @@ _U85 = Npu(
     multiplies_int16_matrices=True,
     transposes=True,
     most_argmax_classes=None,
+    most_padded_stride=None,
     most_padded_pool_side=None,
 )
 NPUS = {each.name: each for each in (_U55, _U55._replace(name="ethos-u65", title="the Ethos-U65"), _U85)}

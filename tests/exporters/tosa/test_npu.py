@@ -153,3 +153,27 @@ def test_a_tflite_file_for_an_npu_leaves_nothing_to_the_cpu():
         tensorferry.convert(data, to="tflite", npu=U55)
     assert compiled(data, U55).cpu_ops == 1
     assert compiled(for_npu(data, U55), U55).cpu_ops == 0
+
+
+WINDOW = {"filter_height": 9, "filter_width": 9, "padding": "SAME"}
+TOO_LARGE = {
+    "a stride above 3": (layer("DEPTHWISE_CONV_2D", 4, 4, depth_multiplier=1), (1, 8, 8, 2)),
+    "pads an average pool only": (moving("AVERAGE_POOL_2D", stride_h=1, stride_w=1, **WINDOW), (1, 12, 12, 2)),
+    "cannot transpose": (ROWS["TRANSPOSE"], (1, 1, 70000, 2)),
+}
+
+
+@pytest.mark.parametrize("words", TOO_LARGE)
+def test_what_is_too_large_for_the_smaller_npus_runs_on_the_largest(words):
+    row, shape = TOO_LARGE[words]
+    data = model_of(row(Draw(0), "int8", shape)).data
+    with pytest.raises(CannotConvert, match=words):
+        for_npu(data, "ethos-u65")
+    assert compiled(for_npu(data, U85), U85).cpu_ops == 0
+
+
+def test_the_smaller_npus_get_one_image_at_a_time():
+    draw = Draw(0)
+    model = model_of(*(ROWS[name](draw, "int8", (2, 3, 4, 5)) for name in ("ARG_MAX", "RESIZE_BILINEAR")))
+    assert_same_results(model, "tosa", npu=U55)
+    assert compiled(for_npu(model.data, U55), U55).cpu_ops == 0

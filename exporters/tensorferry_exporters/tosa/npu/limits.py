@@ -61,6 +61,9 @@ def _lacks(op: Op, npu: Npu) -> Iterator[str]:
         x = op.operands[0]
         if x.element is not i8 or op.attrs["axis"] != x.rank - 1 or x.shape[-1] > most:
             yield f"finds the greatest of at most {most} values of 8 bits, along the last axis"
+    if "pad" in op.attrs and (most := npu.most_padded_stride) and max(op.attrs["stride"]) > most:
+        if any(op.attrs["pad"]) or max(op.attrs.get("dilation", (1,))) > 1 or kind in ("conv3d", "depthwise_conv2d"):
+            yield f"takes a stride above {most} only in a pool or a CONV_2D, with no padding and no dilation"
     if kind == "avg_pool2d" and (most := npu.most_padded_pool_side):
         if any(op.attrs["pad"]) and max(op.attrs["kernel"]) > most:
             yield f"pads an average pool only up to a window of {most} by {most}"

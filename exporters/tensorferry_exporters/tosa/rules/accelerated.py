@@ -99,7 +99,11 @@ def stepped_slice_by_pool(
 @legalizes(core.resize, where=[_for_npu, lambda op: op.attrs["mode"] == "nearest"], expands=True)
 def resize_by_repeating(x: Value, sizes: Value, *, mode: str, align_corners: bool, half_pixel: bool) -> Any:
     """Aligned corners repeat each pixel too, but the first and the last ones less often."""
-    npu, (_, height, width, _), new = chosen_npu(), x.static_shape, result_shape()[1:3]
+    npu, (batch, height, width, _), new = chosen_npu(), x.static_shape, result_shape()[1:3]
+    if npu and not npu.resizes and batch > 1:  # which it cannot take
+        images = (core.narrow(x, 0, at, 1) for at in range(batch))
+        grid = {"align_corners": align_corners, "half_pixel": half_pixel}
+        return core.concat(*(core.resize(image, new, mode="nearest", **grid) for image in images), axis=0)
     for factor in (2, 4, 8) if npu and not npu.resizes and align_corners and not half_pixel else ():
         if new == ((height - 1) * factor + 1, (width - 1) * factor + 1):
             whole = core.resize(
@@ -123,3 +127,12 @@ def greatest_in_lanes(x: Value, *, axes: tuple[int, ...]) -> Any:
     else:
         return NotImplemented
     return core.reshape(greatest, result_shape())
+
+
+@legalizes(core.argmax, where=[_for_npu], expands=True)
+def argmax_of_rows(x: Value, *, axis: int, smallest: bool, element: Element) -> Any:
+    """The smaller NPUs take no batch."""
+    if axis != x.rank - 1 or math.prod(x.static_shape[:-3]) == 1:
+        return NotImplemented
+    rows = core.reshape(x, (-1, *x.shape[-2:]))
+    return core.reshape(core.argmax(rows, axis=2, smallest=smallest, element=element), result_shape())
