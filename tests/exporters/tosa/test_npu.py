@@ -172,7 +172,7 @@ def test_what_is_too_large_for_the_smaller_npus_runs_on_the_largest(words):
     assert compiled(for_npu(data, U85), U85).cpu_ops == 0
 
 
-def test_the_smaller_npus_get_one_image_at_a_time():
+def test_the_smaller_npus_get_a_batch_as_one_image():
     draw = Draw(0)
     model = model_of(*(ROWS[name](draw, "int8", (2, 3, 4, 5)) for name in ("ARG_MAX", "RESIZE_BILINEAR")))
     assert_same_results(model, "tosa", npu=U55)

@@ -99,11 +99,7 @@ def stepped_slice_by_pool(
 @legalizes(core.resize, where=[_for_npu, lambda op: op.attrs["mode"] == "nearest"], expands=True)
 def resize_by_repeating(x: Value, sizes: Value, *, mode: str, align_corners: bool, half_pixel: bool) -> Any:
     """Aligned corners repeat each pixel too, but the first and the last ones less often."""
-    npu, (batch, height, width, _), new = chosen_npu(), x.static_shape, result_shape()[1:3]
-    if npu and not npu.resizes and batch > 1:  # which it cannot take
-        images = (core.narrow(x, 0, at, 1) for at in range(batch))
-        grid = {"align_corners": align_corners, "half_pixel": half_pixel}
-        return core.concat(*(core.resize(image, new, mode="nearest", **grid) for image in images), axis=0)
+    npu, (_, height, width, _), new = chosen_npu(), x.static_shape, result_shape()[1:3]
     for factor in (2, 4, 8) if npu and not npu.resizes and align_corners and not half_pixel else ():
         if new == ((height - 1) * factor + 1, (width - 1) * factor + 1):
             whole = core.resize(

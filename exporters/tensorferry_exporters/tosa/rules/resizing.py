@@ -56,16 +56,29 @@ def _agrees(sampling: _Sampling, old: int, new: int, nearest: bool, align_corner
     return bool(np.abs(np.clip(scaled / unit, 0, old - 1) - (first + (second - first) * share)).max() <= _MOST_DRIFT)
 
 
-def _resize(x: Value, samplings: Sequence[_Sampling], mode: str, element: Element) -> Any:
-    borders = []
-    for (unit, step, offset), old, new in zip(samplings, x.static_shape[1:], result_shape()[1:]):
+def _resize(x: Value, samplings: Sequence[_Sampling], mode: str, element: Element, sizes: Sequence[int] = ()) -> Any:
+    borders, sizes = [], sizes or result_shape()
+    for (unit, step, offset), old, new in zip(samplings, x.static_shape[1:], sizes[1:]):
         borders.append(border := (new - 1) * step + offset - (old - 1) * unit)
         in_limits = unit <= 2048 and 0 < step < 16 * unit and unit <= 256 * step and max(old, new) < 16384
         if not (in_limits and -unit <= offset < 16 * unit and -16 * unit <= border < unit):
             return NotImplemented
     scale = tosa.shape(number for sampling in samplings for number in sampling[:2])
     operands = x, scale, tosa.shape(sampling.offset for sampling in samplings), tosa.shape(borders)
-    return tosa.emit("resize", operands, element, result_shape(), mode=Enum(mode, "tosa.resize_mode"))
+    return tosa.emit("resize", operands, element, sizes, mode=Enum(mode, "tosa.resize_mode"))
+
+
+def _repeated(x: Value, sampling: _Sampling) -> Any:
+    """As one tall image, since the smaller NPUs take no batch here."""
+    (batch, height, *row), (_, new_height, *new_row) = x.static_shape, result_shape()
+    tall = _resize(
+        tosa.reshape(x, (1, batch * height, *row)),
+        [sampling] * 2,
+        "NEAREST_NEIGHBOR",
+        x.element,
+        (1, batch * new_height, *new_row),
+    )
+    return tall if tall is NotImplemented else tosa.reshape(tall, result_shape())
 
 
 @legalizes(core.resize)
@@ -79,8 +92,10 @@ def resize(x: Value, sizes: Value, *, mode: str, align_corners: bool, half_pixel
     samplings = [_repeating(*axis) or _sampling(*axis) for axis in axes]
     if not all(_agrees(sampling, *axis) for sampling, axis in zip(samplings, axes)):
         return NotImplemented
-    if (npu := chosen_npu()) and not npu.resizes and not (samplings[0] == samplings[1] and samplings[0] in _REPEATS):
-        return NotImplemented
+    if (npu := chosen_npu()) and not npu.resizes:
+        return (
+            _repeated(x, samplings[0]) if samplings[0] == samplings[1] and samplings[0] in _REPEATS else NotImplemented
+        )
     return _resize(x, samplings, "NEAREST_NEIGHBOR" if mode == "nearest" else "BILINEAR", x.element)
 
 
