@@ -31,7 +31,7 @@ def test_the_ends_that_are_only_converted_become_integers(source, tmp_path):
     assert result.check.status == "passed", result.check.reason
     assert result.inputs == [Port("x0", "int8", (2, 3), 0.25, -3), Port("x1", "float32", (2, 3))]
     assert [each.name for each in result.outputs] == [each.name for each in tensorferry.inspect(source).outputs]
-    assert [each[1:] for each in result.outputs[:2]] == [("uint8", (2, 3), 0.5, 7), ("float32", (2, 3), None, None)]
+    assert [each[1:5] for each in result.outputs[:2]] == [("uint8", (2, 3), 0.5, 7), ("float32", (2, 3), None, None)]
     assert "check   passed" in command("verify", source, written, "--integer-io").output
 
 

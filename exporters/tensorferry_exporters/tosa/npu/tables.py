@@ -96,7 +96,8 @@ def _gains(last: Op, root: Value, ops: int, known: dict[Value, _Function]) -> bo
         func.func @main(%x: tensor<4xi8>) -> tensor<4xi8> {
           %minus = "core.neg"(%x) : (tensor<4xi8>) -> tensor<4xi8>
           %square = "core.mul"(%minus, %x) : (tensor<4xi8>, tensor<4xi8>) -> tensor<4xi8>
-          %y = "core.sub"(%square, %square) : (tensor<4xi8>, tensor<4xi8>) -> tensor<4xi8>
+          %size = "core.abs"(%square) : (tensor<4xi8>) -> tensor<4xi8>
+          %y = "core.sub"(%size, %size) : (tensor<4xi8>, tensor<4xi8>) -> tensor<4xi8>
           return %y : tensor<4xi8>
         }""",
     after="""
