@@ -9,6 +9,9 @@ from tensorferry.runtimes.child import start
 
 def warm_up(model: Model, target: str | None, formats: Formats, runtime: str | None) -> None:
     """Have the runtimes loaded while the model is read, and while the rest of the check is imported."""
-    for format, is_plain in (identify(model, formats)[0].name, True), (target, False):
-        if found := format and formats.runtime_of(format, runtime):
-            start(found, is_plain)
+    first = formats.runtime_of(identify(model, formats)[0].name, runtime)
+    second = formats.runtime_of(target, runtime) if target else None
+    if first and first is not second:
+        start(first, is_plain=True)
+    if second:
+        start(second)

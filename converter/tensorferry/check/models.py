@@ -114,6 +114,8 @@ class Model:
             raise CannotRun("IR text of source ops has no runtime", "add --no-verify")
         opening = between_the_ends(opening_for(model, module, options), module, runtime)
         is_plain = True
+        if peer is runtime and runtime.plain:  # one child then serves both, at its default settings
+            runtime = runtime._replace(plain={})
         if runtime.plain_is_slow:
             is_plain = peer is None or (peer is not runtime and any(map(is_quantized, module.walk())))
             is_plain = is_plain and not any(map(needs_default_kernels, module.walk()))

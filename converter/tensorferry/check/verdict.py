@@ -47,7 +47,7 @@ class Verdict:
         else:
             raise refusals[0]
         own = source.loaded
-        is_loose = not own.opening.is_plain and (converted.loaded.runtime is not own.runtime or converted.has_steps)
+        is_loose = not own.opening.is_plain and (converted.loaded.runtime.name != own.runtime.name or converted.has_steps)
         self._simulates = is_loose or (converted.loaded.facts.simulates and not options.is_exact)
         self._user = Leeway(rtol=options.rtol, atol=options.atol)
         body = source.module.main.body
@@ -55,7 +55,7 @@ class Verdict:
         self._ops = with_callees(source.module, ops)
         self._leeways = leeways(body.results, self._ops, self._simulates, self._user)
         self.outputs = self._compared(self.expected, self.actual)
-        if not _agree(self.outputs) and converted.loaded.runtime is own.runtime and own.opening.is_plain:
+        if not _agree(self.outputs) and converted.loaded.runtime.name == own.runtime.name and own.opening.is_plain:
             self._try_the_same_kernels()
 
     def _try_the_same_kernels(self) -> None:
