@@ -47,7 +47,9 @@ class Verdict:
         else:
             raise refusals[0]
         own = source.loaded
-        is_loose = not own.opening.is_plain and (converted.loaded.runtime.name != own.runtime.name or converted.has_steps)
+        is_loose = not own.opening.is_plain and (
+            converted.loaded.runtime.name != own.runtime.name or converted.has_steps
+        )
         self._simulates = is_loose or (converted.loaded.facts.simulates and not options.is_exact)
         self._user = Leeway(rtol=options.rtol, atol=options.atol)
         body = source.module.main.body

@@ -76,7 +76,7 @@ FORMATS = (
     Runtime(
         "litert",
         "LiteRT",
-        f"{_HERE}.litert.program:LiteProgram",
+        f"{_HERE}.litert.opening:open_program",
         "ai-edge-litert",
         plain={},
         plain_is_slow=True,

@@ -139,10 +139,10 @@ def test_only_the_models_own_assets_are_read(tmp_path):
         tensorferry.run(graph_of(build), outputs=["y"])
 
 
-def test_a_flex_op_is_never_run():
-    options = {"custom_options": bytes(flexbuffers.Dumps(["ReadFile", ""]))}
+def test_a_flex_op_that_can_touch_files_is_never_run():
+    options = {"custom_options": bytes(flexbuffers.Dumps(["ReadFile", "\x12\x08ReadFile"]))}
     model = LiteGraph().build(lambda graph, x: graph.op("FlexReadFile", x, **options), *case(noise(2)).operands).data()
-    with pytest.raises(CannotRun, match="Flex ops, such as ReadFile"):
+    with pytest.raises(CannotRun, match="Flex op ReadFile is not known to be harmless"):
         tensorferry.run(model, trust=True)
 
 

@@ -1,1 +1,1 @@
-"""LiteRT as a runtime. Only `program` loads it."""
+"""LiteRT as a runtime. Only `placing` is for the parent process."""

@@ -15,18 +15,21 @@ class Places(NamedTuple):
     subgraph: int
     indices: dict[str, int]  # of the subgraph's tensors, by name
     is_stateful: bool
+    has_flex_ops: bool
 
 
 def placed(opening: Opening, module: Module) -> Opening:
     main = module.main.body
     needed = upstream([main.terminator])
-    for op in module.walk():
-        if op.dialect == "tf" and (op.block is not main or op in needed or not op.results):
-            raise CannotRun(
-                f"LiteRT cannot run Flex ops, such as {op.kind}",
-                "use `verify` to hold the result against the model that the .tflite was made from",
-            )
+    flex = [
+        op for op in module.walk() if op.dialect == "tf" and (op.block is not main or op in needed or not op.results)
+    ]
     subgraph, places = module.attached(LiteTensors)
     indices = {name: index for name, (own, index) in places.items() if own == subgraph}
     is_stateful = any(module.walk("tfl.write_state", "tfl.ASSIGN_VARIABLE"))
-    return opening._replace(details=Places(subgraph, indices, is_stateful))
+    if flex and is_stateful:
+        raise CannotRun(
+            f"a model with both state and Flex ops, such as {flex[0].kind}, cannot be run",
+            "use `verify` to hold the result against the model that the .tflite was made from",
+        )
+    return opening._replace(details=Places(subgraph, indices, is_stateful, bool(flex)))

@@ -15,7 +15,7 @@ from tensorferry.runtimes.program import Answer, Call, Facts, Opening, Program, 
 class LiteProgram(Program):
     def __init__(self, opening: Opening) -> None:
         self._model, self._is_plain = opening.model, opening.is_plain
-        self._subgraph, self._indices, is_stateful = opening.details
+        self._subgraph, self._indices, is_stateful, _ = opening.details
         self._inputs = [self._indices[each.name] for each in opening.inputs or ()]
         self._outputs = [self._indices[name] for name in opening.outputs]
         self._kept: tuple[object, Any] = None, None  # the last interpreter, and what it was made for
@@ -30,8 +30,8 @@ class LiteProgram(Program):
             self._kept = None, None
             stand_ins = [each["index"] for each in interpreter.get_input_details()[len(self._inputs) :]]
             for call in calls:
-                _invoke(interpreter, dict(zip(self._inputs + stand_ins, [*call.inputs, *call.given.values()])))
-                answers.append(answer([_fetched(interpreter, index) for index in (*self._outputs, *watched)], watch))
+                invoke(interpreter, dict(zip(self._inputs + stand_ins, [*call.inputs, *call.given.values()])))
+                answers.append(answer([fetched(interpreter, index) for index in (*self._outputs, *watched)], watch))
         except (RuntimeError, ValueError) as error:
             raise Rejected(f"LiteRT refuses it: {gist(error)}") from None
         if not self.facts.stateful:
@@ -62,7 +62,7 @@ class LiteProgram(Program):
         return Interpreter(model_content=cut(self._model, self._subgraph, self._inputs, outputs, given), **options)
 
 
-def _invoke(interpreter: Any, arrays: Mapping[int, Array]) -> None:
+def invoke(interpreter: Any, arrays: Mapping[int, Array]) -> None:
     for each in interpreter.get_input_details():
         if tuple(each["shape"]) != arrays[each["index"]].shape:
             interpreter.resize_tensor_input(each["index"], arrays[each["index"]].shape)
@@ -72,7 +72,7 @@ def _invoke(interpreter: Any, arrays: Mapping[int, Array]) -> None:
     interpreter.invoke()
 
 
-def _fetched(interpreter: Any, index: int) -> Array:
+def fetched(interpreter: Any, index: int) -> Array:
     try:
         array = np.asarray(interpreter.get_tensor(index))
     except ValueError:  # it refuses to give a tensor that has no entries
