@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,6 +29,8 @@ from tensorferry.text import most_common
 if TYPE_CHECKING:
     from tensorferry.check.result import CheckResult
     from tensorferry.progress import Progress
+
+_LARGE = 32 << 20  # bytes
 
 
 class Conversion(NamedTuple):
@@ -147,10 +150,15 @@ def convert(
                 source_ops,
                 count_ops(module),
                 module.notes,
-                checker.result(written, read if is_whole else None) if verify else None,
-                time.perf_counter() - start,
-                written.read_bytes() if path is None else None,
+                None,
+                0,
             )
+            if verify:
+                del module, whole, ends
+                if written.stat().st_size > _LARGE:  # the weights that were folded make room for the runtimes
+                    gc.collect()
+                result = result._replace(check=checker.result(written, read if is_whole else None))
+            result = result._replace(seconds=time.perf_counter() - start, data=None if path else written.read_bytes())
             if result.check and result.check.status == "failed":
                 error = Mismatch(f"the converted model disagrees with {result.source}", result.check.reason)
                 error.result = result._replace(data=None)

@@ -20,7 +20,8 @@ _NO_INPUTS = ("", "class", "id", "index", "label", "labels", "target", "unnamed_
 
 
 def table_part(path: str, inputs: Sequence[TensorSpec]) -> Part:
-    _, first = next(_rows(path), (0, [""]))
+    if not (first := next((row for _, row in _rows(path)), None)):
+        raise BadInput(f"{path} is empty")
     named = [position_of(each.name, first) for each in inputs]
     has_text = any(each.element is string for each in inputs)
     has_titles = None not in named or not (has_text or any(map(_is_number, first)))

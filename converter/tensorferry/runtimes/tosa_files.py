@@ -26,12 +26,18 @@ class TosaFile(Program):
     """Its inputs and outputs have the source's types, where the file records that it holds them in others."""
 
     def __init__(self, opening: Opening) -> None:
-        found, self.data, path = identify(opening.model, Formats())
+        found, data, path = identify(opening.model, Formats())
         self.is_binary = isinstance(found, Target)
+        self._model, content = opening.model, data if self.is_binary else text_of(data)
+        del data  # text is a copy, so the mapped file can go
         with reading(path):
-            self.module = read_tosa(self.data) if self.is_binary else parse_module(text_of(self.data))
+            self.module = parse_module(content) if isinstance(content, str) else read_tosa(content)
         main = self.module.main
         self.facts = Facts(_ports(main, "inputs"), _ports(main, "outputs"), stateful=bool(self.module.variables))
+
+    @property
+    def data(self) -> memoryview:
+        return identify(self._model, Formats())[1]
 
     def stored(self, arrays: Sequence[Array]) -> list[Array]:
         arguments = self.module.main.body.arguments
