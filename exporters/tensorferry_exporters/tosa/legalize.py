@@ -40,7 +40,7 @@ def _no_such_type(value: Value) -> str:
     return f"TOSA has no {value.element!r} values"
 
 
-class Legalizer(Translator[Any]):
+class Legalizer(Translator[Value]):
     """A refusal that may only follow from an earlier one is raised as `NotKnown`, so that it is not listed twice."""
 
     rules = legalizes
@@ -56,7 +56,7 @@ class Legalizer(Translator[Any]):
         self.refused_inputs: list[Value] = []
         self.has_high_ranks = self.has_lost_sizes = False
 
-    def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+    def translate(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         if op.name == "core.const":
             return [tosa.const(op.attrs["value"], storage(op.results[0].element))]
         if op.name == BLOCKED:
@@ -117,7 +117,7 @@ class Legalizer(Translator[Any]):
         results = self.expand(op, on_constants, op.attrs)
         return self.without_rule(op, []) if results is NotImplemented else results
 
-    def apply(self, rule: Rule, op: Op, operands: list[Any]) -> Any:
+    def apply(self, rule: Rule, op: Op, operands: list[Value]) -> Any:
         if not rule.expands and op.name not in NEED_ONLY_LOW_BITS:
             self.require_fit(*op.operands)
         return super().apply(rule, op, operands)
@@ -146,7 +146,7 @@ class Legalizer(Translator[Any]):
                 self.ranges.known[old] = self.ranges.known[new]
         return results
 
-    def blocked(self, op: Op, operands: list[Any], error: TensorferryError) -> Sequence[Any]:
+    def blocked(self, op: Op, operands: list[Value], error: TensorferryError) -> Sequence[Value]:
         """The first size that is lost is no echo, and it outranks the int64 arithmetic that computed it."""
         self.has_lost_sizes |= not all(operand.type.is_static for operand in op.operands)
         if isinstance(error, NotKnown) and error.reason in (_OPEN_RESULT, _CHANGING) and not self.has_lost_sizes:
@@ -154,7 +154,7 @@ class Legalizer(Translator[Any]):
             error = Unsupported(error.reason, hint_to_fix(op, self.input_names) or error.hint)
         return super().blocked(op, operands, error)
 
-    def keep(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+    def keep(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         self.require_fit(*op.operands)
         for result in op.results:
             self.narrow(result, f"the result of {op.kind}")

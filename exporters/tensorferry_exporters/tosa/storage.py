@@ -34,6 +34,8 @@ def widened(x: Value, element: Element) -> Value:
         return tosa.cast(x, i32)
     if x.constant is not None:
         return tosa.const(x.constant.view(element.dtype), i32)
+    if x.element is i8:
+        return tosa.rescale(tosa.rescale(x, i16, unsigned=(True, False)), i32)
     return tosa.binary("bitwise_and", tosa.cast(x, i32), element.bounds[1])
 
 

@@ -15,7 +15,7 @@ from tests.support.cases import assert_same_results, case, const, int32, noise
 from tests.support.command import MODELS, command
 from tests.support.core_graphs import core_module, corners, legalized, op_kinds
 from tests.support.core_runtime import CoreProgram
-from tests.support.draws import Draw, every
+from tests.support.draws import Draw, every, like
 from tests.support.npu_ops import NO_KERNEL, ROWS, layer, model_of, moving, with_shapes
 from tests.support.targets import converted
 from tests.support.tflite import LiteGraph, quantized, typed
@@ -177,3 +177,17 @@ def test_the_smaller_npus_get_a_batch_as_one_image():
     model = model_of(*(ROWS[name](draw, "int8", (2, 3, 4, 5)) for name in ("ARG_MAX", "RESIZE_BILINEAR")))
     assert_same_results(model, "tosa", npu=U55)
     assert compiled(for_npu(model.data, U55), U55).cpu_ops == 0
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_each_group_of_a_convolution_has_its_own_rescale(dtype):
+    kind, (x, *constants), options = layer("CONV_2D")(Draw(0), dtype, (1, 5, 5, 4))
+    model = model_of((kind, [like(x, np.concatenate([x.array, ~x.array], axis=3)), *constants], options))
+    assert_same_results(model, "tosa", npu=U55)
+    assert compiled(for_npu(model.data, U55), U55).cycles < 1.25 * compiled(model.data, U55).cycles
+
+
+def test_a_constant_float_output_is_refused():
+    data = model_of(("DEQUANTIZE", [Draw(0).weights((3,))], {"results": "float32"})).data
+    with pytest.raises(CannotConvert, match="has no floats"):
+        for_npu(data, U85)

@@ -20,8 +20,8 @@ _MOST_ENTRIES = 1 << 16  # along one axis
 
 def block_tosa_ops(module: Module, npu: Npu) -> None:
     def problem(op: Op) -> Unsupported | None:
-        if op.name in ("tosa.const", "tosa.const_shape"):
-            return None
+        if op.name in ("tosa.const", "tosa.const_shape"):  # its readers tell, unless it is an output
+            return float_problem(op, npu) if op.result in module.main.body.results else None
         if op.dialect != "tosa":
             return Unsupported(f"{npu.title} takes only TOSA ops", "take it out of --disable")
         if error := float_problem(op, npu):

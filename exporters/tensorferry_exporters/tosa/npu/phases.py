@@ -1,4 +1,4 @@
-"""Convolutions whose results have neighbouring columns side by side, as more channels.
+"""Convolutions in other shapes, each with its own rescale. Neighbouring columns may stand side by side, as channels.
 
 A transposed convolution becomes ordinary ones in this way, into which an NPU's compiler fuses the rescale and the
 activation: with a stride of 2, the even and the odd rows each come from half of the weights. And a first layer, whose
@@ -34,23 +34,43 @@ def split_into_phases(module: Module) -> None:
             steps += users
         if steps[-1].result.element is not i48:  # which TOSA cannot join
             with Builder(body, steps[-1], op.origin):
-                if new := (_folded if op.name == core.conv.name else _by_phases)(op, steps[1:]):
+                rewrite = _by_phases if op.name != core.conv.name else _by_groups if op.attrs["groups"] > 1 else _folded
+                if new := rewrite(op, steps[1:]):
                     steps[-1].result.replace_with(new)
 
 
 def _is_plain(op: Op) -> bool:
-    is_plain = op.attrs["dilations"] == (1, 1) and op.attrs["groups"] == 1 and op.attrs["zero_points"] is not None
-    return is_plain and op.result.type.is_static and all(each.constant is not None for each in op.operands[1:])
+    is_simple = op.attrs["dilations"] == (1, 1) and op.attrs["groups"] == 1
+    has_groups = op.name == core.conv.name and op.attrs["groups"] > 1 and op.operands[1].shape[-1] != 1
+    is_known = op.result.type.is_static and all(each.constant is not None for each in op.operands[1:])
+    return (is_simple or has_groups) and is_known and op.attrs["zero_points"] is not None
+
+
+def _finished(x: Value, steps: Sequence[Op], channels: Sequence[int]) -> Value:
+    """The steps that follow a layer, on sums that stand for these of its channels."""
+    for step in steps:
+        per_channel = (name for name in ("multipliers", "shifts") if len(step.attrs.get(name, ())) > 1)
+        own = {name: tuple(step.attrs[name][at] for at in channels) for name in per_channel}
+        x = CORE_OPS[step.name].create([x, *step.operands[1:]], step.attrs | own)
+    return x
+
+
+def _by_groups(op: Op, steps: Sequence[Op]) -> Value:
+    """TOSA has no groups. Each is rescaled before they are joined."""
+    (x, *constants), last, parts = op.operands, op.result.rank - 1, []
+    inputs, outputs = int(constants[0].shape[-1]), int(op.result.shape[-1]) // op.attrs["groups"]
+    for group in range(op.attrs["groups"]):
+        own = (core.narrow(each, 0, group * outputs, outputs) for each in constants)
+        sums = core.conv.create([core.narrow(x, last, group * inputs, inputs), *own], op.attrs | {"groups": 1})
+        parts.append(_finished(sums, steps, range(group * outputs, (group + 1) * outputs)))
+    return core.concat(*parts, axis=last)
 
 
 def _side_by_side(op: Op, steps: Sequence[Op], count: int, x: Value, weights: Array, **attrs: Any) -> Value:
     """A convolution for `count` columns, with the bias of `op`, and then the steps that follow that."""
     bias = [core.const(np.tile(core.constant(each), count), each.element) for each in op.operands[2:]]
     x = core.conv(x, core.const(weights), *bias, dilations=(1, 1), zero_points=op.attrs["zero_points"], **attrs)
-    for step in steps:
-        tiled = {name: own * count for name in ("multipliers", "shifts") if len(own := step.attrs.get(name, ())) > 1}
-        x = CORE_OPS[step.name].create([x, *step.operands[1:]], step.attrs | tiled)
-    return x
+    return _finished(x, steps, [*range(int(op.result.shape[-1]))] * count)
 
 
 def _folded(op: Op, steps: Sequence[Op]) -> Value | None:
