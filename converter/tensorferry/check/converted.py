@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
+from copy import copy
 from typing import Any
 
 import numpy as np
 
 from tensorferry import pipeline
-from tensorferry.check.models import Given, Loaded, Model, between_the_ends, opening_for, signatures
+from tensorferry.check.models import Given, Loaded, Model, between_the_ends, opening_for, signatures, split_off
 from tensorferry.check.options import CheckOptions
 from tensorferry.check.pieces import tensor_name
 from tensorferry.data.fitting import Sample, simplified, to_real, to_steps
@@ -61,7 +62,14 @@ class Converted:
         self._steps_out = [_steps(outputs[at][0], x, is_input=False) for x, at in zip(main.body.results, self._fetches)]
         self.has_steps = any(self._steps_in)
         self._own_names: dict[str, str] = {}
+        self._inner: Sequence[str] = ()
         self._taken = {each.name for each, _ in outputs}  # an output may take an inner tensor's name
+
+    def given(self, inner: Sequence[str]) -> Converted:
+        """The same model, whose samples end with these inner tensors. They must be `shared`."""
+        other = copy(self)
+        other._inner = [self._own_names[name] for name in inner]
+        return other
 
     def on_its_usual_runtime(self) -> Converted:
         """A runtime that --runtime chooses shows no inner tensors."""
@@ -72,12 +80,12 @@ class Converted:
             else self
         )
 
-    def shared(self, tensors: Collection[str]) -> list[str]:
+    def shared(self, tensors: Collection[str], ends_too: bool = False) -> list[str]:
         """Those of the source's inner tensors that can be watched and given.
 
         A format may not allow all characters, and other converters leave the outermost calls out of the names.
         """
-        offered = self.loaded.facts.inner - self._taken
+        offered = self.loaded.facts.inner - (set() if ends_too else self._taken)
         counts = Counter(map(simplified, offered))
         spelled = {simplified(name): name for name in offered if counts[simplified(name)] == 1}
 
@@ -103,7 +111,8 @@ class Converted:
 
     def run(self, samples: Sequence[Sample], watch: Sequence[str] = (), given: Given = ()) -> list[Answer]:
         spelled = self._own_names.get
-        given = [{spelled(name, name): array for name, array in each.items()} for each in given]
+        renamed: Given = [{spelled(name, name): array for name, array in each.items()} for each in given]
+        samples, given = split_off(self._inner, samples, renamed)
         answers = self.loaded.run([*map(self._fed, samples)], [spelled(name, name) for name in watch], given)
         return [Answer(self._fetched(outputs), dict(zip(watch, inner.values()))) for outputs, inner in answers]
 

@@ -28,6 +28,15 @@ from tensorferry.schemas.tf_records import SavedModelExtras
 Given = Sequence[Mapping[str, Array]]  # for each call, the inner tensors whose readers get these arrays instead
 
 
+def split_off(names: Sequence[str], samples: Sequence[Sample], given: Given) -> tuple[Sequence[Sample], Given]:
+    """For samples that end with the values of these inner tensors: the inputs alone, and all that is given."""
+    if not names:
+        return samples, given
+    rows = zip(samples, given or [{}] * len(samples))
+    given = [{**dict(zip(names, sample[-len(names) :])), **own} for sample, own in rows]
+    return [sample[: -len(names)] for sample in samples], given
+
+
 def signatures(model: Any, options: CheckOptions) -> dict[str, str]:
     """Each one's name, and its inputs and outputs as text."""
     found = identify(model, options.toolkit.formats)[0]
@@ -99,9 +108,15 @@ class Loaded:
 class Model:
     """A source. It is called with the inputs of `module`, and gives that module's outputs."""
 
-    def __init__(self, module: Module, loaded: Loaded, fixed: Sequence[Array] = ()) -> None:
+    def __init__(self, module: Module, loaded: Loaded, fixed: Sequence[Array] = (), inner: Sequence[str] = ()) -> None:
         self.module, self.loaded, self._fixed, self._has_run = module, loaded, fixed, False
-        self.inputs = [TensorSpec.of(name, value.type) for name, value in module.main.inputs]
+        self._inner = inner
+        inputs = module.main.inputs
+        self.inputs = [TensorSpec.of(name, value.type) for name, value in inputs[: len(inputs) - len(inner)]]
+
+    def given(self, module: Module, inner: Sequence[str]) -> Model:
+        """The same model, whose samples end with these inner tensors. `module` has them as its last inputs."""
+        return Model(module, self.loaded, self._fixed, inner)
 
     @staticmethod
     def load(
@@ -127,6 +142,7 @@ class Model:
     def run(
         self, samples: Sequence[Sample], watch: Sequence[str] = (), given: Given = (), budget: Budget | None = None
     ) -> list[Answer]:
+        samples, given = split_off(self._inner, samples, given)
         fed = [[*sample, *self._fixed] for sample in samples]
         try:
             answers = self.loaded.run(fed, watch, given, budget)
@@ -138,6 +154,9 @@ class Model:
             except CannotRun:
                 raise error from None
         self._has_run = True
+        for answer, own in zip(answers, given) if self._inner else ():  # a runtime hands a given tensor only to ops
+            for at, name in enumerate(map(tensor_name, self.module.main.body.results)):
+                answer.outputs[at] = own[name] if name in self._inner else answer.outputs[at]
         return answers
 
     @cached_property
@@ -156,13 +175,13 @@ class Model:
     @cached_property
     def on_other_kernels(self) -> Model | None:
         other = self.loaded.on_other_kernels
-        return Model(self.module, other, self._fixed) if other else None
+        return Model(self.module, other, self._fixed, self._inner) if other else None
 
     @cached_property
     def view(self) -> Model:
         """The same in a form whose inner tensors can all be watched. Its module has them at the top level."""
         own = self.loaded
-        if len(self.module.functions) == 1 or not own.runtime.flattened:
+        if len(self.module.functions) == 1 or not own.runtime.flattened or self._inner:
             return self
         opening, module = own.runtime.flattened(own.opening, self.module)
         return Model(module, Loaded(own.role, own.runtime, opening, own.options, own.closing))

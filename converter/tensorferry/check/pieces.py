@@ -22,6 +22,7 @@ _EIGHT_BITS = 2.0**-8
 _NEAR_ONE = re.compile(r"a?(cos|sin|tan)h?|s?elu|erfc?|expm1|gelu|log(1p|istic|softmax)?|sigmoid|softplus|.*swish")
 _MANY_IN_ONE = re.compile(r"while|nextiteration|lstm|rnn|gru|model|xlacallmodule")
 _ROUNDS_TO_STEPS = re.compile(r"fakequant|quantize(d|v|and|down)|requantize$")
+_DRAWS = re.compile(r"(stateless)?(random(?!get)|truncatednormal|multinomial|shuffle$)")
 _SUMS = ("conv2d", "depthwiseconv2d", "fullyconnected")
 LEAVES_TIES_OPEN = re.compile(r"nonmaxsuppression|detectionpostprocess|approxtopk")
 
@@ -68,7 +69,7 @@ def computed_values(module: Module) -> dict[str, Value]:
 
 
 def is_random(value: Value) -> bool:
-    return value.op is not None and value.op.kind.startswith(("Random", "TruncatedNormal", "Multinomial"))
+    return value.op is not None and _DRAWS.match(plain_kind(value.op)) is not None
 
 
 def piece_for(result: Value, known: Collection[str]) -> Piece:

@@ -6,9 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
+import numpy as np
+
 from tensorferry.check.comparison import ENOUGH_CHANGES, Comparison, Leeway
 from tensorferry.check.converted import Converted
 from tensorferry.check.domains import first_rounded, is_continuous
+from tensorferry.check.draws import Draws, has_draws
 from tensorferry.check.models import Model
 from tensorferry.check.noise import Nudge, measure_noise
 from tensorferry.check.options import CheckOptions
@@ -25,6 +28,7 @@ from tensorferry.progress import step
 from tensorferry.runtimes.program import Answer, Rejected
 from tensorferry.text import counted
 
+_HIDDEN_DRAWS = "it draws random numbers where both models cannot be given the same ones, such as in a loop"
 _WITH_DATA = "real inputs, given with --data, may settle it"
 
 
@@ -46,7 +50,8 @@ class Verdict:
                     raise refusals[0] from None
         else:
             raise refusals[0]
-        own = source.loaded
+        self._draws = self._with_the_same_draws() if has_draws(source.module) else None
+        source, own = self.source, self.source.loaded
         is_loose = not own.opening.is_plain and (
             converted.loaded.runtime.name != own.runtime.name or converted.has_steps
         )
@@ -59,6 +64,17 @@ class Verdict:
         self.outputs = self._compared(self.expected, self.actual)
         if not _agree(self.outputs) and converted.loaded.runtime.name == own.runtime.name and own.opening.is_plain:
             self._try_the_same_kernels()
+
+    def _with_the_same_draws(self) -> Draws | None:
+        """From here on both models get the source's random numbers. Those of one runtime may have them already."""
+        if self.converted.loaded.runtime.name == self.source.loaded.runtime.name:
+            if all(map(np.array_equal, *(_flat(side) for side in (self.expected, self.actual)))):
+                return None
+        if not (draws := Draws(self.source, self.converted)).names:
+            return None
+        self.source, self.converted, self.samples, self.expected = draws.as_inputs(self.samples)
+        self.actual = self.converted.run(self.samples, (), self._from_the_source())
+        return draws
 
     def _try_the_same_kernels(self) -> None:
         """Where a runtime's default kernels change the source just as much, the conversion is not the cause."""
@@ -104,8 +120,13 @@ class Verdict:
         return [*map(Comparison, _by_output(expected), _by_output(actual), self._leeways)]
 
     def result(self) -> CheckResult:
+        if self._draws and (wrong_draw := self._draws.fault(self.samples[0])):
+            return self._summary()._replace(status="failed", reason=wrong_draw)
         is_measured, is_bold = not _agree(self.outputs), False
         if is_measured:
+            if has_draws(self.source.module) and not self.converted.loaded.facts.stateful:
+                if not _agree(self._compared(self.actual, self.converted.run([self.samples[0], *self.samples])[1:])):
+                    raise CannotRun(_HIDDEN_DRAWS, "add --no-verify")
             if not _agree(self._compared(self.expected, self.source.run(self.samples))):
                 raise CannotRun("the source gives other results on each run", "turn its random ops off with --fix")
             if (grain := max(each.grain for each in self._leeways)) and self._user == Leeway():
@@ -186,6 +207,9 @@ class Verdict:
         notes = [note for side in sides for note in side.facts.notes]
         if needed := sides[1].facts.needed:
             notes.append(f"{counted(len(needed), 'result')} of ops that are left as they were came from the source")
+        if self._draws:
+            count = counted(len(self._draws.names), "random draw")
+            notes.append(f"{count} compared by distribution; for the rest, both models got the source's numbers")
         fed = self.converted.narrowed(self.source.inputs)
         notes += untried_sizes(fed, self.samples) if self.options.data is None else ()
         fixed = [
@@ -247,6 +271,10 @@ class Verdict:
 
 def _by_output(answers: Sequence[Answer]) -> list[Sequence[Array]]:
     return list(zip(*(each.outputs for each in answers)))
+
+
+def _flat(answers: Sequence[Answer]) -> list[Array]:
+    return [array for each in answers for array in each.outputs]
 
 
 def _agree(comparisons: Sequence[Comparison]) -> bool:

@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 
 from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Element, TensorType, Value
-from tensorferry.ir.types import i64
 from tensorferry.ops.definition import Sizes, core_op
 from tensorferry.ops.operands import entries
 from tensorferry.ops.shapes import checked_shape
@@ -32,11 +31,11 @@ def random_normal(shape: Sizes, *, element: Element, seed: int) -> TensorType:
 
 
 @core_op
-def random_classes(logits: Value, *, count: int, seed: int) -> TensorType:
+def random_classes(logits: Value, *, count: int, element: Element, seed: int) -> TensorType:
     """For each row, `count` columns, each as likely as the row's softmax says."""
     if logits.rank != 2 or count < 0:
         raise Invalid(f"it draws {count} classes from {logits.type!r}")
-    return TensorType(i64, (logits.shape[0], count))
+    return TensorType(element, (logits.shape[0], count))
 
 
 def _refuse(*operands: Value, **attrs: Any) -> NoReturn:

@@ -62,13 +62,13 @@ def integers(shape: Value, low: Value, high: Value, *, seed: int = 0, seed2: int
     drawn = random_uniform(shape, element=f64, seed=_mixed(seed, seed2))
     first, end = (core.cast(core.reshape(each, ()), to=i64) for each in (low, high))
     steps = core.cast(core.mul(drawn, core.sub(core.cast(end, to=f64), core.cast(first, to=f64))), to=i64)
-    return core.cast(core.minimum(core.add(steps, first), core.sub(end, 1)), to=low.element)
+    return core.minimum(core.cast(core.add(steps, first), to=low.element), core.sub(core.reshape(high, ()), 1))
 
 
 def classes(logits: Value, count: Value, *, seed: int = 0, seed2: int = 0) -> Value:
     logits, element = core.with_rank(logits, 2), result_type().element
     if count.constant is not None:
-        return core.cast(random_classes(logits, count=core.integer(count), seed=_mixed(seed, seed2)), to=element)
+        return random_classes(logits, count=core.integer(count), element=element, seed=_mixed(seed, seed2))
     # The greatest logit, once each has Gumbel's noise added, is a draw from their softmax.
     shape = (logits.shape[0], *core.entries(count), logits.shape[1])
     noise = core.log(core.neg(core.log(random_uniform(shape, element=f64, seed=_mixed(seed, seed2)))))

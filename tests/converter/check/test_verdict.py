@@ -147,9 +147,9 @@ def test_state_is_followed_over_several_calls():
     assert tensorferry.verify(counter(99.0), written(counter(6.0), "onnx")).check.status == "failed"
 
 
-def test_a_random_source_cannot_be_checked():
+def test_a_random_source_is_given_the_same_numbers():
     check = tensorferry.convert(graph(lambda x: x + tf.random.normal([4, 16])), to="graphdef").check
-    assert check.status == "not run" and "each run" in check.reason
+    assert check.status == "passed" and "1 random draw" in " ".join(check.notes)
 
 
 def test_an_op_that_is_left_as_it_was_is_fed_from_the_source():

@@ -59,7 +59,7 @@ _NAMES = frozenset(_OPS.split())
 _FAMILIES = re.compile(
     r"Bessel[IJKY][01]e?|I?R?FFT([23N]D)?|FakeQuantWithMinMax\w+|Quantize\w*|Uniform(Quantize|Dequantize|Requantize)\w*"
     r"|LookupTable(Export|Find|Import|Insert|Remove|Size)|(Resource|Tensor)?Scatter(Nd)?(Add|Div|Max|Min|Mul|Sub|Update)?"
-    r"|(Sparse|Unsorted)?Segment\w+|Matrix\w+|Ragged\w+|StatelessRandom\w+|Tensor(Array|List)\w*|Unicode\w+"
+    r"|(Sparse|Unsorted)?Segment\w+|Matrix\w+|Ragged\w+|Stateless(Random\w+|Shuffle)|Tensor(Array|List)\w*|Unicode\w+"
     r"|Xla(BroadcastHelper|Conv|Dot|Dynamic(Update)?Slice|Einsum|Gather|If|(KeyValue|Variadic)?Sort|OptimizationBarrier)"
     r"|Xla(Pad|(Variadic)?Reduce|ReducePrecision|ReduceWindow|Scatter|Sharding|While)"
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensorferry.ir import Element, Value
-from tensorferry.ir.types import f32, i32, i64
+from tensorferry.ir.types import f32
 from tensorferry.rewrite.translator import source_op
 from tensorferry_exporters.onnx.layout import View
 from tensorferry_exporters.onnx.nodes import cast, constant, node
@@ -24,5 +24,5 @@ def random_numbers(shape: View, *, element: Element, seed: int) -> Value:
 
 
 @legalizes("core.random_classes")
-def random_classes(logits: View, *, count: int, seed: int) -> Value:
-    return cast(node("Multinomial", cast(logits, f32), gives=i32, sample_size=count, **_seeded(seed)), i64)
+def random_classes(logits: View, *, count: int, element: Element, seed: int) -> Value:
+    return node("Multinomial", cast(logits, f32), gives=element, dtype=element, sample_size=count, **_seeded(seed))
