@@ -35,6 +35,13 @@ def _drawn_as(element: Element) -> Element:
     return f64 if element is f64 else f32
 
 
+def _fine_uniform(shape: core.Sizes, seed: int) -> Value:
+    """In float64, from two draws in float32, which is all that OpenVINO draws."""
+    pairs = core.cast(random_uniform((2, *core.entries(shape)), element=f32, seed=seed), to=f64)
+    coarse, fine = (core.squeeze(each, axes=(0,)) for each in core.split(pairs, axis=0, sizes=(1, 1)))
+    return core.mul(core.add(core.floor(core.mul(coarse, 2**24)), fine), 2**-24)
+
+
 def uniform(shape: Value, *, seed: int = 0, seed2: int = 0) -> Value:
     element = result_type().element
     drawn = random_uniform(shape, element=_drawn_as(element), seed=_mixed(seed, seed2))
@@ -59,7 +66,7 @@ def truncated_normal(shape: Value, *, seed: int = 0, seed2: int = 0) -> Value:
 
 
 def integers(shape: Value, low: Value, high: Value, *, seed: int = 0, seed2: int = 0) -> Value:
-    drawn = random_uniform(shape, element=f64, seed=_mixed(seed, seed2))
+    drawn = _fine_uniform(shape, _mixed(seed, seed2))
     first, end = (core.cast(core.reshape(each, ()), to=i64) for each in (low, high))
     steps = core.cast(core.mul(drawn, core.sub(core.cast(end, to=f64), core.cast(first, to=f64))), to=i64)
     return core.minimum(core.cast(core.add(steps, first), to=low.element), core.sub(core.reshape(high, ()), 1))
@@ -71,14 +78,14 @@ def classes(logits: Value, count: Value, *, seed: int = 0, seed2: int = 0) -> Va
         return random_classes(logits, count=core.integer(count), element=element, seed=_mixed(seed, seed2))
     # The greatest logit, once each has Gumbel's noise added, is a draw from their softmax.
     shape = (logits.shape[0], *core.entries(count), logits.shape[1])
-    noise = core.log(core.neg(core.log(random_uniform(shape, element=f64, seed=_mixed(seed, seed2)))))
+    noise = core.log(core.neg(core.log(_fine_uniform(shape, _mixed(seed, seed2)))))
     return core.argmax(core.sub(core.unsqueeze(core.cast(logits, to=f64), axes=(1,)), noise), axis=2, element=element)
 
 
 def shuffle(x: Value, *, seed: int = 0, seed2: int = 0) -> Value:
     if not x.rank:
         return x
-    _, order = core.top_k(random_uniform(x.shape[:1], element=f64, seed=_mixed(seed, seed2)), x.shape[:1])
+    _, order = core.top_k(_fine_uniform(x.shape[:1], _mixed(seed, seed2)), x.shape[:1])
     return core.gather(x, order, axis=0)
 
 

@@ -1,3 +1,5 @@
+import re
+
 import keras
 import numpy as np
 import onnx
@@ -48,8 +50,8 @@ FAULTS = {
 
 @each(FAULTS)
 def test_faults_are_found(row, converted):
-    with pytest.raises(tensorferry.Mismatch, match=row[2]):
-        tensorferry.verify(graph(sampled), changed(converted.data, *row[:2]))
+    check = tensorferry.verify(graph(sampled), changed(converted.data, *row[:2])).check
+    assert check.status == "failed" and re.search(row[2], check.reason)
 
 
 def test_draws_in_a_loop_cannot_be_checked():

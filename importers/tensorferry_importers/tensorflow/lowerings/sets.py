@@ -53,9 +53,14 @@ def _combined(a: _Sets, b: _Sets, operation: str) -> _Sets:
     if not a.members.element.is_integer:
         raise Unsupported("it sorts strings, which no target can")
     members, groups = core.concat(a.members, b.members, axis=0), core.concat(a.groups, b.groups, axis=0)
-    order = sorting_order([(groups, True), (members, True)])
-    members, groups = core.gather(members, order, axis=0), core.gather(groups, order, axis=0)
-    of_b = core.greater_equal(order, core.size_value(a.members.shape[0], i32))
+    of_b = core.greater_equal(core.iota(members.shape), core.size_value(a.members.shape[0], i32))
+    order = sorting_order([(members, True)])
+    members, groups, of_b = (core.gather(each, order, axis=0) for each in (members, groups, of_b))
+    # OpenVINO does not keep the order of ties, so the second key holds the first too, as its rank.
+    ranks = core.cumsum(core.cast(core.not_equal(members, _next(members, -1, 0)), to=i64), axis=0)
+    places = core.add(core.mul(groups, core.size_value(members.shape[0] + 1)), ranks)
+    order = sorting_order([(core.add(core.mul(places, 2), core.cast(of_b, to=i64)), True)])
+    members, groups, of_b = (core.gather(each, order, axis=0) for each in (members, groups, of_b))
 
     def run_ends(step: int) -> Value:
         return core.logical_or(
