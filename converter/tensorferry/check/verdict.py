@@ -120,8 +120,13 @@ class Verdict:
         return [*map(Comparison, _by_output(expected), _by_output(actual), self._leeways)]
 
     def result(self) -> CheckResult:
-        if self._draws and (wrong_draw := self._draws.fault(self.samples[0])):
-            return self._summary()._replace(status="failed", reason=wrong_draw)
+        result = self._result_of_values()
+        # The draws come last, since a fault before one changes what it draws from.
+        if self._draws and result.status != "failed" and (wrong_draw := self._draws.fault(self.samples[0])):
+            return result._replace(status="failed", reason=wrong_draw)
+        return result
+
+    def _result_of_values(self) -> CheckResult:
         is_measured, is_bold = not _agree(self.outputs), False
         if is_measured:
             if has_draws(self.source.module) and not self.converted.loaded.facts.stateful:

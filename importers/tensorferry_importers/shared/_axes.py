@@ -46,6 +46,7 @@ def along(axis: Value, rank: int, compute: Callable[[int], Value]) -> Value:
 def named(axes: Value, rank: Size) -> Value:
     """For each axis, whether it is among these."""
     listed = core.floor_mod(core.cast(core.reshape(axes, [-1]), to=i32), core.size_value(larger(rank, 1), i32))
+    listed = listed if listed.type.is_static else core.pad_axis(listed, 0, 1, 0, -1)  # some runtimes fail on none
     return core.reduce_any(core.equal(core.unsqueeze(core.iota([rank]), axes=(1,)), listed), axes=(1,))
 
 
