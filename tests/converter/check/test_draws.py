@@ -34,7 +34,7 @@ def test_a_model_that_draws_passes(converted):
 
 def changed(data, kind, change):
     model = onnx.load_from_string(data)
-    change(next(node for node in model.graph.node if node.op_type == kind))
+    change(next(node for node in reversed(model.graph.node) if node.op_type == kind))
     return model.SerializeToString()
 
 
@@ -44,7 +44,8 @@ def widen(node):
 
 FAULTS = {
     "a wider draw": ("RandomNormalLike", widen, "RandomStandardNormal .* another distribution"),
-    "an op after it": ("Exp", lambda node: setattr(node, "op_type", "Sigmoid"), "Exp 'Exp' is the first op"),
+    "an op after it": ("Mul", lambda node: setattr(node, "op_type", "Add"), "Mul 'mul_2' is the first op"),
+    "an op before it": ("Exp", lambda node: setattr(node, "op_type", "Sigmoid"), "other operands"),
 }
 
 
