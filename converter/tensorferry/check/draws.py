@@ -90,4 +90,4 @@ def _difference(expected: Sequence[Array], actual: Sequence[Array]) -> str:
     if distance <= math.sqrt(math.log(2 / _FALSE_ALARMS) / sides[0].size):
         return ""
     source, own = (f"a mean of {side.mean():.3g} and a deviation of {side.std():.3g}" for side in sides)
-    return f"draws from another distribution, or is given other operands: its numbers have {own}, where the source has {source}"
+    return f"draws from another distribution, or from other operands: it has {own}, and the source {source}"
