@@ -18,7 +18,7 @@ from tensorferry.quantizer.steps import Range, steps_for, union
 HEADROOM = 1.2  # int16 can afford room for inputs that go further than the samples
 _NEIGHBOURS = 64  # where a channel's extreme is cut, about this many entries near it lose as much
 _SEE_ALL = kinds.DECISIONS | {"EXP", "LOG_SOFTMAX", "SOFTMAX", "TOPK_V2", "return"}  # what they read is never cut
-_SHARES = 2.0 ** -np.arange(0, 3.01, 1 / 8)  # of each end of a range, that are tried
+_SHARES = 2.0 ** -np.arange(0, 2.51, 1 / 6)  # of each end of a range, that are tried
 
 
 class Ranges(NamedTuple):
@@ -76,14 +76,13 @@ class _Tensor:
     def cut_off(self, side: int, ends: Array) -> Array:
         """The squared error of the outputs for each of these low (0) or high (1) ends."""
         sign = 2 * side - 1
-        extremes, ends = sign * self._extremes[:, side], sign * ends
+        ends = sign * ends
+        if ends.min() >= sign * self.whole[side]:
+            return np.zeros(len(ends))
+        extremes = sign * self._extremes[:, side]
         samples, channels = np.nonzero(extremes > ends.min())
-        beyond = extremes[samples, channels].astype(np.float64)
-        order = np.argsort(-beyond)
-        beyond, costs = beyond[order], self._cost_of_cutting[channels[order]]
-        counts = np.searchsorted(-beyond, -ends)
-        total, first, second = (np.append(0, np.cumsum(costs * beyond**power))[counts] for power in range(3))
-        return np.asarray(second - 2 * ends * first + ends**2 * total).clip(0)
+        losses = np.maximum(extremes[samples, channels] - ends[:, None].astype(np.float32), 0)
+        return np.asarray(np.square(losses, out=losses) @ self._cost_of_cutting[channels])
 
     def noise(self, range: Range) -> float:
         if self.value.op and (fixed := kinds.FIXED_STEPS.get((self.value.op.kind, i8))):
