@@ -65,3 +65,10 @@ def test_the_weights_of_a_quantized_layer_stay_small(activations, weights, bits)
     assert 8 * file_size(module) <= bits * 63 * 511
     assert np.abs(run_module(module, "onnx", model.calls)[0][0] - model.expected[0][0].astype(int)).max() <= 1
     assert ("QGemm" in [node.op_type for node in optimized(module).node]) == (activations == "int8")
+
+
+def test_bytes_that_are_multiplied_as_int32_stay_bytes():
+    weights = counts(-128, 127).astype(np.int8)
+    model = tf_graph(lambda x: tf.matmul(x, weights, output_type=tf.int32), case(counts(-128, 127).T.astype(np.int8)))
+    assert 8 * file_size(converted(model.data, "onnx", **model.options)) <= 9 * weights.size
+    assert_same_results(model, "onnx")

@@ -7,10 +7,11 @@ from typing import Any
 from tensorferry import ops as core
 from tensorferry.ir import Op, Value
 from tensorferry.ir.sizes import product
-from tensorferry.ir.types import f64, i32, u8
+from tensorferry.ir.types import f64, i8, i32, u8
 from tensorferry.ops.linear import ZeroPoints
 from tensorferry.ops.windows import Padding, Pads
 from tensorferry.rewrite.translator import source_op
+from tensorferry_exporters.onnx.bounds import fits
 from tensorferry_exporters.onnx.layout import View, channels_first
 from tensorferry_exporters.onnx.nodes import cast, constant, node
 from tensorferry_exporters.onnx.pairs import DEQUANTIZE, is_dequantized
@@ -32,6 +33,8 @@ def _integer_product(kind: str, x: Value, y: Value, zero_points: tuple[int, int]
 def matmul(a: View, b: View, *, zero_points: ZeroPoints) -> Value:
     if zero_points:
         return _integer_product("MatMulInteger", a.plain(), b.plain(), zero_points)
+    if a.element is i32 and fits(a.value, i8) and fits(b.value, i8):  # as Keras's int8 layers multiply
+        return _integer_product("MatMulInteger", cast(a, i8), cast(b, i8), (0, 0))
     return node("MatMul", *(_unfused(factor.plain()) for factor in (a, b)))
 
 
