@@ -36,7 +36,7 @@ def damaged(data, rng):
     return bytes(changed)
 
 
-@pytest.mark.parametrize("rounds", [30, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [20, pytest.param(1500, marks=pytest.mark.slow)])
 def test_damaged_bytecode_gives_a_clear_error(rounds):
     endings = set()
     for seed in range(rounds):

@@ -192,7 +192,8 @@ def branches_and_loops(x, n):
 
 @row(noise(2, 65))
 def large_constants(x):
-    return x @ weights(65, 67) @ weights(67, 63), jnp.take(noise(4099, dtype="int8").array, x.argmax(1))
+    halves = jnp.take(noise(4099, dtype="float16").array, x.argmax(1)).astype("float32")
+    return halves, x @ weights(65, 67) @ weights(67, 63), jnp.take(noise(4099, dtype="int8").array, x.argmax(1))
 
 
 @row(noise(2, 8))
