@@ -23,12 +23,12 @@ from tensorferry.interface.records import IntegerEnds, Signatures
 from tensorferry.ir import Module, TensorType, Value
 from tensorferry.ir.types import unknown
 from tensorferry.opening import Model
+from tensorferry.progress import Progress, step
 from tensorferry.rewrite.blockers import refuse
 from tensorferry.text import most_common
 
 if TYPE_CHECKING:
     from tensorferry.check.result import CheckResult
-    from tensorferry.progress import Progress
 
 _LARGE = 32 << 20  # bytes
 
@@ -93,7 +93,7 @@ def convert(
     """Convert `model`, which is a path, the bytes of a file or a GraphDef. The parameters are the command's options.
 
     `target_options` are those that only some targets take, such as `opset`. `progress` is called with a line of text
-    whenever a step of the check takes long.
+    whenever a step takes long.
 
     Raises `BadInput`, `CannotConvert` or `Mismatch`, and then leaves `output` as it was. If the check could not run,
     the model is written and `check.status` of the result is "not run".
@@ -116,7 +116,8 @@ def convert(
             from tensorferry.check import warm_up
 
             warm_up(model, target.name, toolkit.formats, runtime)
-        source = pipeline.load(model, toolkit, **choices)
+        with step("reading the model", progress):
+            source = pipeline.load(model, toolkit, **choices)
         whole = _with_all_signatures(source, target) if is_whole else None
         pipeline.choose_part(source, **choices)
         pipeline.choose_ends(source, settings)
@@ -129,7 +130,8 @@ def convert(
         source_inputs, source_outputs, source_ops = source.main.inputs, source.main.outputs, count_ops(source)
         keys = source.main.argument_attrs, source.main.result_attrs
         module = whole or (source.clone() if verify else source)
-        blockers = pipeline.to_target(module, target, target_options)
+        with step("converting it", progress):
+            blockers = pipeline.to_target(module, target, target_options)
         if blockers:
             from tensorferry.api.hints import Request, way_past_preprocessing
 

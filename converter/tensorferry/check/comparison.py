@@ -85,6 +85,11 @@ class Comparison:
         self.gap = self._gap()
 
     @property
+    def is_prescribed(self) -> bool:
+        """Whether the user has said how far it may be off."""
+        return is_float(self.expected[0]) and (self.leeway.rtol, self.leeway.atol) != (None, None)
+
+    @property
     def is_sharp(self) -> bool:
         """Whether the tolerance is still narrow enough for a wrong result to stand out."""
         if self._squares:

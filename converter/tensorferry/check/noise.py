@@ -44,7 +44,8 @@ Rerun = Callable[[Nudge | None], Sequence[Sequence[Array]]]
 def measure_noise(comparisons: Sequence[Comparison], rerun: Rerun, grain: float) -> bool:
     """Widen the tolerances in rounds until all agree. Tell whether that took the last round, which is the boldest."""
     for nudges, is_last in _rounds(grain):
-        unsettled = [each for each in comparisons if not each.gap.agrees and (each.leeway.has_ties or not is_last)]
+        unsettled = [each for each in comparisons if not (each.gap.agrees or each.is_prescribed)]
+        unsettled = [each for each in unsettled if each.leeway.has_ties or not is_last]
         if not unsettled:
             return False
         runs = []

@@ -111,7 +111,7 @@ def is_small(ops: Sequence[Op]) -> bool:
     return len(ops) <= 12 and not any(_MANY_IN_ONE.search(plain_kind(op)) for op in ops)
 
 
-def leeways(results: Sequence[Value], ops: Sequence[Op], simulates: bool, user: Leeway) -> list[Leeway]:
+def leeways(results: Sequence[Value], ops: Sequence[Op], simulates: bool) -> list[Leeway]:
     """For results of these ops, whose other operands are given. If it `simulates`, quantized ops round freely."""
     inside, kinds = set(ops), set(map(plain_kind, ops))
     grains = {op: _grain(op, inside, simulates) for op in ops}
@@ -130,7 +130,7 @@ def leeways(results: Sequence[Value], ops: Sequence[Op], simulates: bool, user: 
             step = max(last.type.quantization.scales) if result.element.is_float else 1.0
         grain = max((grains[op] for op in coarsest if not (step and op is last.op)), default=0.0)
         is_one_sum = bool(step and not grain and last.op and plain_kind(last.op) in _SUMS and result is last)
-        found.append(Leeway(share, user.rtol, user.atol, step, is_near_one, is_one_sum, grain, has_ties))
+        found.append(Leeway(share, None, None, step, is_near_one, is_one_sum, grain, has_ties))
     return found
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -28,6 +29,8 @@ class Gap(NamedTuple):
     def __str__(self) -> str:
         if self.problem or not self.error:
             return self.problem or "equal"
+        if self.allowed == math.inf:
+            return f"off by up to {self.error:.3g} where rounding alone moves the source about as far"
         share = "" if self.agrees else f", in {100 * self.wrong:.3g}% of its entries"
         return f"off by up to {self.error:.3g} where {self.allowed:.3g} is allowed{share}"
 

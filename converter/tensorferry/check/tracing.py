@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorferry.check.alignment import align
-from tensorferry.check.comparison import ENOUGH_CHANGES, Comparison, Leeway, largest_error
+from tensorferry.check.comparison import ENOUGH_CHANGES, Comparison, largest_error
 from tensorferry.check.converted import Converted
 from tensorferry.check.models import Model
 from tensorferry.check.noise import Nudge, measure_noise
@@ -53,10 +53,8 @@ class Finding(NamedTuple):
 class Trace:
     """`findings` are in the order of the source. `arrays` has the source's tensors in each traced sample."""
 
-    def __init__(
-        self, source: Model, converted: Converted, samples: Sequence[Sample], simulates: bool, user: Leeway
-    ) -> None:
-        self._source, self._converted, self._simulates, self._user = source, converted, simulates, user
+    def __init__(self, source: Model, converted: Converted, samples: Sequence[Sample], simulates: bool) -> None:
+        self._source, self._converted, self._simulates = source, converted, simulates
         self._values = {
             name: x for name, x in computed_values(source.module).items() if name in source.loaded.facts.inner
         }
@@ -140,7 +138,7 @@ class Trace:
         for at, piece in enumerate(pieces):
             if not is_random(piece.result):
                 ops = with_callees(module, computing_ops(piece))
-                (leeway,) = leeways([piece.result], ops, self._simulates, self._user)
+                (leeway,) = leeways([piece.result], ops, self._simulates)
                 found = Comparison(self._of(piece.name), held(at, 0), leeway)
                 if found.gap.agrees or not leeway.grain:
                     record(at, found)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tensorferry.check.comparison import ENOUGH_CHANGES, Comparison, Leeway
+from tensorferry.check.comparison import ENOUGH_CHANGES, Comparison
 from tensorferry.check.converted import Converted
 from tensorferry.check.domains import first_rounded, is_continuous
 from tensorferry.check.draws import Draws, has_draws
@@ -56,11 +56,13 @@ class Verdict:
             converted.loaded.runtime.name != own.runtime.name or converted.has_steps
         )
         self._simulates = is_loose or (converted.loaded.facts.simulates and not options.is_exact)
-        self._user = Leeway(rtol=options.rtol, atol=options.atol)
         body = source.module.main.body
         ops = computing_ops(Piece(body.results[0], [*upstream([body.terminator]) - {body.terminator}], body.arguments))
         self._ops = with_callees(source.module, ops)
-        self._leeways = leeways(body.results, self._ops, self._simulates, self._user)
+        self._leeways = [
+            each._replace(rtol=options.rtol, atol=options.atol)
+            for each in leeways(body.results, self._ops, self._simulates)
+        ]
         self.outputs = self._compared(self.expected, self.actual)
         if not _agree(self.outputs) and converted.loaded.runtime.name == own.runtime.name and own.opening.is_plain:
             self._try_the_same_kernels()
@@ -134,12 +136,16 @@ class Verdict:
                     raise CannotRun(_HIDDEN_DRAWS, "add --no-verify")
             if not _agree(self._compared(self.expected, self.source.run(self.samples))):
                 raise CannotRun("the source gives other results on each run", "turn its random ops off with --fix")
-            if (grain := max(each.grain for each in self._leeways)) and self._user == Leeway():
+            if grain := max(each.grain for each in self._leeways):
                 with step("measuring how far rounding moves the source", self.options.progress):
                     is_bold = measure_noise(self.outputs, self._rerun, grain)
         doubt = self._doubt()
         # Rounding to steps leaves room for small faults, and so does a tolerance for ties.
-        is_binding = bool(doubt) or is_bold or any(each.step or each.is_coarse for each in self._leeways)
+        is_binding = (
+            bool(doubt)
+            or is_bold
+            or any((each.leeway.step or each.leeway.is_coarse) and not each.is_prescribed for each in self.outputs)
+        )
         result = self._summary()
         if is_binding or self.options.report is not None:
             try:
@@ -167,7 +173,8 @@ class Verdict:
             return "rounding alone moves the source's outputs so far that a fault could hide in that"
         if self.converted.loaded.facts.needed:
             return "the ops that are left as they were hide those before them"
-        return "the outputs show little of the input" if any(x.changes < ENOUGH_CHANGES for x in self.outputs) else ""
+        is_weak = any(each.changes < ENOUGH_CHANGES and not each.is_prescribed for each in self.outputs)
+        return "the outputs show little of the input" if is_weak else ""
 
     def _obstacle(self, findings: Sequence[Finding]) -> str:
         """Why the ops, of which none is wrong, do not make up for that."""
@@ -193,7 +200,7 @@ class Verdict:
     def _unexplained(self, result: CheckResult, findings: Sequence[Finding]) -> CheckResult:
         """For outputs that differ although no op is wrong."""
         result = result._replace(status="failed")
-        if self._user != Leeway():
+        if any(each.is_prescribed and not each.gap.agrees for each in self.outputs):
             return result._replace(reason="the outputs differ by more than --rtol and --atol allow")
         if self._watchable is not self.converted:
             if _agree(self._compared(self.expected, self._watchable.run(self.samples, (), self._from_the_source()))):
@@ -244,7 +251,7 @@ class Verdict:
         if view is not self.source and not _agree(self._compared(self.expected, view.run(self.samples))):
             raise CannotRun("the source gives other results when its inner tensors are watched")
         with step("comparing the ops one by one", self.options.progress):
-            return Trace(view, self._watchable, samples, self._simulates, self._user)
+            return Trace(view, self._watchable, samples, self._simulates)
 
     @cached_property
     def _first_rounded(self) -> list[dict[str, Array]]:

@@ -79,6 +79,7 @@ def test_outputs_that_show_nothing_are_no_pass_without_inner_names():
     result = tensorferry.convert(source, to="onnx")
     check = tensorferry.verify(source, without_names(result.data)).check
     assert (result.check.status, check.status) == ("passed", "not run") and "--data" in check.reason
+    assert tensorferry.verify(source, without_names(result.data), atol=1e-3).check.status == "passed"
 
 
 def test_integer_ends_are_held_against_a_float_source():
