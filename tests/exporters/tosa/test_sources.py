@@ -68,3 +68,9 @@ def test_a_quantized_sum_is_known_to_fit(dtype):
     for seed in range(6):
         model = model_of(ROWS["ADD"](Draw(seed), dtype, (1, 2, 2, 4)))
         assert "bitwise_xor" not in op_kinds(converted(model.data, "tosa"))
+
+
+def test_large_weights_are_written_as_they_lie():
+    model = tf_model("MatMul", case(noise(2, 1024), const(noise(1024, 512))))
+    assert "matmul" in op_kinds(converted(model.data, "tosa"))
+    assert_same_results(model, "tosa", atol=1e-3)

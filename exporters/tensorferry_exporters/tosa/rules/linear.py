@@ -19,6 +19,7 @@ from tensorferry_exporters.tosa.storage import reordered, storage, uses_sign_bit
 from tensorferry_exporters.tosa.table import legalizes, operand_element, result_shape
 
 _MOST_PRODUCTS = 1 << 22  # that a matrix product of int32 holds at once
+_MOST_TURNED = 1 << 19  # weights of one layer
 
 
 def _is_plain_integer(op: Op) -> bool:
@@ -89,7 +90,13 @@ def _fits_convolution(op: Op) -> bool:
     return not _is_plain_integer(op) and not (on_integers(op) and op.operands[1].element.bits > i8.bits)
 
 
-@legalizes(core.dense, where=[_fits_convolution])
+def _lies_by_outputs(op: Op) -> bool:
+    """Large float weights that the source stores by inputs stay so, for a matmul. Turning them is slow."""
+    array = op.operands[1].constant
+    return array is None or op.result.element is not f32 or array.size < _MOST_TURNED or not array.T.flags.c_contiguous
+
+
+@legalizes(core.dense, where=[_fits_convolution, _lies_by_outputs])
 def dense(x: Value, weights: Value, bias: Value | None = None, *, zero_points: ZeroPoints) -> Value:
     """A convolution of single pixels, which takes the weights as they are and adds the bias."""
     (x, x_zero), (weights, weights_zero) = _factor(x, 0, zero_points), _factor(weights, 1, zero_points)

@@ -190,10 +190,11 @@ def _sigmoid_16(x: Encoded, exponents: tuple[int, ...], bits: int, last: int) ->
     slopes = np.append(np.diff(samples), 0)
     heights = np.append(samples[:-1], last) - slopes * np.arange(256)
     piece = fused.narrowed(core.sub(fine, 1 << bits - 1), shift=bits)
-    place = fused.narrowed(fused.product(piece, 128))
+    # The same number in two ways, since a table is fused only into an op that nothing else reads.
+    place, again = fused.narrowed(fused.product(piece, 128)), fused.narrowed(fused.product(piece, 256), shift=1)
     slope = interpolated(place, np.concatenate([slopes[::-1], slopes, slopes[-1:]]))
-    height = interpolated(place, np.concatenate([-heights[::-1], heights, heights[-1:]]))
-    return core.add(fused.product(height, 1 << bits), core.mul(fused.widened(slope), fine))
+    height = interpolated(again, np.concatenate([-heights[::-1], heights, heights[-1:]]))
+    return core.add(fused.product(height, 1 << bits), core.mul(fused.product(slope, 1), fine))
 
 
 @kernels("tfl.LOGISTIC")
