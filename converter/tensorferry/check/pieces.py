@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from tensorferry.check.comparison import LAST_BIT, SHARE, Leeway
 from tensorferry.check.domains import KEEP_VALUES, plain_kind
+from tensorferry.errors import TensorferryError
 from tensorferry.ir import Module, Op, Value
 from tensorferry.ir.calls import functions_in
 from tensorferry.ir.types import bf16, f16, f32, i16
@@ -115,7 +117,7 @@ def leeways(results: Sequence[Value], ops: Sequence[Op], simulates: bool) -> lis
     """For results of these ops, whose other operands are given. If it `simulates`, quantized ops round freely."""
     inside, kinds = set(ops), set(map(plain_kind, ops))
     grains = {op: _grain(op, inside, simulates) for op in ops}
-    share = max([SHARE, *(2 * _HALVES.get(value.element, 0) for op in ops for value in op.results[:1])])
+    share = max([SHARE, *(2 * _half_rounding(op) for op in ops if op.results)])
     is_many = any(map(_MANY_IN_ONE.search, kinds))
     is_near_one = is_many or any(map(_NEAR_ONE.fullmatch, kinds))
     has_ties = is_many or len(ops) > 1 or any(map(LEAVES_TIES_OPEN.search, kinds))
@@ -134,6 +136,24 @@ def leeways(results: Sequence[Value], ops: Sequence[Op], simulates: bool) -> lis
     return found
 
 
+def _half_rounding(op: Op) -> float:
+    """The last bit of the 16-bit floats that the op computes in, or 0. A JAX export has them inside one op."""
+    if op.name == "tf.XlaCallModule" and isinstance(bytecode := op.attrs.get("module"), bytes):
+        return _half_rounding_in(bytecode)
+    return _HALVES.get(op.results[0].element, 0.0)
+
+
+@lru_cache(maxsize=4)
+def _half_rounding_in(bytecode: bytes) -> float:
+    from tensorferry.schemas.stablehlo import printed_module
+
+    try:
+        text = printed_module(bytecode).text
+    except TensorferryError:
+        return 0.0
+    return max((bit for half, bit in _HALVES.items() if f"x{half.name}>" in text), default=0.0)
+
+
 def _grain(op: Op, inside: Collection[Op], simulates: bool) -> float:
     """By what share of its range the op's result, or a value inside it, may be rounded otherwise."""
     if not op.results:
@@ -148,7 +168,7 @@ def _grain(op: Op, inside: Collection[Op], simulates: bool) -> float:
     if is_hybrid or _ROUNDS_TO_STEPS.match(kind):
         return _EIGHT_BITS
     is_exact = kind in KEEP_VALUES or not (reads_floats or result.element.kind in ("float", "complex", "opaque"))
-    return _HALVES.get(result.element, 0.0 if is_exact else LAST_BIT)
+    return _half_rounding(op) or (0.0 if is_exact else LAST_BIT)
 
 
 def is_quantized(op: Op) -> bool:

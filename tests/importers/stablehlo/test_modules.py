@@ -87,3 +87,11 @@ def test_statistics_that_are_written_back_unchanged_are_no_state(tmp_path):
     assert len(converted(tmp_path, "onnx").main.inputs) == 1
     assert tensorferry.convert(tmp_path, to="graphdef").check.status == "passed"
     assert tensorferry.convert(tmp_path, to="onnx").check.status == "passed"
+
+
+def test_the_check_allows_for_half_floats_inside_a_module():
+    def mixed(x):
+        return jax.nn.softmax(x.astype("bfloat16") @ x.T.astype("bfloat16")).astype("float32")
+
+    model = jax_model(case(noise(4, 3), function=mixed))
+    assert tensorferry.convert(model.data, to="onnx", **model.options).check.status == "passed"
