@@ -10,7 +10,7 @@ from tensorferry.errors import Invalid
 from tensorferry.ir import Block, Builder, Size, Value
 from tensorferry.ir.sizes import larger
 from tensorferry.ir.types import i32
-from tensorferry.lowering.flow import branch, switch
+from tensorferry.lowering.flow import switch
 from tensorferry.lowering.state import tensor
 from tensorferry.ops.open_ranks import without_sizes
 
@@ -54,10 +54,11 @@ def over(x: Value, axes: Value, compute: Callable[[Value, tuple[int, ...]], Valu
     """What `compute` builds for the axes that are named. It must keep the rank, and be able to take them one by one."""
     if axes.constant is not None or 0 in axes.shape:
         return compute(x, core.axes_of(() if 0 in axes.shape else core.integers(axes), x.rank))
-    flags = named(axes, x.rank)
-    for axis in range(x.rank):
-        flag, then = core.reshape(core.narrow(flags, 0, axis, 1), ()), partial(compute, x, (axis,))
-        x = tensor(branch(flag, partial(lambda then, _: [then()], then), lambda unchanged: unchanged, [x])[0])
+    # Slicing chooses between the two results, since OpenVINO can lose a tensor that a chain of branches hands on.
+    for axis, is_named in enumerate(core.entries(core.cast(named(axes, x.rank), to=i32))):
+        size, computed = x.shape[axis], compute(x, (axis,))
+        own = computed.shape[axis]
+        x = core.narrow(core.concat(x, computed, axis=axis), axis, is_named * size, size + is_named * (own - size))
     return x
 
 
