@@ -14,7 +14,7 @@ from tensorferry.ir import Module, TensorType
 from tensorferry.ir.graph import CONSTANT_OPS
 from tensorferry.schemas.tflite import ALIAS
 
-_NOT_COUNTED = ("return", "yield", "Yield", "no_value", "NoValue")
+_NOT_COUNTED = ("return", "yield", "Yield", "no_value", "NoValue", "read_state", "write_state")
 
 
 class Port(NamedTuple):
