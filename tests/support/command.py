@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import pytest
 from click.testing import CliRunner
 
 from tensorferry.cli import tensorferry
@@ -10,6 +11,7 @@ from tensorferry.cli import tensorferry
 ROOT = Path(__file__).parents[2]
 MODELS = ROOT / "models"
 PROGRAM = [sys.executable, "-m", "tensorferry"]  # for a test that needs a process of its own
+POSIX_ONLY = pytest.mark.skipif(sys.platform == "win32", reason="it sends signals that Windows lacks")
 
 
 def command(*arguments, code=0, input=None):

@@ -54,7 +54,7 @@ def _fail(message: str, code: int) -> NoReturn:
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="tensorferry")
 def tensorferry() -> None:
-    """Convert TensorFlow models to TOSA, ONNX or GraphDef, and check the result by running both versions.
+    """Convert TensorFlow models to TOSA, ONNX, .tflite or GraphDef, and check the result by running both versions.
 
     Exit codes: 0 done, 1 the two versions disagree, 2 bad usage or a damaged file, 3 the target cannot express the
     model, 4 converted but the check could not run, 70 a bug in tensorferry or in a plugin.

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import tensorferry
 from tensorferry import flags
-from tests.support.command import MODELS, PROGRAM, command
+from tests.support.command import MODELS, POSIX_ONLY, PROGRAM, command
 from tests.support.graphs import graph_of, v1
 from tests.support.tosa_tools import validate
 
@@ -135,6 +135,7 @@ def test_a_write_that_fails_leaves_the_old_output(old_output):
     assert done.returncode == 2 and b"cannot write" in done.stderr
 
 
+@POSIX_ONLY
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_the_old_output(stop, old_output):
     arguments = [*PROGRAM, "convert", MODELS / "digits.pb", "-o", old_output]

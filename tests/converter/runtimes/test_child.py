@@ -13,7 +13,7 @@ import pytest
 from tensorferry.formats import Formats
 from tensorferry.runtimes.child import Remote
 from tensorferry.runtimes.program import Call, Died, Opening
-from tests.support.command import MODELS, PROGRAM
+from tests.support.command import MODELS, POSIX_ONLY, PROGRAM
 
 SPINS_IF_TRUE = b"""
 func.func @main(%x: tensor<i1>) -> tensor<i1> {
@@ -28,6 +28,7 @@ func.func @main(%x: tensor<i1>) -> tensor<i1> {
 }"""
 
 
+@POSIX_ONLY
 def test_a_crash_is_an_error_and_the_next_run_gets_a_new_child():
     arguments = Formats().runtimes["builtin"], Opening(SPINS_IF_TRUE)
     with Remote(*arguments) as program, Remote(*arguments) as other:
@@ -38,6 +39,7 @@ def test_a_crash_is_an_error_and_the_next_run_gets_a_new_child():
         assert not other.run([Call([np.array(False)])])[0].outputs[0]
 
 
+@POSIX_ONLY
 def test_a_busy_child_ends_with_its_parent():
     script = f"""if True:
         import os, numpy

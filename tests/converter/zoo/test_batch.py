@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 import tensorferry
-from tests.support.command import MODELS, PROGRAM, command
+from tests.support.command import MODELS, POSIX_ONLY, PROGRAM, command
 from tests.support.graphs import graph_of, v1
 
 INT8 = MODELS / "digits_int8.tflite"
@@ -134,6 +134,7 @@ def test_settings_of_single_models(zoo, tmp_path):
             tensorferry.batch(zoo, tmp_path / "out", settings=settings)
 
 
+@POSIX_ONLY
 def test_a_crash_a_hang_or_a_kill_costs_one_model(zoo, tmp_path):
     for name in "SIGSEGV", "SIGKILL", "hang":
         write_graph(zoo / f"{name}.pb", name)
@@ -149,7 +150,8 @@ def test_a_crash_a_hang_or_a_kill_costs_one_model(zoo, tmp_path):
     assert done.returncode == 2
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
+@POSIX_ONLY
+@pytest.mark.parametrize("stop", [9, signal.SIGTERM])
 def test_a_stopped_run_leaves_no_worker_and_goes_on_where_it_was(stop, zoo, tmp_path):
     write_graph(zoo / "once.pb", "once")
     arguments = [
