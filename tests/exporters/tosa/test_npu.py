@@ -191,3 +191,13 @@ def test_a_constant_float_output_is_refused():
     data = model_of(("DEQUANTIZE", [Draw(0).weights((3,))], {"results": "float32"})).data
     with pytest.raises(CannotConvert, match="has no floats"):
         for_npu(data, U85)
+
+
+@pytest.mark.parametrize(
+    ("scales", "is_fused"), [((0.05, 0.05, 0.3), True), ((0.031, 0.0173, 0.0417), True), ((0.07, 0.02, 0.06), False)]
+)
+def test_a_sum_is_fused_only_where_all_pairs_agree(scales, is_fused):
+    operands = quantized(every("int8")[:, None], scales[0], 3), quantized(every("int8"), scales[1], -20)
+    model = model_of(("ADD", operands, {"results": typed("int8", scales[2], 5)}))
+    assert_same_results(model, "tosa")
+    assert (op_kinds(converted(model.data, "tosa")).count("rescale") == 3) == is_fused

@@ -6,9 +6,6 @@ some values. The result has about 20 bits less, so for 8 bits that hardly ever s
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 import numpy as np
 
 from tensorferry import ops as core
@@ -18,17 +15,9 @@ from tensorferry_importers.tflite.quantized import fused
 from tensorferry_importers.tflite.quantized.multipliers import Multiplier, multiplier, scaled
 from tensorferry_importers.tflite.quantized.tensors import Encoded, Encoding
 
-_NUDGES = (0, 1, -1, 4, -4, 16, -16)  # to the last digits of a multiplier, which moves other values across a tie
-_MOST_TRIED = 1 << 17  # pairs of values, for one form
-
-
-class _Form(NamedTuple):
-    """The multipliers of the operand with the coarser steps, of the other one, and of their sum."""
-
-    coarse: Multiplier
-    fine: Multiplier
-    total: Multiplier
-    double_round: bool = True
+# To the last digits of a multiplier, which moves other values across a tie.
+_NUDGES = (0, *(sign * size for size in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256) for sign in (1, -1)))
+_MOST_TRIED = 1 << 16  # pairs of values, for one multiplier
 
 
 def _steps(x: Encoded) -> Array:
@@ -39,14 +28,14 @@ def _steps(x: Encoded) -> Array:
     return steps
 
 
-def _forms(share: Multiplier, total: Multiplier, left: int) -> Iterator[_Form]:
-    coarse = multiplier(2.0 ** (left - 1))
+def _candidates(share: Multiplier, left: int) -> list[Multiplier]:
+    """For the operand with the finer steps."""
     fine = share._replace(shifts=share.shifts - left)
-    if fine.only() == coarse.only() and left > 15 and total.only()[1] > left + 10:
-        # For equal scales, the Ethos-U55 takes only small factors.
-        one, less = multiplier(1), total._replace(shifts=total.shifts - left + 1)
-        yield from (_Form(one, one, less.nudged(nudge), False) for nudge in _NUDGES)
-    yield from (_Form(coarse, fine.nudged(nudge), total) for nudge in _NUDGES[: 1 if left == 15 else None])
+    if left == 15:
+        return [fine]
+    if share.only() == (1 << 30, 31):  # the Ethos-U55 takes no two equal multipliers of this size
+        return [Multiplier(2 * fine.digits - 1, fine.shifts + 1)]
+    return [fine.nudged(nudge) for nudge in _NUDGES]
 
 
 def fused_sum(x: Encoded, y: Encoded, sign: int, left: int, result: Encoding) -> Value | None:
@@ -62,24 +51,23 @@ def fused_sum(x: Encoded, y: Encoded, sign: int, left: int, result: Encoding) ->
     columns, rows = _steps(coarse), _steps(fine)
     wanted = share.of(rows << left, double_round=True)
 
-    def results(a: Array, b: Array, by: Multiplier, double_round: bool) -> Array:
-        steps: Array = by.of(x_sign * a + y_sign * b[:, None], double_round=double_round) + result.zero_point
+    def results(b: Array) -> Array:
+        sums = x_sign * (columns << left - 1) + y_sign * b[:, None]
+        steps: Array = total.of(sums, double_round=True) + result.zero_point
         return steps.clip(*result.element.bounds)
 
-    def is_exact(form: _Form) -> bool:
-        got = form.fine.of(rows)
-        doubtful = got != wanted if form.total is total else np.full(len(rows), True)
+    def is_exact(by: Multiplier) -> bool:
+        got = by.of(rows)
+        doubtful = got != wanted
         if doubtful.sum() * len(columns) > _MOST_TRIED:
             return False
-        ours = results(form.coarse.of(columns), got[doubtful], form.total, form.double_round)
-        return bool((ours == results(columns << left - 1, wanted[doubtful], total, True)).all())
+        return np.array_equal(results(got[doubtful]), results(wanted[doubtful]))
 
-    if form := next(filter(is_exact, _forms(share, total, left)), None):
-        a = fused.stretched(coarse.value, *form.coarse.only(), coarse.zero_point, beside=fine.value)
-        b = fused.stretched(fine.value, *form.fine.only(), fine.zero_point, beside=coarse.value)
+    if by := next(filter(is_exact, _candidates(share, left)), None):
+        a = fused.stretched(coarse.value, 1 << 30, 31 - left, coarse.zero_point, beside=fine.value)
+        b = fused.stretched(fine.value, *by.only(), fine.zero_point, beside=coarse.value)
         sums = (core.add if sign > 0 else core.sub)(*((a, b) if coarse is x else (b, a)))
-        reach = 1 << (left + coarse.element.bits) if form.total is total else 1 << 9
-        return scaled(sums, form.total, result.element, result.zero_point, double_round=form.double_round, reach=reach)
+        return scaled(sums, total, result.element, result.zero_point)
     if result.element is i16 and (share.of(-rows << left, double_round=True) == -wanted).all():
         # A product of int16 is the cheapest way to shift left, but 2**15 is an int16 only with a minus.
         a, b = fused.product(coarse.value, x_sign << 14), scaled(fused.product(fine.value, -1 << 15), share)

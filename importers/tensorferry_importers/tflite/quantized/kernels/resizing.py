@@ -107,7 +107,8 @@ def resize_bilinear(x: Encoded, size: Encoded, *, align_corners: bool, half_pixe
                 raise Unsupported("for uint8 and these sizes LiteRT rounds in floats, which the NPU lacks", "use int8")
             return _in_floats(x, *places)
     npu = chosen_npu()
-    if npu and (x.element is i16 or not npu.resizes) and (resized := _by_whole_factor(x, sizes, grids)):
+    by_pool = x.element is i16 and not half_pixel_centers  # which is faster than int32 sums
+    if npu and (by_pool or not npu.resizes) and (resized := _by_whole_factor(x, sizes, grids)):
         return resized
     # The same grid in the fewest parts of a pixel, which is what NPUs take.
     (rows, row_step, row_start), (columns, column_step, column_start) = (
