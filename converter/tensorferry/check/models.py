@@ -177,6 +177,11 @@ class Model:
         other = self.loaded.on_other_kernels
         return Model(self.module, other, self._fixed, self._inner) if other else None
 
+    def for_a_nudge(self, is_coarse: bool) -> Model:
+        """On its quickest kernels if the nudge is coarse, since what they round otherwise is little beside that."""
+        is_slow = self.loaded.runtime.plain_is_slow and self.loaded.opening.is_plain
+        return self.on_other_kernels or self if is_coarse and is_slow else self
+
     @cached_property
     def view(self) -> Model:
         """The same in a form whose inner tensors can all be watched. Its module has them at the top level."""

@@ -152,7 +152,7 @@ class Trace:
 
     def _rerun(self, pieces: Sequence[Piece], nudge: Nudge | None) -> list[list[Array]]:
         """The results of these pieces in the source, with each of their inputs given."""
-        if (source := self._source if nudge else self._source.on_other_kernels) is None:
+        if (source := self._source.for_a_nudge(nudge.is_coarse) if nudge else self._source.on_other_kernels) is None:
             raise CannotRun("it has no other kernels")
         read = {tensor_name(value): value for piece in pieces for value in piece.inputs}
         arguments = [*map(tensor_name, source.module.main.body.arguments)]

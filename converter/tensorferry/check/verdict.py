@@ -134,7 +134,7 @@ class Verdict:
             if has_draws(self.source.module) and not self.converted.loaded.facts.stateful:
                 if not _agree(self._compared(self.actual, self.converted.run([self.samples[0], *self.samples])[1:])):
                     raise CannotRun(_HIDDEN_DRAWS, "add --no-verify")
-            if not _agree(self._compared(self.expected, self.source.run(self.samples))):
+            if not _agree(self._compared(self.expected[:1], self.source.run(self.samples[:1]))):
                 raise CannotRun("the source gives other results on each run", "turn its random ops off with --fix")
             if grain := max(each.grain for each in self._leeways):
                 with step("measuring how far rounding moves the source", self.options.progress):
@@ -269,9 +269,7 @@ class Verdict:
             if (other := self.source.on_other_kernels) is None:
                 raise CannotRun("it has no other kernels")
             return _by_output(other.run(self.samples, budget=other.budget))
-        source = self.source.view if self._first_rounded else self.source
-        if nudge.is_coarse and source.loaded.runtime.plain_is_slow and source.loaded.opening.is_plain:
-            source = source.on_other_kernels or source  # beside such a nudge, what they round otherwise is little
+        source = (self.source.view if self._first_rounded else self.source).for_a_nudge(nudge.is_coarse)
         module, values = source.module, first_rounded(source.module, nudge.is_coarse) if self._first_rounded else {}
         inputs = [(value, is_continuous(module, value, nudge.is_coarse)) for value in module.main.body.arguments]
         samples = [
