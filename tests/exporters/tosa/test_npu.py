@@ -194,7 +194,7 @@ def test_a_constant_float_output_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("scales", "is_fused"), [((0.05, 0.05, 0.3), True), ((0.031, 0.0173, 0.0417), True), ((0.07, 0.02, 0.06), False)]
+    ("scales", "is_fused"), [((0.05, 0.05, 0.3), True), ((0.031, 0.0173, 0.0417), True), ((0.02, 0.03, 0.1), False)]
 )
 def test_a_sum_is_fused_only_where_all_pairs_agree(scales, is_fused):
     operands = quantized(every("int8")[:, None], scales[0], 3), quantized(every("int8"), scales[1], -20)
