@@ -113,6 +113,12 @@ def is_small(ops: Sequence[Op]) -> bool:
     return len(ops) <= 12 and not any(_MANY_IN_ONE.search(plain_kind(op)) for op in ops)
 
 
+def has_only_zeros(op: Op) -> bool:
+    """Whether it is a layer whose weights are all zero, as in a model before training, so that no input matters."""
+    is_layer = plain_kind(op) in (*_SUMS, "matmul", "batchmatmul") and not op.operands[1].type.quantization
+    return is_layer and (weights := op.operands[1].constant) is not None and not weights.any()
+
+
 def leeways(results: Sequence[Value], ops: Sequence[Op], simulates: bool) -> list[Leeway]:
     """For results of these ops, whose other operands are given. If it `simulates`, quantized ops round freely."""
     inside, kinds = set(ops), set(map(plain_kind, ops))

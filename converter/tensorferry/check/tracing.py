@@ -17,6 +17,7 @@ from tensorferry.check.pieces import (
     Piece,
     computed_values,
     computing_ops,
+    has_only_zeros,
     is_random,
     is_small,
     leeways,
@@ -131,6 +132,7 @@ class Trace:
             is_settled = (small and (found.leeway.is_coarse or not found.gap.error)) or (
                 found.is_sharp and (small or found.changes >= enough)
             )
+            is_settled = is_settled or (found.is_sharp and any(map(has_only_zeros, computing_ops(pieces[at])[:1])))
             drift = largest_error(found.expected, held(at, 1))
             sample = min(range(len(self.samples)), key=found.agrees_in) if found.gap.wrong else 0
             findings[at] = Finding(pieces[at], found.gap, drift, found.is_slight, is_settled, sample)

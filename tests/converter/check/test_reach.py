@@ -1,6 +1,7 @@
 """What the check covers: signatures, open sizes, ties, and the runtimes that formats name."""
 
 import threading
+from functools import reduce
 
 import numpy as np
 import onnx
@@ -80,6 +81,12 @@ def test_outputs_that_show_nothing_are_no_pass_without_inner_names():
     check = tensorferry.verify(source, without_names(result.data)).check
     assert (result.check.status, check.status) == ("passed", "not run") and "--data" in check.reason
     assert tensorferry.verify(source, without_names(result.data), atol=1e-3).check.status == "passed"
+
+
+def test_a_layer_of_zeros_leaves_nothing_to_tell():
+    source = graph(lambda x: reduce(lambda y, _: tf.sin(y), range(14), x) @ np.zeros((16, 4), "f"), [4, 16])
+    unnamed = without_names(tensorferry.convert(source, to="onnx", verify=False).data)
+    assert tensorferry.verify(source, unnamed).check.status == "passed"
 
 
 def test_integer_ends_are_held_against_a_float_source():
