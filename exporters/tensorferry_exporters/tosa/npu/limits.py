@@ -19,6 +19,11 @@ _MOST_ENTRIES = 1 << 16  # along one axis
 
 
 def block_tosa_ops(module: Module, npu: Npu) -> None:
+    # Another NPU would not help a source op that needs floats, so that is all that is said of it.
+    floats = {
+        op.origin: error for op in module.walk() if op.origin and op.operands and (error := float_problem(op, npu))
+    }
+
     def problem(op: Op) -> Unsupported | None:
         if op.name in ("tosa.const", "tosa.const_shape"):  # its readers tell, unless it is an output
             return float_problem(op, npu) if op.result in module.main.body.results else None
@@ -28,6 +33,8 @@ def block_tosa_ops(module: Module, npu: Npu) -> None:
             return error
         if (lack := next(_lacks(op, npu), None)) is None:
             return None
+        if op.origin in floats:
+            return floats[op.origin]
         others = [each.name for each in NPUS.values() if next(_lacks(op, each), None) is None]
         return Unsupported(f"{npu.title} {lack}", f"use --for {others[0]}, or {CUT_OFF}" if others else CUT_OFF)
 
