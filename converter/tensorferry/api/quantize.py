@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -136,12 +137,13 @@ def quantize(
             refuse(f"{name} cannot be quantized for {npu.title}", _float_ends(module))
         samples = Split(read_samples(data, _one_at_a_time(module), pixels), has_state(module), seed)
         few = [dict(zip(dict(module.main.inputs), each)) for each in samples.apart[:_CHECKED]]
-        if verify:  # the source's runtime loads it while the quantizer works
+        if verify:  # this check mostly waits for its runtimes, so it goes on while the quantizer works
             options = CheckOptions(toolkit, few, seed=seed, trust=trust, progress=progress)
-            checker, floats = closing.enter_context(Checker(model, source, TFLITE.name, options)), lite_bytes(module)
+            checker = closing.enter_context(Checker(model, source, TFLITE.name, options))
+            checking = closing.enter_context(ThreadPoolExecutor(1)).submit(checker.result, lite_bytes(module))
         wishes = Wishes(activations, floor, seed, report is not None, mode, npu.only_int8 if npu else ())
         outcome = quantize_module(module, samples, wishes, counting(progress))
-        float_check = checker.result(floats) if verify else None
+        float_check = checking.result() if verify else None
 
     advice = blame(outcome.layers, activations) if outcome.score < floor else []
     counts = len(samples), len(samples.apart)
