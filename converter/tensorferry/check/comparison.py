@@ -58,6 +58,7 @@ class Comparison:
         self._errors = self._distances(actual)
         self._noise: Array | float = 0.0  # what the measured spread allows each entry
         self._squares: list[float] = []  # the mean square of each measured spread, in units of the scale
+        self._bulk = 0.0  # and the greatest root mean square of them, in the tensor's own units
         self.gap = self._gap()
 
     def allow(self, runs: Sequence[Sequence[Array]], finds_ties: bool = False) -> None:
@@ -66,6 +67,7 @@ class Comparison:
         spread = reduce(np.maximum, spreads)
         if self.leeway.is_coarse:  # such noise is only alike as a whole
             self._squares += [float(np.mean(self._relative(each) ** 2)) for each in spreads]
+            self._bulk = max(self._bulk, *map(_root_mean_square, spreads))
             share = _FACTOR * self._relative(spread).max()
             noise = self._scales * (share if share < 1 else np.inf)
         elif finds_ties:
@@ -127,6 +129,9 @@ class Comparison:
         wrong = errors > allowed
         if self._squares and np.mean(self._relative(errors - self._base) ** 2) > _FACTOR**2 * np.mean(self._squares):
             allowed = self._base + math.sqrt(np.mean(self._squares)) * self._scales
+            wrong = errors > allowed
+        elif self._squares and _root_mean_square(np.maximum(errors - self._base, 0)) > _FACTOR * self._bulk:
+            allowed = self._base + _FACTOR * self._bulk  # small channels that drown must not excuse the large ones
             wrong = errors > allowed
         at = np.where(wrong, errors, 0).argmax() if wrong.any() else errors.argmax()
         with np.errstate(all="ignore"):
@@ -219,6 +224,10 @@ def _distance(expected: Array, actual: Array) -> Array:
         distance[np.isnan(distance)] = np.inf
         distance[~differs | (np.isnan(expected) & np.isnan(actual))] = 0
     return distance
+
+
+def _root_mean_square(row: Array) -> float:
+    return math.sqrt(np.mean(np.square(row, dtype=np.float64)))
 
 
 def _median(row: Array) -> float:

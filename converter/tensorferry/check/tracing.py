@@ -11,9 +11,11 @@ import numpy as np
 from tensorferry.check.alignment import align
 from tensorferry.check.comparison import ENOUGH_CHANGES, Comparison, largest_error
 from tensorferry.check.converted import Converted
+from tensorferry.check.domains import plain_kind
 from tensorferry.check.models import Model
 from tensorferry.check.noise import Nudge, measure_noise
 from tensorferry.check.pieces import (
+    LEAVES_TIES_OPEN,
     Piece,
     computed_values,
     computing_ops,
@@ -141,6 +143,8 @@ class Trace:
             if not is_random(piece.result):
                 ops = with_callees(module, computing_ops(piece))
                 (leeway,) = leeways([piece.result], ops, self._simulates)
+                if leeway.is_coarse and is_small(ops):  # a nudge of one step already crosses its ties
+                    leeway = leeway._replace(has_ties=any(LEAVES_TIES_OPEN.search(plain_kind(op)) for op in ops))
                 found = Comparison(self._of(piece.name), held(at, 0), leeway)
                 if found.gap.agrees or not leeway.grain:
                     record(at, found)

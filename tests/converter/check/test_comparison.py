@@ -43,3 +43,12 @@ def test_the_users_tolerance_is_for_floats_only():
     assert measure(float32([10]), float32([11]), Leeway(rtol=0.05, atol=0.6)).agrees
     assert not measure(float32([10]), float32([10.00001]), Leeway(rtol=0, atol=0)).agrees
     assert not measure(int8([10]), int8([11]), Leeway(atol=5)).agrees
+
+
+def test_a_small_channel_that_drowns_in_noise_excuses_no_large_one():
+    rng = np.random.default_rng(0)
+    expected = float32(rng.normal(size=(40, 2)) * [100, 0.01])
+    for error, agrees in (0.1, True), (30, False):
+        comparison = Comparison([expected], [expected + float32([error, 0])], Leeway(grain=2**-8))
+        comparison.allow([[expected + float32(rng.normal(size=(40, 2)) * 0.1)] for _ in range(3)])
+        assert comparison.gap.agrees == agrees
