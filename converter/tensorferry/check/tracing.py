@@ -113,7 +113,7 @@ class Trace:
             for at, arrays in enumerate(self.arrays)
         ]
         runs = self._converted.run(self.samples, names, given) if names else self.free, self.free
-        cuts = {*names, *self._needed}
+        cuts, dropped = {*names, *self._needed}, self._ways.keys() - names
         pieces = [
             piece_for(value, cuts) for value in (*map(self._values.__getitem__, names), *module.main.body.results)
         ]
@@ -135,6 +135,8 @@ class Trace:
                 found.is_sharp and (small or found.changes >= enough)
             )
             is_settled = is_settled or (found.is_sharp and any(map(has_only_zeros, computing_ops(pieces[at])[:1])))
+            if any(tensor_name(value) in dropped for op in pieces[at].ops[1:] for value in op.results):
+                is_settled = found.is_sharp and found.changes > 0  # a saturated result would hide the fault
             drift = largest_error(found.expected, held(at, 1))
             sample = min(range(len(self.samples)), key=found.agrees_in) if found.gap.wrong else 0
             findings[at] = Finding(pieces[at], found.gap, drift, found.is_slight, is_settled, sample)
