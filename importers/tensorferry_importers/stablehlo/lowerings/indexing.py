@@ -132,7 +132,7 @@ def scattered(
     x = tensors[0]
     vectors, shared = how.vectors(x, indices)
     batch = vectors.rank - 1
-    require(updates[0].rank == batch + len(how.window_axes), "updates")
+    require(len(other_axes(updates[0].rank, how.window_axes)) == batch, "updates")
     own_axes = dict(zip(other_axes(x.rank, how.dropped, how.batched), how.window_axes))
     sizes = [updates[0].shape[own_axes[axis]] if axis in own_axes else 1 for axis in range(x.rank)]
     whole = [axis for axis in own_axes if axis not in how.indexed and sizes[axis] == x.shape[axis]]
