@@ -30,7 +30,7 @@ numbers may stand inside a model, but not at its ends. A TensorFlow source that 
 any op, listed or not, and so does a .tflite source that stays a .tflite.
 """
 QUANTIZED = """An op that is marked as quantized converts on such tensors too,
-[equal to LiteRT in every bit](quantization.md) unless its
+[equal to LiteRT in every bit](integers.md) unless its
 limits say otherwise. A Flex op converts as the TensorFlow op of its name.
 """
 PASSES = """# Passes and patterns
