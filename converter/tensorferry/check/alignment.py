@@ -10,8 +10,11 @@ import numpy as np
 from tensorferry.check.comparison import is_float
 from tensorferry.check.converted import channels_first
 from tensorferry.data.fitting import to_real, to_steps
-from tensorferry.ir import Array, Quantization, TensorType
+from tensorferry.ir import Array, Quantization, Value
 from tensorferry.ir.types import element_of
+from tensorferry.lowering.walk import ACTIVATION
+
+_LIMITS = {"RELU": (0.0, np.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}
 
 
 class Alignment(NamedTuple):
@@ -23,9 +26,12 @@ class Alignment(NamedTuple):
     shift: int = 0
     scale: float = 1.0
     steps: Quantization | None = None  # where it holds the floats of a trained range as integers
+    limits: tuple[float, float] | None = None  # of the source's fused activation, where it holds the value before that
 
     def held(self, source: Array) -> Array:
         array = source.transpose(self.order).reshape(self.shape)
+        if self.limits:  # what the source has clipped is put outside again, so that a missing activation shows
+            array = array - (array <= self.limits[0]) + (array >= self.limits[1])
         if self.steps:
             return to_steps(array, element_of(self.dtype), self.steps)
         if self.shift:
@@ -39,6 +45,8 @@ class Alignment(NamedTuple):
             return held
         if self.steps:
             return to_real(held, self.steps).reshape(like.shape)
+        if self.limits:
+            held = np.clip(held, *self.limits)
         if is_float(held) and not is_float(like):
             held = np.rint(np.nan_to_num(held / self.scale)).astype(np.int64)
         if self.shift:
@@ -47,15 +55,19 @@ class Alignment(NamedTuple):
         return array.view(like.dtype) if array.dtype.kind in "iu" and array.itemsize == like.itemsize else array
 
 
-def align(sources: Sequence[Array], helds: Sequence[Array], type: TensorType) -> list[Alignment] | None:
+def align(sources: Sequence[Array], helds: Sequence[Array], value: Value) -> list[Alignment] | None:
     """For each sample, the way of holding the source's that comes nearest. None if it cannot be the same tensor."""
     if is_float(sources[0]) and helds[0].dtype in (np.int8, np.uint8):
         steps = _trained_steps(*(np.concatenate(side, None).astype(np.float64) for side in (sources, helds)))
         return steps and [
             Alignment(tuple(range(x.ndim)), held.shape, held.dtype, steps=steps) for x, held in zip(sources, helds)
         ]
-    ways = [_nearest(source, held, type.quantization) for source, held in zip(sources, helds)]
-    return None if None in ways else [way for way in ways if way]
+    ways = [_nearest(source, held, value.type.quantization) for source, held in zip(sources, helds)]
+    if None in ways:
+        return None
+    limits = _LIMITS.get(value.op.attrs.get(ACTIVATION, "")) if value.op and is_float(sources[0]) else None
+    is_before = limits and any(held.min() < limits[0] or held.max() > limits[1] for held in helds)
+    return [way._replace(limits=limits if is_before else None) for way in ways if way]
 
 
 def _nearest(source: Array, held: Array, quantization: Quantization | None) -> Alignment | None:

@@ -80,7 +80,7 @@ class Trace:
         self._ways = {
             name: ways
             for name in shared
-            if (ways := align(self._of(name), [each.inner[name] for each in self.free], self._values[name].type))
+            if (ways := align(self._of(name), [each.inner[name] for each in self.free], self._values[name]))
         }
         self.findings = self._without_misnamed(self._compared(self._ways))
 

@@ -285,3 +285,18 @@ def test_an_onnx_file_that_is_cut_short_is_bad_input():
 def test_data_may_use_the_keys_of_a_lite_signature():
     options = {"ranges": {"image": (0, 1)}, "to": "tosa"}
     assert tensorferry.convert(MODELS / "digits_float.tflite", **options).check.status == "passed"
+
+
+@pytest.mark.parametrize(("activation", "status"), [("Relu", "passed"), ("Identity", "failed")])
+def test_a_layers_name_may_stand_before_its_activation(activation, status, tmp_path):
+    def chain(graph, x):
+        return graph.op("EXP", graph.op("ADD", x, x, fused_activation_function="RELU"))
+
+    source = lite_graph(chain, case(noise(64))).data
+    name = tensorferry.convert(source, to="tosa", report=tmp_path / "a.html").check.ops[0].tensor
+    text = f"""<ir_version: 8, opset_import: ["": 18]> g (float[64] x) => (float[64] y) {{
+        "{name}" = Add(x, x)  after = {activation}("{name}")  y = Exp(after) }}"""
+    check = tensorferry.verify(
+        source, onnx.parser.parse_model(text).SerializeToString(), report=tmp_path / "a.html"
+    ).check
+    assert (check.status, check.ops[0].tensor, check.ops[0].gap.agrees) == (status, name, True)
