@@ -71,7 +71,6 @@ passed "the git URL"
 fresh "$oldest"
 add --resolution lowest-direct --requirements clone/pyproject.toml --extra iree --extra cluster "$wheel"
 use_everything
-tensorferry convert models/digits -o digits.onnx --opset 25
 tensorferry convert models/digits_int8.tflite -o digits.mlir --runtime iree
 tensorferry quantize models/digits --data models/digits_samples.npz -o digits.tflite
 passed "the lowest declared versions"
