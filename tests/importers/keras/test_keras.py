@@ -108,7 +108,7 @@ def test_weights_alone_are_no_model(tmp_path):
     small().save_weights(folder / "m.weights.h5")
     assert "only a model's weights" in command("inspect", folder / "m.weights.h5", code=2).stderr
     small().save(folder / "m.h5")
-    assert tensorferry.inspect(folder).format == "keras"
+    assert [each.name for each in tensorferry.inspect(folder).outputs] == ["dense"]
     assert list(find_models([folder], tmp_path / "zoo", Formats())) == ["m.h5"]
 
 

@@ -41,7 +41,8 @@ class Call:
         leaves = dict(_leaves(results, ""))
         names, outputs = list(leaves), list(leaves.values())
         if not isinstance(results, Mapping):
-            layers = list(getattr(self.model, "output_names", None) or ())
+            functional = getattr(self.model, "_functional", None) or self.model  # inside a Sequential of Keras 3
+            layers = list(getattr(functional, "output_names", None) or ())
             names = layers if len(layers) == len(outputs) else [""] * len(outputs)
         if not all(isinstance(each, tf.Tensor) for each in outputs):
             raise BadInput("has an output that is not a dense tensor", _EXPORT)
