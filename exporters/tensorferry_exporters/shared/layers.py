@@ -47,14 +47,6 @@ def apply_before_heads(root: Op, view: Op, amount: Value) -> Op:
     return cloned(view, CORE_OPS[root.name](view.operands[0], flat), *view.operands[1:])
 
 
-@pattern(Match(core.hard_sigmoid, X))
-def open_hard_sigmoid(root: Op, x: Value) -> Value:
-    """LiteRT has no such op, and the layer before it can take in its sum and its ReLU."""
-    assert core.hard_sigmoid.decompose
-    result: Value = core.hard_sigmoid.decompose(x)
-    return result
-
-
 def _looks_at_one_pixel(op: Op) -> bool:
     window = op.attrs.get("window") or op.operands[1].shape[1:-1]
     return set(window) == {1} and op.attrs["padding"] == no_padding(len(window))

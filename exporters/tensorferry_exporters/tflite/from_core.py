@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from tensorferry.ir import Module
+from tensorferry import ops as core
+from tensorferry.ir import Module, Op, Value
 from tensorferry.ops.fake_quant import has_trained_layers
+from tensorferry.passes.dead_code import is_pure
 from tensorferry.passes.recognise import recognise_functions
 from tensorferry.passes.recognise_recurrent import recognise_recurrent
 from tensorferry.pipeline import simplify_core
 from tensorferry.rewrite.blockers import is_blocked
+from tensorferry.rewrite.driver import apply_patterns
+from tensorferry.rewrite.patterns import Capture, Match, pattern
 from tensorferry.toolkit import Toolkit
 from tensorferry_exporters.shared.layers import find_layers
 from tensorferry_exporters.tflite.fusion import fuse_tflite
@@ -18,7 +22,25 @@ from tensorferry_exporters.tflite.results import separate_results
 from tensorferry_exporters.tflite.table import Forms
 from tensorferry_exporters.tflite.trained import use_trained_ranges
 
-RECOGNISE = (widen_halves, recognise_functions, find_layers)  # they run before the core ops are simplified
+
+@pattern(Match(core.hard_sigmoid, Capture("x")))
+def open_hard_sigmoid(root: Op, x: Value) -> Value:
+    """LiteRT has no such op, and the layer before it can take in its sum and its ReLU."""
+    assert core.hard_sigmoid.decompose
+    result: Value = core.hard_sigmoid.decompose(x)
+    return result
+
+
+def _open_hard_sigmoids(module: Module) -> None:
+    apply_patterns(module, [open_hard_sigmoid], is_pure)
+
+
+RECOGNISE = (
+    widen_halves,
+    recognise_functions,
+    _open_hard_sigmoids,
+    find_layers,
+)  # they run before the core ops are simplified
 
 
 def is_to_be_integers(module: Module) -> bool:
