@@ -2,8 +2,8 @@
 
 Before that text come the bytes of large constants, and a zero byte.
 
-Its arguments are the folder that holds jaxlib, and the bytes of memory that it may take. If the bytecode cannot be
-read, it prints the newest version that jaxlib knows, and fails.
+Its arguments are the folder that holds jaxlib, and the bytes of memory and the seconds of CPU that it may take. If the
+bytecode cannot be read, it prints the newest version that jaxlib knows, and fails.
 """
 
 from __future__ import annotations
@@ -16,13 +16,13 @@ _PLAIN_TYPES = ("f16", "f32", "f64", "i8", "ui8", "i32", "i64")
 _MOST_PRINTED = 4096  # entries of a constant
 
 
-def _limit_memory(most: int) -> None:
+def _limit(memory: int, seconds: int) -> None:
     if sys.platform == "linux":
         import resource
 
-        inherited = resource.getrlimit(resource.RLIMIT_DATA)[0]
-        resource.setrlimit(resource.RLIMIT_DATA, (most if inherited < 0 else min(most, inherited),) * 2)
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        for kind, most in (resource.RLIMIT_DATA, memory), (resource.RLIMIT_CPU, seconds), (resource.RLIMIT_CORE, 0):
+            inherited = resource.getrlimit(kind)[0]
+            resource.setrlimit(kind, (most if inherited < 0 else min(most, inherited),) * 2)
 
 
 def _write_weights(module: Any, ir: Any) -> None:
@@ -39,8 +39,8 @@ def _write_weights(module: Any, ir: Any) -> None:
     sys.stdout.buffer.write(b"\0")
 
 
-def main(folder: str, most_memory: str) -> int:
-    _limit_memory(int(most_memory))
+def main(folder: str, memory: str, seconds: str) -> int:
+    _limit(int(memory), int(seconds))
     sys.path.append(folder)
     sys.modules["numpy"] = None  # type: ignore[assignment]  # MLIR does without it, and then starts twice as fast
     from jaxlib.mlir import ir

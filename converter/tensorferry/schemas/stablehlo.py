@@ -1,6 +1,6 @@
 """StableHLO's bytecode, which jaxlib turns into text.
 
-That happens in a child process, because MLIR's reader can crash or take all memory on damaged bytes.
+That happens in a child process, because MLIR's reader can crash, hang or take all memory on damaged bytes.
 """
 
 from __future__ import annotations
@@ -32,8 +32,17 @@ def printed_module(bytecode: bytes) -> Printed:
     jaxlib = find_spec("jaxlib")
     if jaxlib is None or jaxlib.origin is None:
         raise Unsupported("jaxlib is needed to read it, and is not installed", "run `pip install jaxlib`")
-    memory, seconds = (1 << 30) + 64 * len(bytecode), 60 + len(bytecode) / 1e6
-    command = [sys.executable, "-I", "-S", str(_PRINTER), str(Path(jaxlib.origin).parents[1]), str(memory)]
+    memory, cpu_seconds = (1 << 30) + 64 * len(bytecode), 3 + len(bytecode) // 500_000
+    seconds = 20 * cpu_seconds  # on the clock, for a system that cannot limit the former
+    command = [
+        sys.executable,
+        "-I",
+        "-S",
+        str(_PRINTER),
+        str(Path(jaxlib.origin).parents[1]),
+        str(memory),
+        str(cpu_seconds),
+    ]
     with TemporaryFile() as given, TemporaryFile() as printed:  # weights would crawl through a pipe
         given.write(bytecode)
         given.seek(0)
