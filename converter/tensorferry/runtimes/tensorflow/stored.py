@@ -20,6 +20,7 @@ from tensorferry_importers.tensorflow.savedmodel.metagraphs import meta_graphs, 
 
 _NODES, _ATTRIBUTES = 1, 5  # field numbers, of GraphDef and of NodeDef
 _LARGE = 1 << 16
+_WHOLE_SOURCE, _WHOLE_CONVERTED = 1 << 20, 32 << 20  # bytes up to which a graph keeps all its constants
 
 
 class Stored(NamedTuple):
@@ -41,9 +42,12 @@ def _holding(graph: Graph, paths: Collection[str]) -> dict[str, str]:
     return {name: path for name, path in held.items() if path in paths}
 
 
-def _read_graph(data: Bytes) -> tuple[Graph, dict[str, Array]]:
-    """A session holds half a dozen copies of a constant, and one of a tensor that is fed."""
-    if len(data) < 16 * _LARGE:
+def _read_graph(data: Bytes, is_plain: bool) -> tuple[Graph, dict[str, Array]]:
+    """A session holds half a dozen copies of a constant, and one of a tensor that is fed.
+
+    TensorFlow cannot fold what is fed, so a graph that is to run as a user would run it is left whole for longer.
+    """
+    if len(data) < (_WHOLE_SOURCE if is_plain else _WHOLE_CONVERTED):
         return Graph(parse("GraphDef", data)), {}
     (nodes, rest), weights = split(data, _NODES), {}
     proto = parse("GraphDef", rest)
@@ -62,10 +66,10 @@ def _read_graph(data: Bytes) -> tuple[Graph, dict[str, Array]]:
 def read_stored(opening: Opening) -> Stored:
     with opened(opening.model) as file:
         if file.source is GRAPHDEF:
-            graph, weights = _read_graph(file.data)
+            graph, weights = _read_graph(file.data, opening.is_plain)
             return Stored(graph, weights, _holding(graph, opening.assets) if opening.assets else {})
         meta = with_tags(meta_graphs(file), opening.tags)
-        graph, weights = _read_graph(meta.graph)
+        graph, weights = _read_graph(meta.graph, opening.is_plain)
     folder, prefix, saver = os.path.dirname(file.path or ""), checkpoint_prefix(file), meta.header.saver_def
     paths = {
         spelled(node): os.path.abspath(os.path.join(folder, "assets", name))
