@@ -29,20 +29,22 @@ class Race(NamedTuple):
 def races(models: Path, peers: Peers) -> Iterator[Race]:
     small, small_lite, large_lite = SAMPLES / "digits", SAMPLES / "digits_int8.tflite", models / "ResNet50.tflite"
     for model in small, models / "ResNet50", models / "EfficientNetB0":
-        name, goal = f"{model.name} SavedModel", 15 if model is small else 10
+        name = f"{model.name} SavedModel"
         for peer_name, peer, target, out in (
             ("TFLiteConverter, Arm", peers.tensorflow_route(model), "TOSA", "out.mlir"),
             ("tf2onnx", peers.tf2onnx(model), "ONNX", "out.onnx"),
         ):
-            plain, checked = (ours(model, out), goal, 3), (ours(model, out, check=True), 1, 0)
+            plain, checked = (ours(model, out), 15, 4), (ours(model, out, check=True), 4, 1)
             yield Race(peer_name, peer, {f"{name} to {target}": plain, f"{name} to {target}, with the check": checked})
         yield Race(
             "TFLiteConverter", tflite_converter(model), {f"{name} to .tflite": (ours(model, "out.tflite"), 15, 4)}
         )
-        yield Race("TensorFlow's freezing", freeze(model), {f"{name} to GraphDef": (ours(model, "out.pb"), 10, 2)})
+        yield Race("TensorFlow's freezing", freeze(model), {f"{name} to GraphDef": (ours(model, "out.pb"), 15, 4)})
         if model is not small:
-            yield Race("OpenVINO", peers.openvino(model), {f"{name} to ONNX": (ours(model, "out.onnx"), 1, 1)})
-    yield Race("tf2onnx", peers.tf2onnx(small_lite), {"digits .tflite to ONNX": (ours(small_lite, "out.onnx"), 15, 3)})
+            yield Race("OpenVINO", peers.openvino(model), {f"{name} to ONNX": (ours(model, "out.onnx"), 1.5, 1)})
+    plain, checked = (ours(small_lite, "out.onnx"), 15, 3), (ours(small_lite, "out.onnx", check=True), 4, 1)
+    name = "digits .tflite to ONNX"
+    yield Race("tf2onnx", peers.tf2onnx(small_lite), {name: plain, f"{name}, with the check": checked})
     yield Race("Arm", peers.arm(large_lite), {"100 MB .tflite to TOSA": (ours(large_lite, "out.mlir"), 2, 2)})
     yield Race("Arm", peers.arm(small_lite), {"digits .tflite to TOSA": (ours(small_lite, "out.mlir"), 1 / 3, 0)})
     zoo = sorted((models / "zoo").iterdir())
