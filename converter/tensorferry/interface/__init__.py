@@ -15,8 +15,7 @@ from tensorferry.flags import listed
 from tensorferry.interface.fixing import fix
 from tensorferry.interface.inputs import find_inputs
 from tensorferry.interface.names import Endpoint, Endpoints
-from tensorferry.interface.ranks import Sizes, shape_from_readers
-from tensorferry.interface.records import FedTensors, Signatures
+from tensorferry.interface.records import FedTensors, Signatures, Sizes
 from tensorferry.interface.rewiring import forget_shapes, set_arguments
 from tensorferry.ir import NAME, Element, Module, Symbol, TensorType
 from tensorferry.ir.sizes import shape_text
@@ -93,6 +92,8 @@ def choose_interface(
 
 
 def _inferred_shape(module: Module, port: Endpoint) -> Sizes | None:
+    from tensorferry.interface.ranks import shape_from_readers  # which needs protobuf
+
     sizes = shape_from_readers(module, port.value)
     if sizes is not None:
         listing = ",".join("?" if size is None else str(size) for size in sizes)

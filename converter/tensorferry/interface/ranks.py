@@ -5,11 +5,10 @@ Old versions of TensorFlow dropped a Placeholder's whole shape if any of its siz
 
 from __future__ import annotations
 
+from tensorferry.interface.records import Sizes
 from tensorferry.ir import FunctionRef, Module, Op, Value
 from tensorferry.ir.types import boolean
 from tensorferry.schemas.tf_ops import CALL_OPS
-
-Sizes = tuple[int | None, ...]
 
 # The first result of each of these has the shape of its first operand.
 _ALIKE = frozenset({

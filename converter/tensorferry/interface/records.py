@@ -10,6 +10,8 @@ from tensorferry.ir import Array, TensorType
 
 DEFAULT_SIGNATURE = "serving_default"
 
+Sizes = tuple[int | None, ...]  # None is an open size
+
 
 class Signature(NamedTuple):
     """Each key with the name of its tensor, in the order of the keys. `types` is by tensor name."""
