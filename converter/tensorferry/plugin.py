@@ -10,6 +10,7 @@ from tensorferry.errors import Unsupported
 from tensorferry.formats import Format, Option, Runtime, Source, Target
 from tensorferry.loading import declare
 from tensorferry.lowering import table
+from tensorferry.passes.quantized.table import kernels
 from tensorferry.pipeline import to_core
 from tensorferry.rewrite import builders, constraints, passes, patterns
 from tensorferry.rewrite.patterns import Capture, Match
@@ -44,7 +45,6 @@ def _for_plugins(
 
 
 lowers = table.lowers.for_plugins()
-kernels = table.kernels.for_plugins()
 pattern = _for_plugins(patterns.pattern, lambda made: Toolkit(patterns=(made,)))
 graph_pass = _for_plugins(passes.graph_pass, lambda made: Toolkit(passes=(made,)))
 

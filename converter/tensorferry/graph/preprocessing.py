@@ -12,8 +12,7 @@ from tensorferry.graph.prune import tf_prune
 from tensorferry.graph.shape_inference import tf_shape_inference
 from tensorferry.interface.inputs import downstream
 from tensorferry.interface.names import Endpoints
-from tensorferry.interface.ranks import Sizes
-from tensorferry.interface.records import Signatures
+from tensorferry.interface.records import Signatures, Sizes
 from tensorferry.ir import Module, Op, Value
 from tensorferry.ir.types import string
 

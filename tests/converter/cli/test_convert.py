@@ -49,6 +49,7 @@ def test_converting_imports_no_heavy_library(sample, suffix, tmp_path):
     arguments = ["convert", MODELS / sample, "-o", tmp_path / f"out{suffix}", "--no-verify"]
     imported = imports_of(*arguments)
     assert "numpy" in imported and imported.isdisjoint({"tensorflow", "onnx", "ml_dtypes", "rich", "ai_edge_litert"})
+    assert ("google.protobuf" in imported) == (suffix != ".mlir")
 
 
 def test_help_does_not_import_numpy():
