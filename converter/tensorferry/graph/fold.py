@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from tensorferry import ops as core
 from tensorferry.graph.nodes import is_plain, node_name, placement, rename
-from tensorferry.ir import Array, Block, Builder, Function, Module, Op, build
+from tensorferry.ir import Array, Block, Builder, Module, Op, Value
 from tensorferry.ir.attributes import stored
 from tensorferry.ir.ordering import predecessors
+from tensorferry.limits import MAX_OPS_FOR_ONE
 from tensorferry.lowering.walk import Lowering
 from tensorferry.rewrite.builders import tf_constant
 from tensorferry.rewrite.driver import erase_unused
 from tensorferry.rewrite.passes import graph_pass
-from tensorferry.toolkit import Toolkit
 
 _SMALL = 1024  # bytes that a constant may always take
 
@@ -31,22 +31,29 @@ _SMALL = 1024  # bytes that a constant may always take
 )
 def tf_fold_constants(module: Module) -> None:
     """Replace each node that reads only constants by its value, unless that would make the file larger."""
-    for op in module.walk():
-        if op.operands and all(operand.constant is not None for operand in op.operands) and is_plain(op):
-            arrays = _evaluated(module, op)
+    if not any(map(_reads_only_constants, module.walk())):
+        return  # without loading the lowerings
+    walk = Lowering(module)
+    with walk.walking():
+        for op in filter(_reads_only_constants, module.walk()):
+            arrays = _evaluated(walk, op)
             if arrays is not None and _stored_bytes(arrays) <= max(_SMALL, _freed_bytes(op)):
                 _replace(op, arrays)
 
 
-def _evaluated(module: Module, op: Op) -> list[Array] | None:
-    with Builder(body := Block()):
-        operands = [tf_constant(operand.constant, operand.element) for operand in op.operands]
-        build("func.return", build(op.name, operands, [result.type for result in op.results], op.attrs).results)
-    alone = Module([Function("main", body)])
-    alone.attach(module.attached(Toolkit))
-    arrays = [result.constant for result in Lowering(alone).function(alone.main).body.results]
+def _reads_only_constants(op: Op) -> bool:
+    return bool(op.operands) and all(operand.constant is not None for operand in op.operands) and is_plain(op)
+
+
+def _evaluated(walk: Lowering, op: Op) -> list[Array] | None:
+    with Builder(Block(), origin=op.origin) as builder:
+        builder.ops_left = MAX_OPS_FOR_ONE
+        for each in (*(operand.op for operand in op.operands if operand.op), op):
+            walk.visit(each)
+    arrays = [new.constant if isinstance(new := walk.values[old], Value) else None for old in op.results]
+    walk.values.clear()  # a value that is not used may be large
     known = [array for array, old in zip(arrays, op.results) if array is not None and array.dtype == old.element.dtype]
-    return known if len(known) == len(arrays) else None
+    return known if len(known) == len(op.results) else None
 
 
 def _stored_bytes(arrays: list[Array]) -> int:

@@ -76,15 +76,16 @@ class Lowering(Translator[Item]):
         self.frames = [Frame(module.main.name, "", {})]
         self.fixed: Flags = {}  # flags that are given another value, as a trial
 
-    def function(self, old: Function) -> Function:
+    @contextmanager
+    def walking(self) -> Iterator[None]:
         names = {op.name for op in self.module.walk()}
         for dialect in self.dialects.values():
             if any(name.startswith((f"{dialect.prefix}.", *dialect.also_lowers)) for name in names):
                 dialect.load()
                 if dialect.idioms:
                     self.module.attach(Idioms((*self.module.attached(Idioms).modules, dialect.idioms)))
-        with folding_budget():
-            return super().function(old)
+        with folding_budget(), super().walking():
+            yield
 
     def call(self, callee: FunctionRef, arguments: Sequence[Item], *, named: bool = False) -> list[Item]:
         """Lower a function's body at the current place. If `named`, its tensors are known as "caller/tensor"."""

@@ -7,7 +7,8 @@ tensor with a pending transpose or the two halves of a complex number.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Generic, TypeAlias, TypeVar, cast
 
@@ -63,20 +64,25 @@ class Translator(Generic[T]):
         self.disabled = self.toolkit.disabled
         self.depth = self.count = 0
 
+    @contextmanager
+    def walking(self) -> Iterator[None]:
+        """Rules can run inside this."""
+        token = _translator.set(self)
+        try:
+            yield
+        finally:
+            _translator.reset(token)
+
     def function(self, old: Function) -> Function:
         if next(self.module.walk(*BACK_EDGES), None):
             raise BadInput("a graph with NextIteration nodes cannot be lowered", "run tf-raise-control-flow first")
         body = Block(map(self.boundary_type, old.body.arguments))
-        token = _translator.set(self)
-        try:
-            with Builder(body):
-                for argument, new in zip(old.body.arguments, body.arguments):
-                    new.source = argument.source
-                offer_sizes(body.arguments)
-                results = self.inline(old.body, list(map(self.entering, old.body.arguments, body.arguments)))
-                build("func.return", list(map(self.leaving, old.body.results, results)))
-        finally:
-            _translator.reset(token)
+        with self.walking(), Builder(body):
+            for argument, new in zip(old.body.arguments, body.arguments):
+                new.source = argument.source
+            offer_sizes(body.arguments)
+            results = self.inline(old.body, list(map(self.entering, old.body.arguments, body.arguments)))
+            build("func.return", list(map(self.leaving, old.body.results, results)))
         return old.with_body(body)
 
     def inline(self, block: Block, arguments: Sequence[T] = ()) -> list[T]:
@@ -93,22 +99,26 @@ class Translator(Generic[T]):
         try:
             for op in ops[:-1]:
                 builder.origin, builder.ops_left = op.origin or outer_origin, MAX_OPS_FOR_ONE
-                operands = self.operands(op)
-                try:
-                    results = self.translate(op, operands)
-                    if len(results) < len(op.results):
-                        raise Invalid(f"it should have {len(results)} results, not {len(op.results)}")
-                except (Unsupported, Invalid) as error:
-                    results = self.blocked(op, operands, error)
-                except MISTAKES as error:
-                    results = self.blocked(op, operands, flaw_behind(error, op, operands, self.toolkit))
-                for old, new in zip(op.results, results):
-                    values[old] = new
-                    self.record(old, new)
+                self.visit(op)
         finally:
             self.depth -= 1
             builder.origin, self.current_op = outer_origin, outer_op
         return [values[result] for result in ops[-1].operands]
+
+    def visit(self, op: Op) -> None:
+        """Translate an op whose operands have been, and remember what its results have become."""
+        operands = self.operands(op)
+        try:
+            results = self.translate(op, operands)
+            if len(results) < len(op.results):
+                raise Invalid(f"it should have {len(results)} results, not {len(op.results)}")
+        except (Unsupported, Invalid) as error:
+            results = self.blocked(op, operands, error)
+        except MISTAKES as error:
+            results = self.blocked(op, operands, flaw_behind(error, op, operands, self.toolkit))
+        for old, new in zip(op.results, results):
+            self.values[old] = new
+            self.record(old, new)
 
     def translate(self, op: Op, operands: list[T]) -> Sequence[T]:
         self.current_op = op
