@@ -102,6 +102,8 @@ def inner_errors(floats: Module, integers: Module, samples: Sequence[Sample]) ->
         for sample in samples:
             wanted, got = first.arrays(sample, twins), second.arrays(sample, twins.values())
             for value, twin in twins.items():
+                if wanted[value].shape != got[twin].shape:  # its size depends on values that rounding has changed
+                    continue
                 assert twin.type.quantization
                 (scale,), (zero_point,), _ = twin.type.quantization
                 real = (got[twin].astype(np.float32) - zero_point) * np.float32(scale)

@@ -9,15 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorferry.data import Sample, Samples
-from tensorferry.errors import BadInput
+from tensorferry.errors import BadInput, Blocker
 from tensorferry.ir import Array, Module, Op
 from tensorferry.progress import Counting
 from tensorferry.quantizer.extremes import too_large
 from tensorferry.quantizer.nearness import Nearness, has_classes, inner_errors, nearness, outputs_of
 from tensorferry.quantizer.plan import Quantizer
+from tensorferry.rewrite.blockers import refuse
 
 _SHARE_APART, _MOST_APART = 6, 64  # one sample in six is kept apart
 _TRACED = 4  # samples on which inner tensors are compared
+_RESIZED = (
+    "its size depends on the values and changes when they are rounded, so it cannot be compared with the float one",
+    "end the model before the op that filters the values, with --output",
+)
 
 
 class Split:
@@ -99,7 +104,9 @@ def quantize_module(module: Module, samples: Split, wishes: Wishes, counting: Co
 
     def attempt(wide: Collection[Op]) -> Outcome:
         integers = quantizer.quantized(wide, mode)
-        sides = zip(module.main.outputs, wanted, outputs_of(integers, samples.apart), classes)
+        sides = list(zip(module.main.outputs, wanted, outputs_of(integers, samples.apart), classes))
+        resized = (name for (name, _), old, new, _ in sides if any(a.shape != b.shape for a, b in zip(old, new)))
+        refuse("the model cannot be quantized", [Blocker("output", (name,), *_RESIZED) for name in resized])
         ranges = quantizer.ranges.narrow
         outputs = [
             nearness(name, old, new, is_classes, ranges.get(value)) for (name, value), old, new, is_classes in sides

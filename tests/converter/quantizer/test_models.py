@@ -88,6 +88,7 @@ def test_ops_that_lack_a_kernel_are_written_with_others(function):
 MASKS = {
     "added": lambda scores, kept: scores + (1 - tf.cast(kept, tf.float32)) * -1e9,
     "selected": lambda scores, kept: tf.where(kept, scores, -np.inf),
+    "scaled afterwards": lambda scores, kept: tf.where(kept, scores, -1e9) / 32,
 }
 
 
@@ -136,3 +137,16 @@ def test_an_op_stays_int8_if_the_npu_lacks_it_for_int16():
         lambda x: tf.nn.gelu(x @ normal(8, 8)), 2, 8, activations="int16", npu="ethos-u85", integer_io=True, floor=0
     )
     assert [(each.op, each.width) for each in result.layers] == [("FULLY_CONNECTED", "int16"), ("GELU", "int8")]
+
+
+def above_a_half(x):
+    return tf.gather(x, tf.where(x > 0.5)[:, 0])
+
+
+def test_an_output_whose_size_changes_with_rounding_is_refused():
+    with pytest.raises(tensorferry.CannotConvert, match="its size depends on the values"):
+        one_input(above_a_half, 200)
+
+
+def test_the_report_leaves_out_a_tensor_whose_size_changes_with_rounding(tmp_path):
+    assert one_input(lambda x: tf.reduce_sum(above_a_half(x)), 2000, report=tmp_path / "r.html", floor=0)[1] < 0.5
