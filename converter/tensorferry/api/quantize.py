@@ -151,6 +151,7 @@ def quantize(
     if result.exit_code != 1:
         passed_on: dict[str, Any] = {"data": few, "plugins": plugins, "seed": seed, "progress": progress}
         passed_on |= {"to": target.name, "verify": verify, "runtime": runtime, **target_options}
+        passed_on |= {"disable": disable, "enable": enable}
         try:
             written = convert(lite_bytes(outcome.module), path, **passed_on)
         except Mismatch as error:

@@ -121,3 +121,8 @@ BAD = {
 def test_bad_input_is_refused(options, words):
     with pytest.raises(tensorferry.BadInput, match=words):
         quick(**options)
+
+
+def test_disable_also_reaches_the_last_step(tmp_path):
+    quick(MODELS / "digits", tmp_path / "m.mlir", disable=["TFLSoftmax"])
+    assert '"tfl.SOFTMAX"' in (tmp_path / "m.mlir").read_text()
