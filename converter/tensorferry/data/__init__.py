@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from tensorferry.data.arrays import array_part, stored_arrays
+from tensorferry.data.arrays import Stored, array_part, arrays_in_npz
 from tensorferry.data.fitting import Part, Sample
 from tensorferry.errors import BadInput
 from tensorferry.opening import mapped
@@ -81,8 +81,10 @@ def _part(given: Any, inputs: Sequence[TensorSpec], pixels: str | None) -> Part:
 
         return table_part(path, inputs)
     content = mapped(path)
-    if bytes(content[:6]) == b"\x93NUMPY" or (bytes(content[:2]) == b"PK" and _suffix(path) != ".xlsx"):
-        return array_part(stored_arrays(path), inputs)
+    if bytes(content[:6]) == b"\x93NUMPY":
+        return array_part({"arr_0": Stored(path)}, inputs)
+    if bytes(content[:2]) == b"PK" and _suffix(path) != ".xlsx":
+        return array_part(arrays_in_npz(path), inputs)
     what = "is not a kind of file that --data takes" if content else "is empty"
     if bytes(content[:1]) == b"\x80":
         what = "is a pickle, which could run any code and is never read"

@@ -68,9 +68,7 @@ def _reading(path: str) -> Iterator[None]:
         raise BadInput(f"{path} is not a .npy or .npz of plain arrays: {gist(error)}") from None
 
 
-def stored_arrays(path: str) -> dict[str, Stored]:
-    if not zipfile.is_zipfile(path):
-        return {"arr_0": Stored(path)}
+def arrays_in_npz(path: str) -> dict[str, Stored]:
     with _reading(path), zipfile.ZipFile(path) as archive:
         members = [each for each in archive.infolist() if each.filename.endswith(".npy")]
         if not members:

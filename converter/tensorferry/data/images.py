@@ -27,8 +27,10 @@ def image_part(path: str, inputs: Sequence[TensorSpec], pixels: str | None) -> P
     sizes = (*shape[has_batch:], 1)[:3]
     is_channels_first = len(sizes) == 3 and sizes[0] in (1, 3, 4) and sizes[2] not in (1, 3, 4)
     sizes = (*sizes[1:], sizes[0]) if is_channels_first else sizes
-    if not 2 <= len(shape) <= 4 or sizes[2] not in _MODES or (has_batch and shape[0] not in (1, None)):
-        raise BadInput(f"input {input.name!r} is a {input.type!r}, which is not the shape of one image")
+    is_flat = len(shape) == 2 and (shape[0] == 1 or (shape[0] is None and shape[1] is not None))  # such as [?,784]
+    if is_flat or not 2 <= len(shape) <= 4 or sizes[2] not in _MODES or (has_batch and shape[0] not in (1, None)):
+        reason = f"input {input.name!r} is a {input.type!r}, which is not the shape of one image"
+        raise BadInput(reason, "give its samples as arrays, in a .npy or a .npz")
     if pixels is None and input.element is not u8:
         raise BadInput(f"input {input.name!r} is {input.element}, so its images need --pixels", _FORMS)
     scaling = None if pixels is None else _scaling(pixels, sizes[2] or 3)
@@ -37,14 +39,14 @@ def image_part(path: str, inputs: Sequence[TensorSpec], pixels: str | None) -> P
         array = _pixels(path, *sizes)
         if scaling:
             order, mean, deviation = scaling
-            array = (array[..., ::order] - mean) / deviation
+            array = (array[..., order] - mean) / deviation
         array = np.moveaxis(array, -1, 0) if is_channels_first else array
         yield [typed(input, array.reshape((1,) * has_batch + array.shape[: len(shape) - has_batch]))]
 
     return Part(1, read)
 
 
-def _scaling(text: str, channels: int) -> tuple[int, Array, Array]:
+def _scaling(text: str, channels: int) -> tuple[list[int], Array, Array]:
     """The step through the channels, and what is subtracted from a pixel and what it is then divided by."""
     spelled = _NAMED.get(text, text)
     try:
@@ -57,7 +59,10 @@ def _scaling(text: str, channels: int) -> tuple[int, Array, Array]:
             raise ValueError(text)
     except (ValueError, ZeroDivisionError):
         raise BadInput(f"cannot read --pixels {text!r} for images of {channels} channels", _FORMS) from None
-    return -1 if spelled.startswith("bgr:") else 1, mean, deviation
+    order = list(range(channels))
+    if spelled.startswith("bgr:"):
+        order[:3] = order[2::-1]  # alpha stays last
+    return order, mean, deviation
 
 
 def _pixels(path: str, height: int | None, width: int | None, channels: int | None) -> Array:
@@ -67,6 +72,8 @@ def _pixels(path: str, height: int | None, width: int | None, channels: int | No
             image = ImageOps.exif_transpose(file)
             if image.mode.startswith("I"):  # 16 bits, which `convert` would clip
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            if image.mode == "F" and not (1 < (peak := np.max(image)) <= 255 or peak == 0):
+                raise ValueError("its pixels are floats that do not run from 0 to 255; give them in a .npy")
             image = image.convert(_MODES[channels])
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise BadInput(f"{path} cannot be read as an image: {gist(error)}") from None

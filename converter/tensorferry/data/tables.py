@@ -24,7 +24,7 @@ def table_part(path: str, inputs: Sequence[TensorSpec]) -> Part:
         raise BadInput(f"{path} is empty")
     named = [position_of(each.name, first) for each in inputs]
     has_text = any(each.element is string for each in inputs)
-    has_titles = None not in named or not (has_text or any(map(_is_number, first)))
+    has_titles = None not in named or not (has_text or any(map(_is_value, first)))
     has_titles = has_titles or first == ["", *map(str, range(len(first) - 1))]  # as pandas numbers its columns
     if None not in named and all(_width(each) in (1, None) for each in inputs):
         columns = [[at] for at in named if at is not None]
@@ -55,11 +55,11 @@ def _rows(path: str) -> Iterator[tuple[int, list[str]]]:
         raise BadInput(f"{path} is not a CSV file in UTF-8: {error}") from None
 
 
-def _is_number(cell: str) -> bool:
+def _is_value(cell: str) -> bool:
     try:
         float(cell.replace(",", "."))
     except ValueError:
-        return False
+        return cell.strip().lower() in ("true", "false")
     return True
 
 

@@ -11,7 +11,7 @@ from tensorferry import BadInput
 from tensorferry.data import read_samples
 from tensorferry.data.arrays import save_arrays
 from tensorferry.ir import Quantization
-from tensorferry.ir.types import f32, i8, i32, i64, string, u8
+from tensorferry.ir.types import element_of, f32, i8, i32, i64, string, u8
 from tensorferry.runtimes.program import TensorSpec
 from tests.support.command import MODELS, command
 
@@ -191,3 +191,30 @@ def test_a_damaged_file_is_read_or_refused(name, tmp_path):
         except BadInput:
             refused += 1
     assert refused > 40
+
+
+@pytest.mark.parametrize("shape", [(None, 784), (1, 784), (1, None)])
+def test_an_image_is_not_stretched_over_a_flat_input(photos, shape):
+    with pytest.raises(BadInput, match="not the shape of one image"):
+        stacked(photos, X._replace(shape=shape), "0,1")
+
+
+@pytest.mark.parametrize(("channels", "expected"), [(4, [0, 51, 255, 255]), (1, [106])])
+def test_blue_first_moves_only_the_colours(photos, channels, expected):
+    assert stacked(photos, X._replace(shape=(1, 2, 2, channels)), "bgr:0,255")[0, 0, 0].tolist() == expected
+
+
+def test_float_pixels_are_not_rounded_to_black(tmp_path):
+    Image.fromarray(np.full((4, 4), 0.6, "f")).save(path := tmp_path / "a.tif")
+    with pytest.raises(BadInput, match="its pixels are floats"):
+        stacked(path, X._replace(shape=(1, 2, 2, 1)), "0,1")
+
+
+def test_a_first_row_of_booleans_is_a_sample(tmp_path):
+    (path := tmp_path / "a.csv").write_text("true,False\nfalse,true\n")
+    assert stacked(path, TensorSpec("x", element_of(np.dtype(bool)), (1, 2))).tolist() == [[True, False], [False, True]]
+
+
+def test_an_array_whose_values_look_like_a_zip_archive_is_read(tmp_path):
+    np.save(path := tmp_path / "a.npy", array := np.frombuffer(b"PK\5\6" + bytes(28), np.uint8))
+    np.testing.assert_array_equal(stacked(path, TensorSpec("x", u8, (32,))), array)
