@@ -36,7 +36,8 @@ class Unpacked:
 def check_destination(output: Path, *sources: object, folder: bool = False) -> None:
     """Refuse, before any work, an output that cannot be written or whose writing would destroy something."""
     real = output.resolve()
-    for source in (each.archive if isinstance(each, Unpacked) else each for each in sources):
+    read = [one for each in sources for one in (each if isinstance(each, list | tuple) else [each])]
+    for source in (each.archive if isinstance(each, Unpacked) else each for each in read):
         if isinstance(source, str | os.PathLike) and os.path.exists(source) and real.exists():
             given = Path(source).resolve()
             home = given.parent if given.name in _PARTS_OF_A_SAVED_MODEL else given

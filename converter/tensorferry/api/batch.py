@@ -48,7 +48,9 @@ def batch(
     # Paths are made absolute, since a worker may stand elsewhere.
     given = map(os.fspath, listed(options.get("plugins", ())))
     options["plugins"] = [os.path.abspath(each) if each.endswith(".py") else each for each in given]
-    # What every job would refuse is refused once.
+    # A mistake that would fail every job is reported once, before any job starts.
+    if not isinstance(options.get("data"), str | os.PathLike | None):
+        raise BadInput("for batch, `data` must be the path of a file or a folder", "save the samples in a .npz")
     formats = checked_toolkit(options["plugins"], options.get("disable", ()), options.get("enable", ())).formats
     targets = [formats.target(name) for name in dict.fromkeys(names(listed(to)) or [""])]
     formats.checked(targets, {name: value for name, value in options.items() if name not in _OF_ALL_TARGETS})

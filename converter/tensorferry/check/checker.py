@@ -31,7 +31,7 @@ class Checker(ExitStack):
         super().__init__()
         self._model, self._module, self._target, self._options = model, module, target, options
         if options.report is not None:
-            check_destination(Path(options.report), model)
+            check_destination(Path(options.report), model, options.data)
         with suppress(CannotRun):  # said again in the result
             _ = self._source
 

@@ -174,6 +174,11 @@ class Model:
 
     @cached_property
     def on_other_kernels(self) -> Model | None:
+        if not self.loaded.facts.inner and self.view is not self:  # Keras has only one way to run, unlike its graph
+            return self.view._on_other_kernels()
+        return self._on_other_kernels()
+
+    def _on_other_kernels(self) -> Model | None:
         other = self.loaded.on_other_kernels
         return Model(self.module, other, self._fixed, self._inner) if other else None
 
@@ -186,7 +191,7 @@ class Model:
     def view(self) -> Model:
         """The same in a form whose inner tensors can all be watched. Its module has them at the top level."""
         own = self.loaded
-        if len(self.module.functions) == 1 or not own.runtime.flattened or self._inner:
+        if (len(self.module.functions) == 1 and own.facts.inner) or not own.runtime.flattened or self._inner:
             return self
         opening, module = own.runtime.flattened(own.opening, self.module)
         return Model(module, Loaded(own.role, own.runtime, opening, own.options, own.closing))

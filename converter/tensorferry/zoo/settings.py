@@ -27,6 +27,8 @@ def _typed(*types: type) -> Callable[[Any], Any]:
         if type(value) not in types:
             kind = {str: "a string", bool: "true or false", int: "a whole number", float: "a number"}[types[0]]
             raise BadInput(f"{value!r} is not {kind}")
+        if type(value) in (int, float) and not value >= 0:
+            raise BadInput(f"{value!r} is not 0 or more")
         return value
 
     return checked

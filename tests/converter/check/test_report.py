@@ -46,6 +46,13 @@ def test_a_report_that_cannot_be_written_is_refused_first(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("as_list", [False, True])
+def test_a_report_does_not_overwrite_the_data(as_list, tmp_path):
+    data = shutil.copy(MODELS / "digits.npz", tmp_path)
+    with pytest.raises(tensorferry.BadInput, match="overwrite the input"):
+        tensorferry.convert(MODELS / "digits_int8.tflite", to="tosa", data=[data] if as_list else data, report=data)
+
+
 @pytest.mark.browser
 def test_the_page_in_a_browser(report):
     from playwright.sync_api import sync_playwright

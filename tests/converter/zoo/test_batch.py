@@ -126,6 +126,7 @@ def test_settings_of_single_models(zoo, tmp_path):
         ("[sawed]", "did you mean 'saved'"),
         ("[a.tflite]", "needs quotes"),
         ("[saved]\nopset = '18'", "not a whole number"),
+        ("[saved]\nseed = -1", "not 0 or more"),
         ("opset = 18", "outside any table"),
         ("[saved", "line 1|end of document"),
     ]:
@@ -174,3 +175,8 @@ def test_a_stopped_run_leaves_no_worker_and_goes_on_where_it_was(stop, zoo, tmp_
     wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
     outcomes = json.loads(subprocess.run(arguments, capture_output=True, check=True).stdout)["outcomes"]
     assert [(each["status"], each["reused"]) for each in outcomes] == [("converted", True), ("converted", False)]
+
+
+def test_data_must_be_a_path(zoo, tmp_path):
+    with pytest.raises(tensorferry.BadInput, match="must be the path"):
+        tensorferry.batch(zoo, tmp_path / "out", data={"image": [0.0]})
