@@ -6,6 +6,7 @@ import bz2
 import gzip
 import lzma
 import os
+import re
 import tarfile
 import zipfile
 import zlib
@@ -14,11 +15,11 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from tensorferry.errors import BadInput
-from tensorferry.foreign import FETCH_AGAIN
+from tensorferry.foreign import FETCH_AGAIN, UNPACK
 from tensorferry.limits import MAX_ARCHIVE_FILES, MAX_ARCHIVE_GROWTH, MAX_NESTING, MAX_UNPACKED_SLACK
 from tensorferry.text import byte_size
 
-_COMPRESSED = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
+_COMPRESSED = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, rb"\xfd7": lzma.open}
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError, OverflowError)
 _BUNDLE = ".task"  # MediaPipe's bundles hold other bundles
 _CHUNK = 1 << 20
@@ -55,7 +56,7 @@ class _Unpacker:
                     self._write(entry.content, folder.joinpath(*self._parts(entry.name)))
         except RuntimeError as error:
             reason = f"{self.label} is encrypted, damaged, or compressed in a way that is not read here: {error}"
-            raise BadInput(reason, "unpack it, and name the model in it") from None
+            raise BadInput(reason, UNPACK) from None
         except (*_DAMAGE, OSError) as error:
             if isinstance(error, OSError) and error.errno:
                 raise BadInput(f"{self.label} cannot be unpacked into {folder.parents[1]}: {error.strerror}") from None
@@ -63,8 +64,8 @@ class _Unpacker:
 
     def _entries(self, archive: Path) -> Iterator[_Entry]:
         with archive.open("rb") as file:
-            start = file.read(4)
-        if b"PK" in (start[:2], start[2:]) and not tarfile.is_tarfile(archive):
+            start = file.read(8)
+        if b"PK" in (start[:2], start[2:4]) and not tarfile.is_tarfile(archive):
             with zipfile.ZipFile(archive) as zipped:
                 self._check_limits(sum(info.file_size for info in zipped.infolist()))
                 for info in zipped.infolist():
@@ -73,7 +74,8 @@ class _Unpacker:
                     with zipped.open(info) as content:
                         yield _Entry(info.filename, info.file_size, None if info.filename.endswith("/") else content)
             return
-        with _COMPRESSED.get(start[:2], open)(archive, "rb") as stream:  # type: ignore[operator]
+        opener = next((each for magic, each in _COMPRESSED.items() if re.match(magic, start)), open)
+        with opener(archive, "rb") as stream:  # type: ignore[operator]
             is_tar = stream.read(tarfile.BLOCKSIZE)[257:262] == b"ustar"
             stream.seek(0)
             if not is_tar:

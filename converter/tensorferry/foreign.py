@@ -7,7 +7,7 @@ import re
 FETCH_AGAIN = "download or copy it again"
 HEAD = 1 << 16  # bytes that are enough to see past a licence in comments
 
-_UNPACK = "unpack it, and name the model in it"
+UNPACK = "unpack it, and name the model in it"
 _CHECKPOINT = "belongs to a checkpoint, which holds weights but no graph", "name its .meta file or its SavedModel"
 _TABLE_END = bytes.fromhex("57fb808b247547db")  # of the index of a checkpoint
 # Those that are unpacked: zip, which in a MediaPipe bundle comes after two zeros, gzip, bzip2, xz and tar.
@@ -17,8 +17,8 @@ LFS = "is a Git LFS pointer, not the file itself", "fetch the file with `git lfs
 
 # Each is matched at the start of the file. With no hint of its own, the user is told which formats we read.
 _BINARY = {
-    ARCHIVE: ("is an archive in a place where none is unpacked", _UNPACK),
-    rb"7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd": ("is an archive of a kind that is not read here", _UNPACK),
+    ARCHIVE: ("is an archive in a place where none is unpacked", UNPACK),
+    rb"7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd": ("is an archive of a kind that is not read here", UNPACK),
     rb"\xff\xfe|\xfe\xff": ("is text in UTF-16", "save it as UTF-8"),
     rb"ML\xefR": ("is MLIR bytecode", "print it as text, with --mlir-print-op-generic"),
     rb"GGUF|\x93NUMPY|\x80[\x02-\x05]|...\0\0\0\0\0\{\"": (

@@ -133,3 +133,7 @@ def test_damage_gets_a_clear_error(data):
         except BadInput:
             refused += 1
     assert refused > 15
+
+
+def test_a_plain_tar_may_start_like_a_compressed_file():
+    assert tensorferry.inspect(tarred({"BZ.tflite": LITE})).format == "tflite"
