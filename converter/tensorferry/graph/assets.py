@@ -9,7 +9,7 @@ import numpy as np
 from tensorferry.errors import Invalid, Unsupported
 from tensorferry.graph.nodes import node_name, placement, rename
 from tensorferry.ir import Array, Builder, Element, Module, Op
-from tensorferry.ir.types import string
+from tensorferry.ir.types import i32, string
 from tensorferry.rewrite.blockers import mark_blocked
 from tensorferry.rewrite.builders import tf_constant, tf_op
 from tensorferry.schemas.tf_ops import attribute_defaults
@@ -36,11 +36,13 @@ def table_column(text: bytes, index: int, element: Element, *, vocab_size: int, 
     lines = lines[:vocab_size] if vocab_size > 0 else lines
     if index == _LINE_NUMBER:
         return np.arange(offset, offset + len(lines)).astype(element.dtype)
+    separator = delimiter.encode(errors="surrogateescape")
     try:
-        texts = lines if index == _WHOLE_LINE else [line.split(delimiter.encode())[index] for line in lines]
+        texts = lines if index == _WHOLE_LINE else [line.split(separator)[index] for line in lines]
         if element is string:
             return np.array(texts, object)
-        return np.array([float(text) if element.is_float else int(text) for text in texts], element.dtype)
+        numbers = np.array([float(text) if element.is_float else int(text) for text in texts], element.dtype)
+        return numbers + offset if element is i32 else numbers  # TensorFlow adds the offset to no other type
     except (IndexError, ValueError, OverflowError):
         raise Invalid(f"a line of its asset does not hold the {element} value that the table needs") from None
 
