@@ -199,7 +199,7 @@ class AttributeParser(Scanner):
                 entries = _from_bytes(data, type.element, math.prod(shape))
             else:
                 entries = self._from_literals(data, type.element)
-            return (np.broadcast_to(entries[0], shape) if len(entries) == 1 else entries.reshape(shape)), type
+            return (np.broadcast_to(entries.reshape(()), shape) if len(entries) == 1 else entries.reshape(shape)), type
         except (ValueError, OverflowError):
             self.fail(f"these values do not fill a {type!r}", start)
 

@@ -81,7 +81,8 @@ def _entry(value: Any, element: Element) -> str:
             return f"({_float(value.real, part)}, {_float(value.imag, part)})"
         case "int" | "uint":
             return str(value)
-    return quoted(bytes(value).decode(errors="surrogateescape"))
+    text = quoted(bytes(value).decode(errors="surrogateescape"))
+    return '"\\30' + text[2:] if text.startswith('"0x') else text  # or it would be read back as hexadecimal data
 
 
 def _nested(entries: Any, element: Element) -> str:

@@ -20,6 +20,8 @@ ARRAYS = {
     "int4": (np.int8(np.arange(32) % 16 - 8), types.i4),
     "complex": (np.complex64([1 + 2j, -0.5j]), None),
     "strings": (np.array([b'"\\\n', b"\xff"], object), None),
+    "a string that looks like hexadecimal data": (np.array(b"0x41", object), None),
+    "one string that ends in a zero byte": (np.array([b"a\0", b"a\0"], object), None),
     "empty": (np.zeros((2, 0), np.int32), None),
 }
 
