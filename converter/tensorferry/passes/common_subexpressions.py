@@ -58,7 +58,9 @@ def merge_equal_ops(block: Block, can_merge: Callable[[Op], bool], *, constants:
 
 
 def _key(op: Op) -> Hashable:
-    return op.name, attribute_key(op.attrs), op.awaits, *map(_operand_key, op.operands)
+    """Result types are part of it: a cast in MLIR text has no attribute that names its target type."""
+    types = tuple((result.element, result.type.quantization) for result in op.results)
+    return op.name, types, attribute_key(op.attrs), op.awaits, *map(_operand_key, op.operands)
 
 
 def _operand_key(value: Value) -> Hashable:

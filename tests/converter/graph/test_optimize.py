@@ -168,3 +168,14 @@ def test_opt_writes_state_with_its_first_value(tmp_path):
 
     tensorferry.opt(graph_of(build), "tf-prune,tf-freeze-variables", tmp_path / "out.pb", outputs=["y"])
     assert run(v1.GraphDef.FromString((tmp_path / "out.pb").read_bytes()), "y:0", {"x:0": 3}, calls=2) == [4, 7]
+
+
+def test_casts_that_differ_only_in_their_result_type_are_not_merged(tmp_path):
+    (tmp_path / "casts.mlir").write_text("""
+        func.func @main(%x: tensor<2xf32>) -> (tensor<2xi32>, tensor<2xf16>) {
+          %a = "tf.Cast"(%x) {Truncate = false} : (tensor<2xf32>) -> tensor<2xi32>
+          %b = "tf.Cast"(%x) {Truncate = false} : (tensor<2xf32>) -> tensor<2xf16>
+          return %a, %b : tensor<2xi32>, tensor<2xf16>
+        }""")
+    results = run(rewritten(tmp_path / "casts.mlir"), ["output_0:0", "output_1:0"], {"input_0:0": [1.5, -2.5]})
+    assert [result.tolist() for result in results] == [[1, -2], [1.5, -2.5]]
