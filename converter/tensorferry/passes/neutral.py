@@ -1,12 +1,17 @@
-"""The constants that leave the other operand as it is, to the last bit."""
+"""What a pattern needs to drop an operand: the neutral constants, and a test that the operand did not broadcast."""
 
 from __future__ import annotations
 
 import math
 
-from tensorferry.ir import Value
+from tensorferry.ir import Op, Value
 from tensorferry.rewrite.constraints import splat_equal, splat_of
 from tensorferry.rewrite.patterns import Capture
+
+
+def keeps_type(root: Op, x: Value) -> bool:
+    """Whether the result is known to have the type of `x`. If its rank is unknown, a constant may have added axes."""
+    return x.type.shape is not None and x.type == root.result.type
 
 
 def _is_zero(value: Value, float_sign: int) -> bool:

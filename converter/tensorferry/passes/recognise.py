@@ -8,6 +8,7 @@ from itertools import count
 from tensorferry import ops as core
 from tensorferry.ir import Module, Op, Value
 from tensorferry.passes.dead_code import is_pure
+from tensorferry.passes.neutral import keeps_type
 from tensorferry.rewrite.constraints import is_float32, is_float_constant, splat_equal, splat_of, static_at
 from tensorferry.rewrite.driver import apply_patterns
 from tensorferry.rewrite.passes import graph_pass
@@ -41,10 +42,6 @@ def products(a: Part, b: Part, factor: float) -> list[Match]:
         *scaled(times(a, b), factor),
         *(times(each, other) for one, other in ((a, b), (b, a)) for each in scaled(one, factor)),
     ]
-
-
-def keeps_type(root: Op, x: Value) -> bool:
-    return root.result.type == x.type
 
 
 RELU6 = Match(core.clamp, plus(X, number(3)), where=[lambda op: (op.attrs["low"], op.attrs["high"]) == (0, 6)])

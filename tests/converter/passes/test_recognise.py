@@ -44,3 +44,10 @@ def test_a_function_is_recognised_only_when_it_is_one(function, op, is_it):
     found = kinds(converted(model.data, "onnx", **model.options))
     assert found == [op] if is_it else op not in found
     assert_same_results(model, "onnx", atol=1e-5)
+
+
+def test_a_constant_still_adds_axes_to_a_tensor_of_unknown_rank():
+    def gate(x):
+        return tf.shape(tf.nn.relu6(tf.squeeze(x) + tf.fill([1, 1, 1], 3.0)) / 6)
+
+    assert_same_results(tf_graph(gate, case(noise(1, 3, open=[0]))), "onnx")

@@ -7,7 +7,8 @@ import math
 from tensorferry import ops as core
 from tensorferry.ir import Op, Value
 from tensorferry.ops.transformers import rms_norm
-from tensorferry.passes.recognise import EPSILON, SCALE, keeps_type, number, over_last_axis, plus, times
+from tensorferry.passes.neutral import keeps_type
+from tensorferry.passes.recognise import EPSILON, SCALE, number, over_last_axis, plus, times
 from tensorferry.rewrite.constraints import has_one_use, is_float32, splat_of, static_at
 from tensorferry.rewrite.patterns import Capture, Match, pattern
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tensorferry import ops as core
 from tensorferry.ir import Op, Value
+from tensorferry.passes.neutral import keeps_type
 from tensorferry.rewrite.constraints import splat_equal
 from tensorferry.rewrite.patterns import Capture, Match, pattern
 
@@ -17,11 +18,7 @@ def _is_all_ones(mask: Value) -> bool:
 X, MASK = Capture("x"), Capture("mask", where=[_is_all_ones])
 
 
-@pattern(
-    Match(core.mul, X, MASK, any_order=True),
-    Match(core.select, MASK, X, Capture("dropped")),
-    provided=lambda root, x: x.type.shape is not None and x.type == root.result.type,
-)
+@pattern(Match(core.mul, X, MASK, any_order=True), Match(core.select, MASK, X, Capture("dropped")), provided=keeps_type)
 def drop_full_mask(root: Op, x: Value) -> Value:
     """A mask that keeps every entry changes nothing."""
     return x
