@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tensorferry.errors import Unsupported
-from tensorferry.ir import Array, Value
+from tensorferry.ir import Array, Size, Symbol, Value
 from tensorferry.ir.types import f32
 from tensorferry.ops import elementwise as e
 from tensorferry.ops.definition import same_type_composite
 from tensorferry.ops.elementwise import binary_composite
-from tensorferry.ops.operands import scalar
+from tensorferry.ops.operands import ENTRY, is_read_from_data, scalar
 
 
 def square(x: Value) -> Value:
@@ -92,5 +94,15 @@ def _floor_div(x: Array, y: Array) -> Any:
     return x // y if x.dtype.kind in "iu" else np.floor(x / y)
 
 
-floor_mod.evaluate = floor_mod.on_sizes = np.mod
-floor_div.on_sizes = np.floor_divide
+def _size_division(divide: Callable[[Size, Size], Size]) -> np.ufunc:
+    """A product of data may have overflowed, so its factors must not be cancelled: `n * 3 % 3` is not always 0."""
+
+    def divided(x: Size, y: Size) -> Size:
+        may_overflow = isinstance(x, Symbol) and x.operator == "mul" and is_read_from_data(x)
+        return Symbol(operator=ENTRY) if may_overflow else divide(x, y)
+
+    return np.frompyfunc(divided, 2, 1)
+
+
+floor_mod.evaluate = np.mod
+floor_mod.on_sizes, floor_div.on_sizes = _size_division(operator.mod), _size_division(operator.floordiv)

@@ -174,16 +174,21 @@ def _followed(op: Op, on_sizes: Callable[..., Any]) -> Value:
         return result
     try:
         sizes = on_sizes(*arrays, **op.attrs)
-    except NotKnown:
-        return result
-    if sizes is None:
+    except (NotKnown, ZeroDivisionError):
         return result
     sizes = np.asarray(sizes, object)
+    sizes = np.array([_wrapped(size, result.element) for size in sizes.flat], object).reshape(sizes.shape)
     if not is_static(sizes.flat):
         result.partial = sizes
         return result
     op.erase()
-    return const(sizes.astype(np.int64).astype(result.element.dtype), result.element)
+    return const(sizes, result.element)
+
+
+def _wrapped(size: Size, element: Element) -> Size:
+    """Python's integers never overflow, but a tensor's do."""
+    least = element.bounds[0]
+    return size if isinstance(size, Symbol) else (int(size) - least) % (1 << element.bits) + least
 
 
 @overload

@@ -194,8 +194,9 @@ def cast(x: Value, *, to: Element) -> TensorType:
 
 @cast.shortcut
 def _no_cast(x: Value, *, to: Element) -> Value | None:
-    if x.element is i32 and to is i64 and x.partial is not None and (earlier := x.defined_by(cast.name)):
-        return cast(earlier.operands[0], to=to)  # sizes fit in 32 bits
+    earlier = x.defined_by(cast.name) if x.element is i32 and to is i64 and x.partial is not None else None
+    if earlier and earlier.operands[0].partial is not None:  # it holds sizes, and those fit in 32 bits
+        return cast(earlier.operands[0], to=to)
     return x if x.element is to else None
 
 

@@ -1,6 +1,6 @@
 import tensorflow as tf
 
-from tests.support.cases import assert_same_results, case, int32, noise, tf_graph
+from tests.support.cases import assert_same_results, case, each, int32, int64, noise, tf_graph
 from tests.support.ir_text import kinds
 from tests.support.targets import converted
 
@@ -37,3 +37,28 @@ def test_a_tensor_that_is_only_measured_is_not_computed():
 def test_a_size_that_the_data_leaves_to_be_worked_out():
     model = tf_graph(lambda x, sizes: tf.shape(tf.reshape(x, sizes) * 2), case(noise(6, 4, open=[0]), int32([-1, 2])))
     assert_same_results(model, "onnx")
+
+
+def narrowed_and_widened(x):
+    low = tf.cast(x, tf.int32)
+    return tf.concat([low, [1]], 0), tf.cast(low, tf.int64)
+
+
+# A few integers that are joined to a constant are followed as if they were a shape.
+NOT_SIZES = {
+    "a cast drops the high bits": (narrowed_and_widened, case(int64([2**32 + 5, 7]))),
+    "the data overflows": (lambda x: tf.concat([x, [1]], 0) * 1000003 % 1000003, case(int32([123456, 7]))),
+    "the constant overflows": (lambda x: (tf.concat([x, [123456]], 0) * 1000003 % 97)[2], case(int32([5, 7]))),
+}
+
+
+@each(NOT_SIZES)
+def test_integers_that_only_look_like_a_shape(row):
+    assert_same_results(tf_graph(*row), "onnx")
+
+
+def test_a_division_by_zero_in_a_branch_that_is_not_taken():
+    def divided(x):
+        return tf.cond(x[0] > 0, lambda: x, lambda: tf.concat([x[:1], [3]], 0) // [2, 0])
+
+    assert_same_results(tf_graph(divided, case(int32([1, 7]))), "core")
