@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 from tensorferry import ops as core
-from tensorferry.ir import Builder, Module, Op, Value
+from tensorferry.ir import Builder, Module, Op, Size, Symbol, Value
 from tensorferry.ir.builder import current
-from tensorferry.ir.types import f64
+from tensorferry.ir.types import f64, i32
 from tensorferry.ops.definition import CORE_OPS, offer_sizes
-from tensorferry.ops.windows import Padding, Pads, explicit_padding, no_padding
+from tensorferry.ops.windows import Padding, Pads, explicit_padding, no_padding, pad_amounts
 from tensorferry.rewrite.translator import T, Translator, result_type, source_op
 
 WINDOWED = (core.conv, core.conv_transpose, core.max_pool, core.average_pool)
 _OF_ONE_ROW = {"window": 1, "strides": 1, "dilations": 1, "padding": (0, 0), "crops": (0, 0)}
+_MOST_FACTOR, _MOST_OFFSET = 1 << 16, 1 << 30  # in the formula of an ordinary size
 
 
 def on_floats(op: Op) -> bool:
@@ -27,6 +29,34 @@ def on_integers(op: Op) -> bool:
 
 def is_one_dimensional(op: Op) -> bool:
     return op.result.rank == 3
+
+
+def holds_sizes(value: Value) -> bool:
+    """Whether its entries are worked out from sizes, in a way that can be trusted to stay within 32 bits.
+
+    That is not so after a large factor, a large offset or a power, as in `samples * 1_000_000`.
+    """
+    if value.partial is None:
+        return False
+    pending, seen = list(value.partial.flat), set[Symbol]()
+    while pending:
+        size = pending.pop()
+        if not isinstance(size, Symbol):
+            if abs(size) > i32.bounds[1]:
+                return False
+        elif size not in seen:
+            seen.add(size)
+            if _may_be_huge(size):
+                return False
+            pending += [operand for operand in size.operands if isinstance(operand, Symbol)]
+    return True
+
+
+def _may_be_huge(size: Symbol) -> bool:
+    numbers = [operand for operand in size.operands if not isinstance(operand, Symbol)]
+    if size.operator == "mul":
+        return abs(numbers[0]) > _MOST_FACTOR or len(set(size.operands)) < len(size.operands)
+    return any(number < -_MOST_OFFSET or (number > _MOST_OFFSET and size.operator != "minimum") for number in numbers)
 
 
 def same_op(*operands: Value, **attrs: Any) -> Value:
@@ -47,6 +77,21 @@ def padding_mode(x: Value, window: tuple[int, ...], strides: tuple[int, ...], pa
     if padding == no_padding(len(window)):
         return "VALID"
     return "SAME" if padding in ("same", explicit_padding(x.shape[1:-1], window, strides)) else None
+
+
+def padded_image(x: Value, pads: Sequence[tuple[Size, Size]], fill: float) -> Value:
+    """Pad the axes between the batch and the channels."""
+    before, after = zip((0, 0), *pads, (0, 0))
+    return core.pad(x, before, after, core.scalar(fill, like=x))
+
+
+def max_pool_by_slices(x: Value, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Padding) -> Value:
+    """For integers that no float holds exactly: the greatest of the slices that the cells of the window see."""
+    sizes = (result_type().shape or ())[1:-1]
+    x = padded_image(x, pad_amounts(x.shape[1:-1], window, strides, padding), x.element.bounds[0])
+    for axis, (span, stride, size) in enumerate(zip(window, strides, sizes), 1):
+        x = reduce(core.maximum, [core.slice_(x, [at], [size], axes=(axis,), steps=(stride,)) for at in range(span)])
+    return x
 
 
 def is_grouped_or_dilated(op: Op) -> bool:

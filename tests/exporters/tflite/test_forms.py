@@ -127,6 +127,7 @@ MANY_AXES = {
     "pad": (lambda x: tf.pad(x, [[0, 1], [0, 0], [1, 0], [0, 0], [0, 0], [2, 1]]), noise(2, 3, 2, 3, 2, 3, open=[0])),
     "reduce": (lambda x: [tf.reduce_sum(x, [1, 4]), tf.reduce_max(x, 0, keepdims=True)], SEVEN),
     "product": (lambda x: tf.matmul(x, x[:1, :, :1], transpose_b=True), noise(2, 3, 2, 2, 3, 4)),
+    "dense layer": (lambda x: x @ noise(2, 3).array, SEVEN),
 }
 
 
@@ -138,12 +139,48 @@ def test_no_kernel_gets_more_than_five_axes(function, x):
     assert_same_results(model, "tflite", atol=1e-5)
 
 
-WIDE = int64([-(2**62) - 5, -7, 0, 2**40 + 3, 2**63 - 1])
+WIDE = int64([-(2**63), -(2**62) - 5, -7, 0, 2**40 + 3, 2**63 - 1])
 
 
 @pytest.mark.parametrize("op", ["FloorDiv", "TruncateDiv", "FloorMod", "BitwiseAnd", "BitwiseOr", "BitwiseXor"])
 def test_64_bits(op):
-    assert_same_results(tf_model(op, case(WIDE[:, None], int64([-(2**35), -3, 1, 10, 2**62 + 1]))), "tflite")
+    divisors = int64([-(2**63), -(2**35), -3, 1, 2, 10, 2**62 + 1, 2**63 - 1])
+    assert_same_results(tf_model(op, case(WIDE[:, None], divisors)), "tflite")
+
+
+@pytest.mark.parametrize("amount", [int64([0, 1, 32, 62, 63]), const(int64(63)), const(int64(62))])
+def test_64_bits_are_shifted_by_any_amount(amount):
+    assert_same_results(tf_model("RightShift", case(WIDE[:, None], amount)), "tflite")
+
+
+PAST_32_BITS = {
+    "a large factor": lambda n: n * 1_000_000 // 7,
+    "a large offset": lambda n: (n + 2**40) // 3,
+    "a power": lambda n: n * n * n // 7,
+    "a large dividend": lambda n: 2**40 // n,
+    "a large divisor": lambda n: n // (2**32 + 1),
+    "a sum past 53 bits": lambda n: tf.reduce_sum(tf.stack([n * 2**45 + 1, n])),
+}
+
+
+@pytest.mark.parametrize("target", ["tflite", "onnx"])
+@pytest.mark.parametrize("function", PAST_32_BITS.values(), ids=PAST_32_BITS)
+def test_arithmetic_on_a_size_may_pass_32_bits(function, target):
+    assert_same_results(tf_graph(lambda x: function(tf.shape(x, tf.int64)[0]), case(noise(5000, open=[0]))), target)
+
+
+def test_ordinary_sizes_are_divided_without_a_loop():
+    def function(x, y):
+        batch, height, width, _ = tf.unstack(tf.shape(x, tf.int64))
+        return (height * width * 3 + 1) // batch, tf.reshape(x, [tf.shape(y)[0], -1])
+
+    model = tf_graph(function, case(noise(2, 3, 1, 70000, open=[0, 1, 2]), noise(3, open=[0])))
+    assert "WHILE" not in kinds(converted(model.data, "tflite", **model.options))
+    assert_same_results(model, "tflite")
+
+
+def test_a_product_of_no_terms_is_zero():
+    assert_same_results(tf_model("MatMul", case(noise(3, 0), noise(0, 2))), "tflite")
 
 
 def test_a_branch_may_return_what_litert_works_out_early():

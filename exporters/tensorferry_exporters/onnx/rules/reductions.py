@@ -16,7 +16,7 @@ from tensorferry_exporters.onnx.nodes import cast, constant, node, nodes
 from tensorferry_exporters.onnx.pairs import is_dequantized
 from tensorferry_exporters.onnx.rules.shapes import listed, squeeze
 from tensorferry_exporters.onnx.table import legalizes, on_narrow_floats, opset
-from tensorferry_exporters.shared.expansions import on_floats
+from tensorferry_exporters.shared.expansions import holds_sizes, on_floats
 
 
 def _reduce(kind: str, x: View, *, axes: tuple[int, ...], keep: bool) -> View:
@@ -57,7 +57,7 @@ def _would_lose_digits(op: Op) -> bool:
     if x.element.is_float:
         return multiplies and x.element.bits > 32
     sizes = x.op.operands[0] if x.op and x.op.name == core.cast.name else x
-    return x.partial is None and not sizes.defined_by(core.shape_of.name) and (x.element.bits > 32 or multiplies)
+    return not holds_sizes(x) and not sizes.defined_by(core.shape_of.name) and (x.element.bits > 32 or multiplies)
 
 
 @legalizes(core.reduce_sum, core.reduce_product, where=[_would_lose_digits], expands=True)

@@ -73,8 +73,9 @@ def leaky_relu(x: Value, *, alpha: float) -> Value:
     return node("LeakyRelu", x, alpha=float(alpha))
 
 
-@emits(core.softmax, core.log_softmax, where=[lambda op: op.attrs["axis"] == op.result.rank - 1])
+@emits(core.softmax, core.log_softmax, where=[lambda op: op.attrs["axis"] == op.result.rank - 1 < 5])
 def softmax(x: Value) -> Value:
+    """oneDNN's kernel takes at most five axes."""
     return node("Softmax" if source_op().name == core.softmax.name else "LogSoftmax", x)
 
 

@@ -17,6 +17,7 @@ from tensorferry_exporters.shared.expansions import (
     cropped_conv_transpose,
     is_grouped_or_dilated,
     is_one_dimensional,
+    max_pool_by_slices,
     on_integers,
     padding_mode,
     product_in_float64,
@@ -30,6 +31,7 @@ _POOLS = (core.max_pool, core.average_pool)
 
 emits(*_PRODUCTS, where=[lambda op: op.attrs["zero_points"] is not None], expands=True)(product_in_float64)
 emits(*WINDOWED, where=[is_one_dimensional], expands=True)(as_one_row)
+emits(core.max_pool, where=[on_integers, lambda op: op.result.element.bits == 64], expands=True)(max_pool_by_slices)
 
 
 @emits(*_POOLS, where=[on_integers], expands=True)

@@ -8,7 +8,7 @@ from tensorferry import ops as core
 from tensorferry.ir import Op, TensorType, Value
 from tensorferry.ir.types import i8, i16, i32, i64, u8, u16, u32
 from tensorferry.rewrite.translator import result_type, source_op
-from tensorferry_exporters.shared.expansions import same_op
+from tensorferry_exporters.shared.expansions import holds_sizes, same_op
 from tensorferry_exporters.tflite.kernels import held
 from tensorferry_exporters.tflite.table import emits, operator
 
@@ -24,12 +24,14 @@ def _fits_32_bits(value: Value, depth: int = 4) -> bool:
     op, (least, greatest) = value.op, i32.bounds
     if value.constant is not None:
         return bool(((value.constant > least) & (value.constant <= greatest)).all())
+    if value.partial is not None:
+        return holds_sizes(value)
     if op is None or not depth:
         return False
     if op.kind in _PICKS:
         return _fits_32_bits(op.operands[0], depth - 1)
     is_widened = op.kind == "cast" and op.operands[0].element in (i8, i16, i32, u8, u16)
-    return is_widened or op.kind in ("argmax", "nonzero") or value.partial is not None
+    return is_widened or op.kind in ("argmax", "nonzero")
 
 
 @emits(core.abs_, where=[_in_64_bits], expands=True)
@@ -38,7 +40,7 @@ def wide_abs(x: Value) -> Value:
 
 
 def _has_small_operands(op: Op) -> bool:
-    return op.result.partial is not None or all(map(_fits_32_bits, op.operands))
+    return all(map(_fits_32_bits, op.operands))
 
 
 @emits(core.div, core.floor_div, where=[_in_64_bits, _has_small_operands], expands=True)
@@ -47,25 +49,26 @@ def small_quotient(x: Value, y: Value) -> Value:
 
 
 def _quotient_by_bits(x: Value, y: Value) -> Value:
-    """Long division of an `x` that is not negative, one bit of the quotient in each round of a loop."""
+    """Long division of two numbers that are not positive, one bit of the quotient in each round of a loop."""
 
     def step(bit: Value, rest: Value, quotient: Value) -> list[Value]:
         power = core.gather(core.const(1 << np.arange(63), i64), bit, axis=0)
-        most = core.gather(core.const(np.iinfo(np.int64).max >> np.arange(63), i64), bit, axis=0)
-        fits = core.logical_and(core.less_equal(y, most), core.less_equal(core.mul(y, power), rest))
+        least = core.gather(core.const(i64.bounds[0] >> np.arange(63), i64), bit, axis=0)
+        fits = core.logical_and(core.greater_equal(y, least), core.greater_equal(core.mul(y, power), rest))
         taken = core.select(fits, power, core.scalar(0, like=x))
         return [core.sub(bit, 1), core.sub(rest, core.mul(y, taken)), core.add(quotient, taken)]
 
     zeros = core.mul(core.add(x, y), 0)
     initial = [core.const(62, i32), core.add(x, zeros), zeros]
-    return core.while_loop(initial, lambda bit, *_: core.greater_equal(bit, 0), step)[2]
+    _, rest, quotient = core.while_loop(initial, lambda bit, *_: core.greater_equal(bit, 0), step)
+    return core.add(quotient, core.cast(core.greater_equal(y, rest), to=i64))  # 63 bits are one short of 2**63
 
 
 @emits(core.div, where=[_in_64_bits], expands=True)
 def wide_quotient(x: Value, y: Value) -> Value:
-    """LiteRT divides in 32 bits only."""
+    """LiteRT divides in 32 bits only. Both sides are made negative, since the least int64 cannot be made positive."""
     a, b = core.cast(x, to=i64), core.cast(y, to=i64)
-    size = _quotient_by_bits(core.abs_(a), core.abs_(b))
+    size = _quotient_by_bits(core.minimum(a, core.neg(a)), core.minimum(b, core.neg(b)))
     is_negative = core.logical_xor(core.less(a, 0), core.less(b, 0))
     return core.cast(core.select(is_negative, core.neg(size), size), to=x.element)
 
@@ -82,7 +85,11 @@ def shift_left(x: Value, amount: Value) -> Value:
 
 @emits(core.shift_right, where=[lambda op: held(op.result.element) is i64], expands=True)
 def wide_shift_right(x: Value, amount: Value) -> Value:
-    return core.floor_div(x, _power_of_two(amount))
+    """A division by a power of two. 2**63 is no int64, but a shift by 63 leaves only the sign."""
+    if amount.constant is not None and amount.constant.max() < 63:
+        return core.floor_div(x, _power_of_two(amount))
+    shifted = core.floor_div(x, _power_of_two(core.minimum(amount, 62)))
+    return core.select(core.equal(amount, 63), core.clamp(x, low=-1, high=0), shifted)
 
 
 @emits(core.bitwise_not, expands=True)

@@ -8,12 +8,12 @@ from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.errors import Unsupported
-from tensorferry.ir import Op, Size, Value
+from tensorferry.ir import Op, Value
 from tensorferry.ir.sizes import product
 from tensorferry.ir.types import f32, i32, i64
 from tensorferry.ops.linear import conv_transpose_by_conv
 from tensorferry.ops.products import matrix_product
-from tensorferry.ops.windows import Padding, Pads, no_padding, pad_amounts, spans
+from tensorferry.ops.windows import Padding, Pads, no_padding, spans
 from tensorferry.rewrite.translator import result_type, source_op
 from tensorferry_exporters.shared.expansions import (
     WINDOWED,
@@ -21,8 +21,10 @@ from tensorferry_exporters.shared.expansions import (
     cropped_conv_transpose,
     is_grouped_or_dilated,
     is_one_dimensional,
+    max_pool_by_slices,
     on_floats,
     on_integers,
+    padded_image,
     padding_mode,
     same_op,
 )
@@ -44,6 +46,12 @@ def integer_product(a: Value, b: Value, *, zero_points: tuple[int, int] | None) 
     a, b = (core.sub(factor, zero) if zero else factor for factor, zero in zip((a, b), zero_points or (0, 0)))
     terms = core.mul(core.unsqueeze(a, axes=(a.rank,)), core.unsqueeze(b, axes=(b.rank - 2,)))
     return core.reduce_sum(terms, axes=(terms.rank - 2,))
+
+
+@emits(core.matmul, where=[lambda op: op.operands[0].shape[-1] == 0], expands=True)
+def empty_product(a: Value, b: Value) -> Value:
+    """A sum of no terms is zero. The default delegate stops at such a product."""
+    return core.full(result_type().shape or (), 0, like=a)
 
 
 def _has_weights(op: Op) -> bool:
@@ -88,11 +96,6 @@ def integer_conv(x: Value, weights: Value, *bias: Value, zero_points: tuple[int,
     return reduce(core.add, [core.cast(each, to=element) for each in (reduce(core.add, parts), *bias)])
 
 
-def _padded(x: Value, pads: tuple[tuple[Size, Size], ...], fill: float) -> Value:
-    before, after = zip((0, 0), *pads, (0, 0))
-    return core.pad(x, before, after, core.scalar(fill, like=x))
-
-
 def _conv_mode(op: Op) -> str | None:
     window = spans(op.operands[1].shape[1:-1], op.attrs["dilations"])
     return padding_mode(op.operands[0], window, op.attrs["strides"], op.attrs["padding"])
@@ -100,7 +103,7 @@ def _conv_mode(op: Op) -> str | None:
 
 @emits(core.conv, where=[lambda op: _conv_mode(op) is None], expands=True)
 def conv_after_pad(x: Value, *constants: Value, padding: Pads, **attrs: Any) -> Value:
-    return same_op(_padded(x, padding, 0), *constants, padding=no_padding(len(padding)), **attrs)
+    return same_op(padded_image(x, padding, 0), *constants, padding=no_padding(len(padding)), **attrs)
 
 
 @emits(core.conv, where=[lambda op: op.result.rank == 5 and op.attrs["groups"] > 1], expands=True)
@@ -162,14 +165,7 @@ def integer_pool(x: Value, **attrs: Any) -> Value:
     return core.cast(pooled if source_op().name == core.max_pool.name else core.round_half_away(pooled), to=x.element)
 
 
-@emits(core.max_pool, where=[on_integers], expands=True)
-def wide_max_pool(x: Value, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Padding) -> Value:
-    """The greatest of the slices that the cells of the window see."""
-    sizes = (result_type().shape or ())[1:-1]
-    x = _padded(x, pad_amounts(x.shape[1:-1], window, strides, padding), x.element.bounds[0])
-    for axis, (span, stride, size) in enumerate(zip(window, strides, sizes), 1):
-        x = reduce(core.maximum, [core.slice_(x, [at], [size], axes=(axis,), steps=(stride,)) for at in range(span)])
-    return x
+emits(core.max_pool, where=[on_integers], expands=True)(max_pool_by_slices)
 
 
 @emits(*_POOLS, where=[lambda op: op.result.rank == 5], expands=True)
@@ -193,7 +189,7 @@ def pool_after_pad(x: Value, *, padding: Pads, **attrs: Any) -> Value:
     """A mean is then divided by the share of its window that is inside the image."""
 
     def pooled(image: Value, fill: float) -> Value:
-        return same_op(_padded(image, padding, fill), padding=no_padding(2), **attrs)
+        return same_op(padded_image(image, padding, fill), padding=no_padding(2), **attrs)
 
     if source_op().name == core.max_pool.name:
         return pooled(x, x.element.finite_bounds[0])

@@ -105,6 +105,11 @@ def matmul(a: Value, b: Value, **attrs: Any) -> Value:
     return core.reshape(core.matmul(*stacks, **attrs), shape)
 
 
+@emits(core.dense, where=[_has_too_many_axes], expands=True)
+def dense(x: Value, *constants: Value, **attrs: Any) -> Value:
+    return core.reshape(same_op(core.merged(x, 0, x.rank - 1), *constants, **attrs), result_type().shape or ())
+
+
 @emits(core.transpose, where=[_has_too_many_axes], expands=True)
 def transpose(x: Value, *, order: tuple[int, ...]) -> Value:
     """Axes that stay neighbours move as one. While there are still too many, the next is brought to the front."""
