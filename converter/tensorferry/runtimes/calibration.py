@@ -9,13 +9,15 @@ from ai_edge_litert.interpreter import Interpreter
 from tensorferry.ir import Array
 from tensorferry.runtimes.program import Answer, Call, Facts, Program
 
-Digest = tuple[
-    int, Callable[[Array], Array]
-]  # a position among the inputs and then the outputs, and what to make of it
+# A tensor's position in the inputs followed by the outputs, and the function that summarizes it.
+Digest = tuple[int, Callable[[Array], Array]]
 
 
 class CalibrationProgram(Program):
-    """What can be watched are the `digests`, which must copy what they keep. State lasts from one run to the next."""
+    """Runs a model and gives the `digests` that are watched.
+
+    A digest must copy what it keeps, since LiteRT reuses its memory. The model's state lasts from one run to the next.
+    """
 
     def __init__(self, data: bytes, digests: Mapping[str, Digest]) -> None:
         self._interpreter, self._digests = Interpreter(model_content=data), digests

@@ -74,7 +74,7 @@ class Remote:
         return self._facts
 
     def call(self, method: str) -> Any:
-        """What another method of the program gives."""
+        """Call another method of the program, and give its result."""
         _ = self.facts
         return self._ask(MAX_RUN_SECONDS, "call", method)
 

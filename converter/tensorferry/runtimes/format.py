@@ -57,6 +57,7 @@ KERAS = Runtime(
     "Keras",
     f"{_HERE}.keras.program:open_program",
     _TENSORFLOW,
+    plain={},
     prepared=_for_keras,
     flattened=_flattened,
     cut=_cut_for_tensorflow,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
@@ -17,6 +17,7 @@ from google.protobuf.message import DecodeError
 from onnxruntime.capi import onnxruntime_pybind11_state as status
 
 from tensorferry.errors import BadInput, CannotRun, Malformed
+from tensorferry.foreign import FETCH_AGAIN
 from tensorferry.ir import Array
 from tensorferry.ir.types import ELEMENTS, element_of, unknown
 from tensorferry.opening import mapped
@@ -27,12 +28,12 @@ from tensorferry.schemas.wire import merged, split
 _QUANTIZED = ("QuantizeLinear", "DequantizeLinear", "QLinear")
 _ELEMENTS = {DATA_TYPES[each.label]: each for each in reversed(ELEMENTS.values()) if each.label in DATA_TYPES}
 _GRAPH, _INITIALIZERS, _RAW_DATA = 7, 5, 9  # field numbers, of ModelProto, GraphProto and TensorProto
-_LARGE = 1 << 16  # bytes, from which no shape depends on a tensor's values
+_LARGE = 1 << 16  # bytes; a tensor this large is a weight, so no shape depends on its values
 _REFUSALS = status.Fail, status.InvalidArgument, status.InvalidGraph, status.RuntimeException
 
 
 def _compiled_part_of_onnx() -> Any:
-    """It has the checker. Importing the whole package takes longer than the rest of a small check."""
+    """Load only the extension module of `onnx`, which has the checker. The whole package is slow to import."""
     package = find_spec("onnx")
     spec = package and PathFinder.find_spec("onnx_cpp2py_export", package.submodule_search_locations)
     if spec is None or spec.loader is None:
@@ -53,7 +54,7 @@ class OnnxProgram(Program):
         try:
             proto, weights = _without_weights(self._data)
         except (DecodeError, Malformed):
-            raise BadInput("the ONNX file is cut short, or damaged", "download or copy it again") from None
+            raise BadInput("the ONNX file is cut short, or damaged", FETCH_AGAIN) from None
         _require_runtime(proto)
         try:
             _ONNX.checker.check_model(proto.SerializeToString(), True)
@@ -76,7 +77,7 @@ class OnnxProgram(Program):
             stateful=bool(self._state),
             simulates=any(node.op_type.startswith(_QUANTIZED) for node in _nodes(graph)),
         )
-        with suppress(*_REFUSALS):  # said again when it runs
+        with suppress(*_REFUSALS):  # `run` reports this error
             self._kept = ((), ()), self._session([], {})
 
     def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:
@@ -132,7 +133,7 @@ class OnnxProgram(Program):
 
 
 def _require_runtime(model: Any) -> None:
-    """An opset that the installed runtime does not know yet is no fault of the file."""
+    """Raise `CannotRun` if the installed ONNX Runtime is too old for the opset. That is not the file's fault."""
     opset = next((each.version for each in model.opset_import if not each.domain), 0)
     if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < (needed := RUNTIME_VERSIONS.get(opset, ())):
         oldest = ".".join(map(str, needed))
@@ -235,7 +236,7 @@ def _bytes(entry: str) -> bytes:
     return entry.encode()
 
 
-def _recoded(array: Any, recode: Any) -> Array:
+def _recoded(array: Any, recode: Callable[[Any], object]) -> Array:
     """ONNX Runtime has strings as str, and the sources as bytes."""
     array = np.asarray(array)
     return (

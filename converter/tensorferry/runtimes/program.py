@@ -31,8 +31,7 @@ class TensorSpec(NamedTuple):
 
     @staticmethod
     def of(name: str, type: TensorType) -> TensorSpec:
-        shape = None if type.shape is None else tuple(size if isinstance(size, int) else None for size in type.shape)
-        return TensorSpec(name, type.element, shape, type.quantization)
+        return TensorSpec(name, type.element, type.known_sizes, type.quantization)
 
     @property
     def type(self) -> TensorType:
@@ -54,7 +53,7 @@ class Opening(NamedTuple):
     tags: Sequence[str] | None = None
     assets: Sequence[str] = ()  # the files that it may read, beside its own
     trust: bool = False
-    is_plain: bool = False  # to run on the plainest kernels, and not as a user would run it
+    is_plain: bool = False  # use the runtime's reference kernels, with its optimizations off
     details: Any = None  # from `Runtime.prepared`
 
 
@@ -118,12 +117,12 @@ class Program:
 
 
 def answer(arrays: Sequence[Array], watch: Sequence[str]) -> Answer:
-    """From the outputs with the watched tensors after them."""
+    """Split a list of the outputs followed by the watched tensors into an `Answer`."""
     count = len(arrays) - len(watch)
     return Answer(list(arrays[:count]), dict(zip(watch, arrays[count:])))
 
 
-def gist(message: Any) -> str:
+def gist(message: object) -> str:
     """A runtime's message on one line, without its middle if it is long."""
     words = " ".join(str(message).split())
     return words if len(words) <= 400 else f"{words[:200]} ... {words[-195:]}"

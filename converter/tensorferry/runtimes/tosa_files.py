@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 import subprocess
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from tensorferry.schemas.tosa import DTYPE, SCALE, ZERO_POINT
 
 
 class TosaFile(Program):
-    """Its inputs and outputs have the source's types, where the file records that it holds them in others."""
+    """A TOSA file that takes and gives the source's types, even where it stores them as others."""
 
     def __init__(self, opening: Opening) -> None:
         found, data, path = identify(opening.model, Formats())
@@ -98,14 +98,14 @@ class BuiltinProgram(TosaFile):
         return answers
 
     def _held(self, name: str, array: Array) -> Array:
-        """What is given may have the type that the source has for it."""
+        """Convert a given array from the source's type to the one that TOSA stores it in."""
         value = self._named[name]
         if value.source and value.source.shift and array.dtype != value.element.dtype:
             array = array.astype(np.int64) + value.source.shift
         return array.astype(value.element.dtype, copy=False)
 
 
-def run_tool(name: str, *arguments: Any, package: str) -> str:
+def run_tool(name: str, *arguments: str | Path, package: str) -> str:
     """Run a program that is on PATH, and give what it says."""
     path = shutil.which(name)
     if path is None:

@@ -38,7 +38,7 @@ class _Hider:
 
 
 def imported(name: str) -> Any:
-    """TensorFlow or a Keras, on the CPU: with a GPU, recurrent layers would be traced as cuDNN's."""
+    """Import TensorFlow or a Keras for the CPU. With a GPU, recurrent layers would be traced as cuDNN ops."""
     os.environ |= {"KERAS_BACKEND": "tensorflow", "CUDA_VISIBLE_DEVICES": "-1"}
     sys.meta_path.insert(0, hider := _Hider())
     try:
@@ -48,7 +48,7 @@ def imported(name: str) -> Any:
 
 
 def load_model(model: str | bytes, plugins: Sequence[str], trust: bool) -> Any:
-    """Errors are worded to follow the name of the file."""
+    """Load a Keras file. Error messages start with a verb, since the caller puts the file's name before them."""
     with _as_keras_names_it(model) as path:
         try:
             version, config, leads_out = _described(path)
@@ -73,7 +73,7 @@ def load_model(model: str | bytes, plugins: Sequence[str], trust: bool) -> Any:
 
 
 def _first_cause(error: BaseException) -> BaseException:
-    """Each layer around the one that fails adds its whole description to the message."""
+    """The innermost error. Each enclosing layer adds its whole description to the message."""
     while error.__context__ is not None and str(error.__context__) in str(error):
         error = error.__context__
     return error
@@ -81,7 +81,7 @@ def _first_cause(error: BaseException) -> BaseException:
 
 @contextmanager
 def _as_keras_names_it(model: str | bytes) -> Iterator[str]:
-    """Keras goes by the suffix."""
+    """Yield a path with the right suffix, copying the file if needed. Keras tells formats by suffix."""
     path = model if isinstance(model, str) else None
     suffix = ".h5" if is_hdf5(mapped(model) if isinstance(model, str) else memoryview(model)) else ".keras"
     if path and (folder_of(path) or path.endswith(suffix)):

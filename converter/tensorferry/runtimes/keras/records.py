@@ -35,7 +35,7 @@ class Whole(NamedTuple):
     outputs: frozenset[str] = frozenset()
 
     def serves(self, opening: Opening) -> bool:
-        """It does not if flags have cut the model, or have given it sizes that its input layers refuse."""
+        """Whether Keras itself can run this. It cannot if flags cut the model, or set sizes that its inputs refuse."""
         fed = {each.name: each.shape or () for each in opening.inputs or ()}
         is_uncut = fed.keys() == self.inputs.keys() and self.outputs.issuperset(opening.outputs)
         return is_uncut and all(fits(self.inputs[name], shape) for name, shape in fed.items())

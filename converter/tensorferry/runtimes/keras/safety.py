@@ -25,7 +25,7 @@ _MODELLING = re.compile(
 
 
 def code_in(config: object, is_keras_2: bool) -> str | None:
-    """The first thing in the model's description that is not to be trusted, as the object of "holds"."""
+    """Describe the first unsafe thing in a model's config, to complete "the file holds ...", or give None."""
     for entry in _mappings(config):
         kind, own = entry.get("class_name"), entry.get("config")
         own = own if isinstance(own, dict) else {}
@@ -64,7 +64,7 @@ def _mappings(config: object) -> Iterator[dict[str, Any]]:
 
 
 def reads_other_files(hdf5: Any) -> bool:
-    """HDF5 lets a link or an array lead into any file."""
+    """Whether an HDF5 file has a link or an array that points into another file."""
     import h5py
 
     def leads_out(name: str, link: object) -> bool | None:

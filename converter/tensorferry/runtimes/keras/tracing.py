@@ -60,7 +60,7 @@ def _leaves(nested: object, path: str) -> Iterator[tuple[str, Any]]:
 
 
 def _inputs_of(model: Any) -> Any:
-    """A subclassed model has no input layers. It knows the shape that it was built for, and takes its own floats."""
+    """The model's inputs. A subclassed model has no input layers, so its build shape and compute type are used."""
     for name in "_inputs_struct", "_nested_inputs", "inputs":
         if (found := getattr(model, name, None)) is not None and tf.nest.flatten(found):
             return found[0] if isinstance(found, list) and len(found) == 1 else found
@@ -82,7 +82,10 @@ def _or_numbered(names: Sequence[str], role: str) -> list[str]:
 
 
 def trace(call: Call, *, has_own_code: bool) -> tuple[Traced, list[Any]]:
-    """It also gives the variables that the model uses. AutoGraph is slow, and only custom layers of Keras 2 need it."""
+    """Trace the model, and give the graph and the variables that it uses.
+
+    AutoGraph is slow, and only custom layers of Keras 2 need it. So it is on only with `has_own_code`.
+    """
     names: list[str] = []
 
     def flat(*tensors: Any) -> list[Any]:
@@ -120,10 +123,8 @@ def _as_table(node: Any, handle: Any, model: Any) -> tuple[Array, Array]:
         raise BadInput("uses a resource that is neither a variable nor a lookup table", _EXPORT)
     keys, values = table.export()
     node.op, node.attr["shared_name"].s = "MutableHashTableV2", node.name.encode()
-    node.attr["key_dtype"].type, node.attr["value_dtype"].type = (
-        keys.dtype.as_datatype_enum,
-        values.dtype.as_datatype_enum,
-    )
+    node.attr["key_dtype"].type = keys.dtype.as_datatype_enum
+    node.attr["value_dtype"].type = values.dtype.as_datatype_enum
     return keys.numpy(), values.numpy()
 
 

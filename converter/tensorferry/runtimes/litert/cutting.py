@@ -113,6 +113,6 @@ def needed_ops(graph: Any, fed: set[int], fetched: set[int], bare: bool) -> list
 
 
 def _kept(data: bytes, buffer: Any) -> Any:
-    """A large model holds its weights after the flatbuffer."""
+    """A copy of a buffer, with its data inline. A large model stores that data after the flatbuffer."""
     content = np.frombuffer(data, np.uint8, buffer.size, buffer.offset) if buffer.offset > 1 else buffer.data
     return schema.BufferT() if content is None else _AlignedBuffer(data=content)

@@ -43,9 +43,8 @@ class LiteProgram(Program):
         if self._is_plain:
             options = {"experimental_op_resolver_type": OpResolverType.BUILTIN_REF}
             options["experimental_preserve_all_tensors"] = bool(watched)
-        elif watched:  # the default kernels come as a delegate, which keeps no inner tensor unless that is an output
-            return self._cut(list(dict.fromkeys([*self._outputs, *watched])), given, options)
-        if not (self._subgraph or given):
+        # The default kernels run as a delegate, which keeps an inner tensor only if a cut makes it an output.
+        if not (self._subgraph or given or (watched and not self._is_plain)):
             whole = Interpreter(
                 **{"model_path" if isinstance(self._model, str) else "model_content": self._model}, **options
             )
@@ -54,11 +53,9 @@ class LiteProgram(Program):
             )
             if [*ends] == [set(self._inputs), set(self._outputs)]:
                 return whole
-        return self._cut(list(dict.fromkeys([*self._outputs, *watched])), given, options)
-
-    def _cut(self, outputs: list[int], given: Mapping[int, Array], options: Mapping[str, object]) -> Any:
         from tensorferry.runtimes.litert.cutting import cut
 
+        outputs = list(dict.fromkeys([*self._outputs, *watched]))
         return Interpreter(model_content=cut(self._model, self._subgraph, self._inputs, outputs, given), **options)
 
 

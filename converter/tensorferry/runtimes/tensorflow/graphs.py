@@ -1,4 +1,4 @@
-"""Finding the way in a GraphDef."""
+"""Looking up nodes, functions and dependencies in a GraphDef."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def node_of(tensor: str) -> str:
 
 
 def spelled(tensor: str) -> str:
-    """As a session wants it."""
+    """A tensor's name with its output index, as a session wants it."""
     return tensor if ":" in tensor else f"{tensor}:0"
 
 
@@ -65,7 +65,7 @@ class Graph:
         return found
 
     def data_type(self, tensor: str) -> int:
-        """0 if its op is not declared."""
+        """A tensor's DataType number, or 0 if its op is unknown."""
         node = self.nodes[node_of(tensor)]
         if (schema := op_schema(node.op)) is None:
             return 0
@@ -87,10 +87,8 @@ class Graph:
             if target is None:
                 continue
             fills_table = target.op in _TABLES and node.op.startswith(("InitializeTable", "LookupTableImport"))
-            is_first_value = target.op in VARIABLES and name in (
-                f"{target.name}/Assign",
-                f"{target.name}/AssignVariableOp",
-            )
+            assigners = f"{target.name}/Assign", f"{target.name}/AssignVariableOp"
+            is_first_value = target.op in VARIABLES and name in assigners
             if fills_table or (is_first_value and with_variables):
                 found.setdefault(target.name, name)
         return list(found.values())

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tensorferry.errors import CannotRun
+from tensorferry.ir import Array
 from tensorferry.ir.types import element_of, unknown
 from tensorferry.runtimes.program import Answer, Call, Facts, Opening, Program, Rejected, TensorSpec, answer, gist
 from tensorferry.runtimes.tensorflow import library
@@ -24,8 +25,8 @@ from tensorferry.schemas.tf_values import data_type_of, element_of_data_type, re
 _WRITES = re.compile(
     r"Assign|(Resource)?(Scatter(?!Nd$|NdNon)|StridedSliceAssign|CountUpTo)|LookupTable(Insert|Remove)|RngReadAndSkip"
 )
-# Serialized ConfigProtos. All are for the CPU. The second turns every optimizer off, and the third has Grappler turn a
-# channels-first graph around, since the CPU's own kernels are channels-last.
+# Serialized ConfigProtos, all for the CPU. PLAIN turns every optimizer off. TURNING has Grappler rewrite a
+# channels-first graph as channels-last, the only layout that the CPU's kernels have.
 DEFAULT = bytes.fromhex("0a07 0a03475055 1000")
 PLAIN = DEFAULT + bytes.fromhex("5212 1a0b18ffffffffffffffffff01 5203980101")
 TURNING = DEFAULT + bytes.fromhex("5205 5203900301")
@@ -59,7 +60,7 @@ class TensorFlowProgram(Program):
         self._kept: tuple[object, Session] | None = None  # the last session, and what it was made for
         self._needs_loader = False
         if opening.is_plain:
-            with suppress(StatusError):  # said again when it runs
+            with suppress(StatusError):  # `run` reports this error
                 self._session(dict.fromkeys(self._inputs), {})
 
     def run(self, calls: Sequence[Call], watch: Sequence[str] = ()) -> list[Answer]:
@@ -84,7 +85,7 @@ class TensorFlowProgram(Program):
                 raise CannotRun(f"TensorFlow cannot run the model: {gist(error)}") from None
         return self.run(calls, watch)
 
-    def _tensor(self, name: str, array: Any) -> Tensor:
+    def _tensor(self, name: str, array: Array) -> Tensor:
         return Tensor.of(array, self._types.setdefault(name, data_type_of(element_of(array.dtype))))
 
     def _run_in_session(self, calls: Sequence[Call], watch: Sequence[str]) -> list[Answer]:
@@ -109,7 +110,7 @@ class TensorFlowProgram(Program):
         return answers
 
     def _session(self, ranks: Mapping[str, int | None], copied: Collection[str]) -> Session:
-        """One in which these tensors are fed, with its variables restored."""
+        """A session in which these tensors are fed and the variables are restored. The last one is reused."""
         if self._kept is None or self._kept[0] != (ranks, copied, self._config):
             self._kept = None
             session = Session(self._runnable({**ranks, **dict.fromkeys(self._always)}, copied), self._config)
@@ -119,7 +120,7 @@ class TensorFlowProgram(Program):
         return self._kept[1]
 
     def _runnable(self, ranks: Mapping[str, int | None], copied: Iterable[str]) -> bytes:
-        """The nodes that were found safe and no others, on the CPU. Who reads a fed tensor reads a new Placeholder."""
+        """A GraphDef for the CPU with only the nodes that were found safe. Each fed tensor becomes a Placeholder."""
         graph = self._stored.graph
         proto = message_class("GraphDef")(versions=graph.proto.versions)
         proto.node.extend(self._nodes.values())
@@ -128,16 +129,12 @@ class TensorFlowProgram(Program):
             edges = [each for each in node.input if not each.startswith("^") or each[1:] in self._nodes]
             node.input[:] = [_stand_in(spelled(each)) if spelled(each) in ranks else each for each in edges]
         for name in (name for name in copied if node_of(name) in self._nodes):
-            proto.node.add(name=node_of(_copy_of(name)), op="Identity", input=[name]).attr["T"].type = graph.data_type(
-                name
-            )
+            copy = proto.node.add(name=node_of(_copy_of(name)), op="Identity", input=[name])
+            copy.attr["T"].type = graph.data_type(name)
         # Under XLA an index that is out of range is no error, so inputs that mean nothing would count as valid.
         needs_xla = self._config == DEFAULT or any(node.op.startswith("Xla") for node in self._running)
-        hints = (
-            "_class",
-            "_output_shapes",
-            *(() if needs_xla else ("_XlaMustCompile",)),
-        )  # --input may overrule shapes
+        hints = ["_class", "_output_shapes"]  # the stored shapes may be wrong after --input
+        hints += [] if needs_xla else ["_XlaMustCompile"]
         for node in (*proto.node, *(node for each in proto.library.function for node in each.node_def)):
             node.device = ""
             if node.op.endswith("PartitionedCall"):  # it optimizes its function by settings of its own
@@ -165,7 +162,7 @@ def _copy_of(tensor: str) -> str:
 def _interface(
     stored: Stored, opening: Opening
 ) -> tuple[Sequence[TensorSpec], Sequence[str], list[Sequence[TensorSpec]]]:
-    """The tensors that are fed and fetched, and, if the file has to tell them, the two sides as a user knows them."""
+    """The tensors to feed, those to fetch, and the inputs and outputs to report if the opening names none."""
     if opening.inputs is not None:
         return opening.inputs, opening.outputs, [(), ()]
     if (chosen := stored.signature) is not None:

@@ -30,14 +30,12 @@ def _untrusted(op: str, node: str) -> CannotRun:
     )
 
 
-def check_safety(graph: Graph, nodes: Mapping[str, Any], own_paths: Collection[str]) -> set[str]:
-    """Refuse unless these nodes, and all that they call, may run. Give the names of the functions that they call.
+def check_safety(graph: Graph, nodes: Mapping[str, Any], own_paths: Collection[str]) -> None:
+    """Raise `CannotRun` unless these nodes, and all functions that they call, may run.
 
     `own_paths` are the nodes that the loader feeds with the paths of the model's own files.
     """
-    audit = _Audit(graph)
-    audit.body(nodes, {*own_paths, *_path_variables(graph, own_paths)}, 0)
-    return {name for name, _ in audit.seen}
+    _Audit(graph).body(nodes, {*own_paths, *_path_variables(graph, own_paths)}, 0)
 
 
 def check_functions(graph: Graph, names: Iterable[str]) -> None:

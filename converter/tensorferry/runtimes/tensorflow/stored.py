@@ -43,9 +43,10 @@ def _holding(graph: Graph, paths: Collection[str]) -> dict[str, str]:
 
 
 def _read_graph(data: Bytes, is_plain: bool) -> tuple[Graph, dict[str, Array]]:
-    """A session holds half a dozen copies of a constant, and one of a tensor that is fed.
+    """Parse a graph, and take the large constants out of a large one, to be fed instead.
 
-    TensorFlow cannot fold what is fed, so a graph that is to run as a user would run it is left whole for longer.
+    A session holds half a dozen copies of a constant, but only one of a fed tensor. TensorFlow cannot fold what is fed,
+    so the limit is higher for a graph that should run as a user would run it.
     """
     if len(data) < (_WHOLE_SOURCE if is_plain else _WHOLE_CONVERTED):
         return Graph(parse("GraphDef", data)), {}

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tensorferry.ir import Array, TensorType
@@ -26,12 +24,12 @@ def pad(x: Array, padding: Array, fill: Array) -> Array:
     return padded(x, padding.tolist(), fill.item())
 
 
-def padded(x: Array, ends: list[int], fill: float, dtype: Any = None) -> Array:
+def padded(x: Array, ends: list[int], fill: float) -> Array:
     """`ends` is what goes before and after each axis in turn."""
     if not any(ends):
-        return x.astype(dtype or x.dtype, copy=False)
+        return x
     shape = [before + size + after for before, size, after in zip(ends[::2], x.shape, ends[1::2])]
-    result = np.full(shape, fill, dtype or x.dtype)
+    result = np.full(shape, fill, x.dtype)
     result[tuple(slice(before, before + size) for before, size in zip(ends[::2], x.shape))] = x
     return result
 

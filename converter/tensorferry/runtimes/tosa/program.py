@@ -180,7 +180,7 @@ class TosaProgram:
 
 
 def _first_missing(arrays: Iterable[object]) -> Op | None:
-    """In the place of a missing array stands the op that was not run."""
+    """The first op among the arrays. An op that could not be run is stored in place of its results."""
     return next((each for each in arrays if isinstance(each, Op)), None)
 
 
@@ -199,7 +199,7 @@ def _has_shape(array: Array, type: TensorType) -> bool:
 
 
 def _described(op: Op) -> str:
-    """With the nearest source tensor that is made from it, since most ops have no location."""
+    """The op's name for a message. Most ops have no location, so that of the nearest op after it is used."""
     user: Op | None = op
     while user and not user.origin:
         user = next((each for value in user.results for each in value.users), None)
