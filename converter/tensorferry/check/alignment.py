@@ -1,4 +1,4 @@
-"""How a converted model holds an inner tensor of the source. A file need not say, so the values are asked."""
+"""Finding how a converted model stores an inner tensor of the source. Files rarely say, so the values are compared."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class Alignment(NamedTuple):
 
 
 def align(sources: Sequence[Array], helds: Sequence[Array], value: Value) -> list[Alignment] | None:
-    """For each sample, the way of holding the source's that comes nearest. None if it cannot be the same tensor."""
+    """For each sample, the alignment that best turns the source's array into the held one. None if there is none."""
     if is_float(sources[0]) and helds[0].dtype in (np.int8, np.uint8):
         steps = _trained_steps(*(np.concatenate(side, None).astype(np.float64) for side in (sources, helds)))
         return steps and [
@@ -93,7 +93,10 @@ def _nearest(source: Array, held: Array, quantization: Quantization | None) -> A
 
 
 def _trained_steps(floats: Array, integers: Array) -> Quantization | None:
-    """The source's floats must all be multiples of the step. The integers only tell about how large that is."""
+    """Recover the scale and zero point that map fake-quantized floats to these integers.
+
+    The integers give a rough scale. The exact one is the nearest of which all the floats are multiples.
+    """
     if floats.size != integers.size or not floats.size or not np.isfinite(floats).all():
         return None
     if not floats.std() or not integers.std():

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from tensorferry.check.converted import Converted
 from tensorferry.check.models import Model, signature_of, signatures
@@ -16,6 +15,7 @@ from tensorferry.check.verdict import Verdict
 from tensorferry.errors import BadInput, CannotRun, TensorferryError
 from tensorferry.files import check_destination
 from tensorferry.ir import Module
+from tensorferry.opening import Model as ModelFile
 from tensorferry.runtimes.program import Rejected
 
 __all__ = ["CheckOptions", "Checker"]
@@ -27,20 +27,20 @@ class Checker(ExitStack):
     `module` is that of `model`, with its interface chosen. `target` is the format of the converted model.
     """
 
-    def __init__(self, model: Any, module: Module, target: str, options: CheckOptions) -> None:
+    def __init__(self, model: ModelFile, module: Module, target: str, options: CheckOptions) -> None:
         super().__init__()
         self._model, self._module, self._target, self._options = model, module, target, options
         if options.report is not None:
             check_destination(Path(options.report), model, options.data)
-        with suppress(CannotRun):  # said again in the result
+        with suppress(CannotRun):  # `result` reports this error
             _ = self._source
 
     @cached_property
     def _source(self) -> Model:
         return Model.load(self._model, self._module, self._options, self, self._options.runtime_of(self._target))
 
-    def result(self, converted: Any, read: Callable[[str], Module] | None = None) -> CheckResult:
-        """With `read`, which gives the source's module for a signature, all that both models have are checked."""
+    def result(self, converted: ModelFile, read: Callable[[str], Module] | None = None) -> CheckResult:
+        """Check the converted model. With `read`, which loads the source for a signature, check all shared ones."""
         options = self._options
         if options.report is not None:
             check_destination(Path(options.report), converted)
@@ -53,7 +53,9 @@ class Checker(ExitStack):
             write_report(Path(options.report), self._model, self._module, result)
         return result
 
-    def _with_other_signatures(self, result: CheckResult, converted: Any, read: Callable[[str], Module]) -> CheckResult:
+    def _with_other_signatures(
+        self, result: CheckResult, converted: ModelFile, read: Callable[[str], Module]
+    ) -> CheckResult:
         options, notes = self._options._replace(data=None, pixels=None, ranges={}), list(result.notes)
         others = signatures(self._model, options)
         checked = others.pop(signature_of(self._module) or "", None)
@@ -73,7 +75,7 @@ class Checker(ExitStack):
             notes.append(f"the signature {name!r} {outcome}")
         return result._replace(notes=notes)
 
-    def _judged(self, converted: Any) -> CheckResult:
+    def _judged(self, converted: ModelFile) -> CheckResult:
         try:
             with ExitStack() as closing:
                 source = self._source

@@ -15,23 +15,23 @@ from tensorferry.ir.types import element_of
 
 LAST_BIT = 2.0**-23  # of float32
 _TINY = 2.0**-125  # some runtimes take anything smaller for zero
-SHARE = 5e-5  # of an entry and of its channel's scale, which float32 may be off by with nothing measured
-_MASK = 9e3  # masks of -1e4 and beyond stand beside ordinary values, so such an entry is no measure for others
-_FACTOR = 4  # by which the error may exceed the source's own spread
-_NOTICEABLE = 0.02  # of a channel's scale
+SHARE = 5e-5  # the basic float32 tolerance, relative to an entry and to its channel's scale
+_MASK = 9e3  # larger entries are taken for attention masks, and do not count towards a channel's scale
+_FACTOR = 4  # the error may be this many times the source's own spread
+_NOTICEABLE = 0.02  # an error above this share of its channel's scale is no longer small
 _MOST_TIES = 0.3  # rounding moves only the ties, which are rare in long sums, but a wrong zero point moves every entry
-ENOUGH_CHANGES = 32  # of entries that are counted in steps, for their agreement to say much
+ENOUGH_CHANGES = 32  # this many quantized entries must depend on the input before their agreement means much
 
 
 class Leeway(NamedTuple):
-    """What the ops that lead to a tensor allow before anything is measured, and how they round."""
+    """The tolerance that follows from a tensor's ops alone, before any noise is measured, and how those ops round."""
 
     share: float = SHARE
     rtol: float | None = None
     atol: float | None = None
-    step: float = 0.0  # of the result, if the last op may round it the other way
+    step: float = 0.0  # the result's quantization step, if the last op may round either way
     is_near_one: bool = False  # an op works from a number near 1, so that its error does not shrink with its result
-    is_one_sum: bool = False
+    is_one_sum: bool = False  # the only rounding is that of one quantized layer's sum, so errors must not lean one way
     grain: float = 0.0  # the coarsest rounding on the way, as a share of the value or of its range
     has_ties: bool = False  # the last bit of a value on the way may decide between far-apart results
 
@@ -51,7 +51,7 @@ def ordinary_sizes(array: Array) -> Array:
 
 
 class Comparison:
-    """It keeps the entries of all samples in one row. A sample whose shape is another is infinitely far off."""
+    """Compares one tensor over all samples, flattened into one row. A wrong shape counts as an infinite error."""
 
     def __init__(self, expected: Sequence[Array], actual: Sequence[Array], leeway: Leeway) -> None:
         self.expected, self.actual, self.leeway = expected, actual, leeway
@@ -65,7 +65,7 @@ class Comparison:
         """Widen the tolerance by the spread of these other runs of the source."""
         spreads = [self._distances(run) for run in runs]
         spread = reduce(np.maximum, spreads)
-        if self.leeway.is_coarse:  # such noise is only alike as a whole
+        if self.leeway.is_coarse:  # coarse noise is compared over the whole tensor, not entry by entry
             self._squares += [float(np.mean(self._relative(each) ** 2)) for each in spreads]
             self._bulk = max(self._bulk, *map(_root_mean_square, spreads))
             share = _FACTOR * self._relative(spread).max()
@@ -131,7 +131,7 @@ class Comparison:
             allowed = self._base + math.sqrt(np.mean(self._squares)) * self._scales
             wrong = errors > allowed
         elif self._squares and _root_mean_square(np.maximum(errors - self._base, 0)) > _FACTOR * self._bulk:
-            allowed = self._base + _FACTOR * self._bulk  # small channels that drown must not excuse the large ones
+            allowed = self._base + _FACTOR * self._bulk  # noise in small channels must not excuse errors in large ones
             wrong = errors > allowed
         at = np.where(wrong, errors, 0).argmax() if wrong.any() else errors.argmax()
         with np.errstate(all="ignore"):
@@ -157,7 +157,10 @@ class Comparison:
 
     @cached_property
     def _departures(self) -> Array:
-        """From another sample of the same shape, or else from the sample's own first entry, or from zero."""
+        """How much each entry varies with the input.
+
+        That is its distance from another sample of the same shape, or else from the sample's first entry, or from zero.
+        """
         peers = []
         for at, own in enumerate(self.expected):
             others = (each for each in (*self.expected[at + 1 :], *self.expected[:at]) if each.shape == own.shape)
@@ -167,7 +170,10 @@ class Comparison:
 
     @cached_property
     def _scales(self) -> Array:
-        """The greatest size in each entry's channel. Any axis may be that of the channels, so the least counts."""
+        """The largest magnitude in each entry's channel.
+
+        The channel axis is unknown, so the smallest such peak is used.
+        """
         if not is_float(self.expected[0]) or self.leeway.step:
             numbers = [each for each in self.expected if each.size and not each.dtype.hasobject]
             widest = max((float(np.nan_to_num(np.ptp(each.astype(np.float64)))) for each in numbers), default=0)
@@ -207,7 +213,7 @@ def largest_error(expected: Sequence[Array], actual: Sequence[Array]) -> float:
 
 
 def _distance(expected: Array, actual: Array) -> Array:
-    """Of each entry, in one row that is never empty."""
+    """The absolute difference of each entry, as a flat array that is never empty."""
     if expected.shape != actual.shape or _kind(expected) != _kind(actual):
         return np.full(expected.size or 1, np.inf, np.float32)
     expected, actual = expected.reshape(-1), actual.reshape(-1)
@@ -243,8 +249,6 @@ def _misfit(expected: Array, actual: Array) -> str:
         return f"its shape is {list(actual.shape)}, but the source's is {list(expected.shape)}"
     if _kind(expected) != _kind(actual):
         return f"its type is {element_of(actual.dtype)}, but the source's is {element_of(expected.dtype)}"
-    count, what = (
-        np.isinf(_distance(expected, actual)).sum(),
-        "the text" if actual.dtype.hasobject else "NaN or infinity",
-    )
+    count = np.isinf(_distance(expected, actual)).sum()
+    what = "the text" if actual.dtype.hasobject else "NaN or infinity"
     return f"{what} differs in {count} of its {expected.size} entries" if count else ""

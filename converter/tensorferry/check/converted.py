@@ -1,4 +1,4 @@
-"""The converted model behind the source's interface, although another converter may have renamed and reordered that."""
+"""The converted model, called with the source's inputs and outputs even if a converter renamed or reordered them."""
 
 from __future__ import annotations
 
@@ -19,10 +19,11 @@ from tensorferry.interface.records import FedTensors
 from tensorferry.ir import NAME, Array, Quantization, Value
 from tensorferry.ir.sizes import fits
 from tensorferry.ir.types import bf16, element_of, unknown
+from tensorferry.opening import Model as ModelFile
 from tensorferry.runtimes.program import Answer, Rejected, TensorSpec
 from tensorferry.schemas.tflite import ALIAS
 
-Named = tuple[TensorSpec, list[str]]  # with all that it is called
+Named = tuple[TensorSpec, list[str]]  # an input or output, with all its names
 
 
 def channels_first(rank: int) -> tuple[int, ...]:
@@ -30,9 +31,9 @@ def channels_first(rank: int) -> tuple[int, ...]:
 
 
 class Converted:
-    """It runs as a user would run it, with its runtime's default options."""
+    """A converted model in its runtime, with the default options that a user would run it with."""
 
-    def __init__(self, model: Any, format: str, source: Model, options: CheckOptions, closing: ExitStack) -> None:
+    def __init__(self, model: ModelFile, format: str, source: Model, options: CheckOptions, closing: ExitStack) -> None:
         self._arguments, main = (model, format, source), source.module.main
         runtime, opening = options.runtime_of(format), opening_for(model, source.module, options)
         if runtime is source.loaded.runtime and runtime.plain_is_slow:
@@ -50,13 +51,13 @@ class Converted:
         self._fixed = source.module.attached(FedTensors).fixed
         offered, wanted = _named(main.body.arguments, main.argument_attrs), _named(main.body.results, main.result_attrs)
         offered += [(TensorSpec(name, element_of(x.dtype), x.shape), [name]) for name, x in self._fixed.items()]
-        # For each of its inputs, which array it gets. For each of the source's outputs, which of its own that is.
+        # `_feeds` has the source input for each converted input, `_fetches` the converted output for each source one.
         self._feeds, self._fetches = _pairs(inputs, offered, "input"), _pairs(wanted, outputs, "output")
         turned = options.channels_first
         self._inputs = [(own, _is_turned(offered[at][0], own, turned)) for (own, _), at in zip(inputs, self._feeds)]
         self._turned = [_is_turned(each, outputs[at][0], turned) for (each, _), at in zip(wanted, self._fetches)]
         self._elements = [each.element for each, _ in wanted]
-        # Where it has integers for the source's floats, as --integer-io leaves it.
+        # After --integer-io, the converted model takes or gives integers where the source has floats.
         ends = [*main.body.arguments, *[None] * len(self._fixed)]
         self._steps_in = [_steps(own, ends[at], is_input=True) for (own, _), at in zip(inputs, self._feeds)]
         self._steps_out = [_steps(outputs[at][0], x, is_input=False) for x, at in zip(main.body.results, self._fetches)]
@@ -66,13 +67,13 @@ class Converted:
         self._taken = {each.name for each, _ in outputs}  # an output may take an inner tensor's name
 
     def given(self, inner: Sequence[str]) -> Converted:
-        """The same model, whose samples end with these inner tensors. They must be `shared`."""
+        """A copy that takes these inner tensors as extra last inputs. `shared` must have returned them."""
         other = copy(self)
         other._inner = [self._own_names[name] for name in inner]
         return other
 
     def on_its_usual_runtime(self) -> Converted:
-        """A runtime that --runtime chooses shows no inner tensors."""
+        """The model on its format's default runtime. One chosen by --runtime shows no inner tensors."""
         own = self.loaded
         return (
             Converted(*self._arguments, own.options._replace(runtime=None), own.closing)
@@ -136,7 +137,10 @@ class Converted:
 
 
 def _steps(own: TensorSpec, source: Value | None, is_input: bool) -> Quantization | None:
-    """The file's own, or else those of the op that quantizes the source's input or dequantizes its output."""
+    """The quantization of an end that is float in the source and integer in the converted model, or None.
+
+    It comes from the file, or else from the source op that quantizes that input or dequantizes that output.
+    """
     if source is None or not (source.element.is_float and own.element.is_integer):
         return None
     inner = [x for op in source.users for x in op.results] if is_input else source.op.operands if source.op else []
@@ -151,7 +155,7 @@ def _named(values: Sequence[Value], attrs: Sequence[Mapping[str, Any]]) -> list[
 
 
 def _pairs(seeking: Sequence[Named], offered: Sequence[Named], role: str) -> list[int]:
-    """For each of the first, the position of its match: by name, else by a simplified name, else by order and type."""
+    """For each of `seeking`, its position in `offered`: by name, else by simplified name, else by order and type."""
     found: dict[int, int] = {}
     for spelling in str, simplified:
         spellings = [set(map(spelling, names)) for _, names in offered]
@@ -163,9 +167,7 @@ def _pairs(seeking: Sequence[Named], offered: Sequence[Named], role: str) -> lis
     for at, (tensor, _) in enumerate(seeking):
         if at not in found:
             free = [other for other in range(len(offered)) if other not in found.values()]
-            same = [
-                other for other, (each, _) in enumerate(offered) if each.name == tensor.name
-            ]  # one that stands twice
+            same = [other for other, (each, _) in enumerate(offered) if each.name == tensor.name]  # if listed twice
             alike = [other for other in free if _is_alike(tensor, offered[other][0])]
             if not (matches := alike or same or (free if len(seeking) == len(offered) else [])):
                 missing = "the source" if role == "input" else "it"

@@ -28,12 +28,12 @@ def plain_kind(op: Op) -> str:
 
 
 def is_divisor(input: Value) -> bool:
-    """A runtime may crash on an integer division by zero."""
+    """Whether the input is divided by. It must not be 0 then, since integer division by zero may crash a runtime."""
     return any(plain_kind(op).endswith(("div", "mod")) and op.operands[-1] is input for op in input.users)
 
 
 def is_sample_rate(input: Value) -> bool:
-    """At a rate far below that of speech, the kernels of Mfcc give up and leave their result unset."""
+    """Whether the input is the sample rate of an Mfcc. At very low rates that kernel leaves its result unset."""
     return any(op.kind == "Mfcc" and op.operands[-1] is input for op in input.users)
 
 
@@ -43,7 +43,7 @@ def holds_splits(input: TensorSpec) -> bool:
 
 
 def real_range(input: Value) -> tuple[float, float] | None:
-    """Of a float input that is quantized at once: the range that its integers cover."""
+    """The range that a float input's integers cover, if the model quantizes it right away."""
     for op in input.users:
         if op.name == "tfl.QUANTIZE" and (quantization := op.result.type.quantization):
             low, high = (
@@ -54,7 +54,7 @@ def real_range(input: Value) -> tuple[float, float] | None:
 
 
 def row_count(module: Module, input: Value) -> int | None:
-    """Of an input that holds indices: the size of the smallest table that it picks from."""
+    """If the input holds indices, the number of rows of the smallest table that they index."""
     passed: dict[Value, Value] = {}  # for a function's argument, what a call gives it
     counts, reached, seen = [], [input], {input}
     for value in reached:
@@ -97,14 +97,14 @@ def _table_size(lookup: Op, passed: dict[Value, Value]) -> int | None:
 
 
 def is_continuous(module: Module, input: Value, counts_steps: bool) -> bool:
-    """Whether a value next to its own would do as well. With `counts_steps` that also holds for quantized ones."""
+    """Whether the input can be nudged, unlike an index. With `counts_steps`, quantized inputs can be too."""
     if input.type.quantization:
         return counts_steps
     return input.element.kind in ("float", "complex") and not row_count(module, input)
 
 
 def first_rounded(module: Module, counts_steps: bool) -> dict[str, Value]:
-    """The first continuous tensors that are computed from the inputs that are not."""
+    """The first tensors that can be nudged behind inputs that cannot, such as the embeddings of token numbers."""
     body = module.main.body
     discrete = {value for value in body.arguments if not is_continuous(module, value, counts_steps)}
     continuous, found = set(body.arguments) - discrete, {}
@@ -121,7 +121,7 @@ def first_rounded(module: Module, counts_steps: bool) -> dict[str, Value]:
 
 
 def table_lengths(module: Module) -> list[int]:
-    """A table of positions fixes the length of a sequence: to its own, or to twice that behind a stride."""
+    """Sequence lengths worth trying: the rows of what may be a position table, and twice that for a stride of 2."""
     tables = [op.attrs["shape"].sizes for op in module.walk("tf.VarHandleOp") if "shape" in op.attrs]
     tables += [op.result.type.shape for op in module.walk("tf.Const", "tfl.const")]
     rows = Counter(shape[-2] for shape in tables if shape and 2 <= len(shape) <= 3 and isinstance(shape[-2], int))
@@ -130,6 +130,6 @@ def table_lengths(module: Module) -> list[int]:
 
 
 def known_words(module: Module) -> list[bytes]:
-    """The strings in the model's lists, which a table of it may know."""
+    """The strings in the model's constant lists. Its lookup tables are likely to know them."""
     lists = (op.result.constant for op in module.walk("tf.Const", "tfl.const") if op.result.element is string)
     return list(islice((word for each in lists if each is not None and each.ndim for word in each.flat), _MOST_WORDS))

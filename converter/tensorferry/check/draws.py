@@ -39,7 +39,7 @@ class Draws:
         self._origins = {name: found[name].origin or Origin(found[name].kind, name) for name in self.names}
 
     def as_inputs(self, samples: Sequence[Sample]) -> tuple[Model, Converted, list[Sample], list[Answer]]:
-        """Both models with the draws as their last inputs, the samples with those, and what the source gives."""
+        """Turn the draws into extra inputs. Returns both models, the extended samples and the source's answers."""
         answers = self._source.run(samples, self.names)
         module = self._source.module.clone()
         body = module.main.body
@@ -53,7 +53,7 @@ class Draws:
         return self._source.given(module, self.names), self._converted.given(self.names), longer, answers
 
     def fault(self, sample: Sample) -> str:
-        """Draw many times for one of those samples. Each draw gets the same operands, whatever the others give."""
+        """Run one extended sample many times, and describe the first draw whose distribution differs, or give ""."""
         inputs, given = sample[: -len(self.names)], dict(zip(self.names, sample[-len(self.names) :]))
         self._converted.shared(self.names, ends_too=True)
 

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from tensorferry.check.options import CheckOptions
 from tensorferry.check.pieces import WHOLE, is_quantized, is_small, needs_default_kernels, tensor_name
@@ -19,17 +18,18 @@ from tensorferry.interface.records import FedTensors, Signatures
 from tensorferry.ir import Array, Module
 from tensorferry.ir.types import type_of
 from tensorferry.limits import MADE_UP_BYTES, MADE_UP_SECONDS
+from tensorferry.opening import Model as ModelFile
 from tensorferry.opening import bytes_of, identify, opened
 from tensorferry.progress import step
 from tensorferry.runtimes.child import Remote
 from tensorferry.runtimes.program import Answer, Budget, Call, Facts, Opening, Rejected, TensorSpec
 from tensorferry.schemas.tf_records import SavedModelExtras
 
-Given = Sequence[Mapping[str, Array]]  # for each call, the inner tensors whose readers get these arrays instead
+Given = Sequence[Mapping[str, Array]]  # for each call, the arrays that replace inner tensors, by name
 
 
 def split_off(names: Sequence[str], samples: Sequence[Sample], given: Given) -> tuple[Sequence[Sample], Given]:
-    """For samples that end with the values of these inner tensors: the inputs alone, and all that is given."""
+    """Move the last arrays of each sample, which are the values of the inner tensors `names`, into `given`."""
     if not names:
         return samples, given
     rows = zip(samples, given or [{}] * len(samples))
@@ -37,8 +37,8 @@ def split_off(names: Sequence[str], samples: Sequence[Sample], given: Given) -> 
     return [sample[: -len(names)] for sample in samples], given
 
 
-def signatures(model: Any, options: CheckOptions) -> dict[str, str]:
-    """Each one's name, and its inputs and outputs as text."""
+def signatures(model: ModelFile, options: CheckOptions) -> dict[str, str]:
+    """The model's signatures by name, each with its inputs and outputs as text."""
     found = identify(model, options.toolkit.formats)[0]
     if not isinstance(found, Source) or not found.signatures:
         return {}
@@ -51,8 +51,8 @@ def signature_of(module: Module) -> str | None:
     return found.chosen.name if found.chosen else found.key
 
 
-def opening_for(model: Any, source: Module, options: CheckOptions) -> Opening:
-    """For `source` or a conversion of it. A child can open it, whatever its working folder is."""
+def opening_for(model: ModelFile, source: Module, options: CheckOptions) -> Opening:
+    """How to open `model`, which is `source` or a conversion of it. Paths are absolute, for the child process."""
     saved = source.attached(SavedModelExtras)
     return Opening(
         os.path.abspath(model) if isinstance(model, str | os.PathLike) else bytes_of(model),
@@ -64,7 +64,7 @@ def opening_for(model: Any, source: Module, options: CheckOptions) -> Opening:
 
 
 def between_the_ends(opening: Opening, module: Module, runtime: Runtime) -> Opening:
-    """From the inputs of the module that was read from the file, the fixed ones last, to its outputs."""
+    """Make the opening feed the module's inputs, followed by those of --fix, and fetch the module's outputs."""
     body, fixed = module.main.body, module.attached(FedTensors).fixed
     if module.dialect is None and fixed:
         raise BadInput("--fix is only for TensorFlow and .tflite models")
@@ -106,7 +106,7 @@ class Loaded:
 
 
 class Model:
-    """A source. It is called with the inputs of `module`, and gives that module's outputs."""
+    """A source model in its runtime. It takes the inputs of `module`, and gives that module's outputs."""
 
     def __init__(self, module: Module, loaded: Loaded, fixed: Sequence[Array] = (), inner: Sequence[str] = ()) -> None:
         self.module, self.loaded, self._fixed, self._has_run = module, loaded, fixed, False
@@ -115,14 +115,18 @@ class Model:
         self.inputs = [TensorSpec.of(name, value.type) for name, value in inputs[: len(inputs) - len(inner)]]
 
     def given(self, module: Module, inner: Sequence[str]) -> Model:
-        """The same model, whose samples end with these inner tensors. `module` has them as its last inputs."""
+        """A copy that takes these inner tensors as extra last inputs, as `module` does."""
         return Model(module, self.loaded, self._fixed, inner)
 
     @staticmethod
     def load(
-        model: Any, module: Module, options: CheckOptions, closing: ExitStack, peer: Runtime | None = None
+        model: ModelFile, module: Module, options: CheckOptions, closing: ExitStack, peer: Runtime | None = None
     ) -> Model:
-        """On the plain kernels, which define what is right, unless the default ones serve a check against `peer`."""
+        """Load a source on its plain kernels, which define what is right.
+
+        Where those are slow, the default kernels are used if they are good enough for a check against the runtime
+        `peer`.
+        """
         runtime = options.runtime_of(module.format)
         dialect = options._replace(runtime=None).runtime_of(module.format).dialect
         if dialect and not any(op.dialect == dialect or op.name == WHOLE for op in module.walk()):
@@ -154,14 +158,14 @@ class Model:
             except CannotRun:
                 raise error from None
         self._has_run = True
-        for answer, own in zip(answers, given) if self._inner else ():  # a runtime hands a given tensor only to ops
+        for answer, own in zip(answers, given) if self._inner else ():  # a runtime does not replace an output
             for at, name in enumerate(map(tensor_name, self.module.main.body.results)):
                 answer.outputs[at] = own[name] if name in self._inner else answer.outputs[at]
         return answers
 
     @cached_property
     def budget(self) -> Budget | None:
-        """For inputs that are made up, if their values or sizes decide how much work there is."""
+        """The limits for a run on made-up inputs, or None if their values and sizes cannot make it expensive."""
         ops = list(self.module.walk())
         has_guesses = any(each.shape is None or None in each.shape[1:] for each in self.inputs)
         if not has_guesses and all(is_small([op]) for op in ops):
@@ -183,13 +187,13 @@ class Model:
         return Model(self.module, other, self._fixed, self._inner) if other else None
 
     def for_a_nudge(self, is_coarse: bool) -> Model:
-        """On its quickest kernels if the nudge is coarse, since what they round otherwise is little beside that."""
+        """The model to run nudged inputs on. A coarse nudge dwarfs the kernels' rounding, so it gets the fast ones."""
         is_slow = self.loaded.runtime.plain_is_slow and self.loaded.opening.is_plain
         return self.on_other_kernels or self if is_coarse and is_slow else self
 
     @cached_property
     def view(self) -> Model:
-        """The same in a form whose inner tensors can all be watched. Its module has them at the top level."""
+        """The same model with its calls inlined, so that all its inner tensors can be watched."""
         own = self.loaded
         if (len(self.module.functions) == 1 and own.facts.inner) or not own.runtime.flattened or self._inner:
             return self
@@ -198,7 +202,7 @@ class Model:
 
 
 def _size_on_disk(path: str) -> int:
-    """With the weights in files beside it."""
+    """The size of a model, including the weight files beside it."""
     own = Path(path)
     files = (
         own.rglob("*")

@@ -11,7 +11,7 @@ from tensorferry.check.comparison import LAST_BIT, Comparison, is_float, ordinar
 from tensorferry.errors import CannotRun
 from tensorferry.ir import Array, Value
 
-_PAST_A_TIE = 2.0**-14  # well beyond what float32 gathers in a deep model, and well short of any fault
+_PAST_A_TIE = 2.0**-14  # far more than float32 rounding adds up to in a deep model, and far less than a real fault
 
 
 class Nudge(NamedTuple):
@@ -33,7 +33,7 @@ class Nudge(NamedTuple):
             if self.is_coarse:
                 return np.asarray(array + signs * self.size * float(ordinary_sizes(array).max()), array.dtype)
             moved = np.asarray(array * (1 + signs * self.size), array.dtype)
-            # A number with few digits has not been rounded, so a tie that it makes is meant.
+            # A number that fits in float16 is probably exact, so a tie that it causes is real and it stays in place.
             return moved if self.size > 2 * LAST_BIT else np.where(array == array.real.astype(np.float16), array, moved)
 
 
@@ -42,7 +42,7 @@ Rerun = Callable[[Nudge | None], Sequence[Sequence[Array]]]
 
 
 def measure_noise(comparisons: Sequence[Comparison], rerun: Rerun, grain: float) -> bool:
-    """Widen the tolerances in rounds until all agree. Tell whether that took the last round, which is the boldest."""
+    """Widen the tolerances round by round until all agree. Returns whether the last, loosest round was needed."""
     for nudges, is_last in _rounds(grain):
         unsettled = [each for each in comparisons if not (each.gap.agrees or each.is_prescribed)]
         unsettled = [each for each in unsettled if each.leeway.has_ties or not is_last]

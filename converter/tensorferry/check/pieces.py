@@ -88,7 +88,7 @@ def piece_for(result: Value, known: Collection[str]) -> Piece:
 
 
 def computing_ops(piece: Piece) -> list[Op]:
-    """Without the ops that only hand on a tensor or make weights, unless there are no others."""
+    """The ops of a piece that compute on its inputs. Ops that only pass a tensor on or make weights are left out."""
     reached: set[Op] = set()
     pending, inside = list(piece.inputs), set(piece.ops)
     while pending:
@@ -109,7 +109,7 @@ def with_callees(module: Module, ops: Sequence[Op]) -> list[Op]:
 
 
 def is_small(ops: Sequence[Op]) -> bool:
-    """Whether no fault could hide between these ops."""
+    """Whether these ops are so few and so simple that a fault in one would show in their result."""
     return len(ops) <= 12 and not any(_MANY_IN_ONE.search(plain_kind(op)) for op in ops)
 
 
@@ -120,7 +120,7 @@ def has_only_zeros(op: Op) -> bool:
 
 
 def leeways(results: Sequence[Value], ops: Sequence[Op], simulates: bool) -> list[Leeway]:
-    """For results of these ops, whose other operands are given. If it `simulates`, quantized ops round freely."""
+    """The leeway of each result of these ops. With `simulates`, quantized ops may round differently from LiteRT."""
     inside, kinds = set(ops), set(map(plain_kind, ops))
     grains = {op: _grain(op, inside, simulates) for op in ops}
     share = max([SHARE, *(2 * _half_rounding(op) for op in ops if op.results)])
@@ -161,7 +161,7 @@ def _half_rounding_in(bytecode: bytes) -> float:
 
 
 def _grain(op: Op, inside: Collection[Op], simulates: bool) -> float:
-    """By what share of its range the op's result, or a value inside it, may be rounded otherwise."""
+    """How far the op's rounding may differ between runtimes, as a share of its result's range."""
     if not op.results:
         return 0.0
     kind, result = plain_kind(op), op.results[0]

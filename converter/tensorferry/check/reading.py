@@ -13,23 +13,24 @@ from tensorferry.check.pieces import WHOLE
 from tensorferry.errors import BadInput
 from tensorferry.formats import Source
 from tensorferry.ir import NAME, Block, Function, Module, Op, Origin, SourceTensor
+from tensorferry.opening import Model as ModelFile
 from tensorferry.opening import identify
 from tensorferry.runtimes.program import TensorSpec
 
 
-def format_of(model: Any, options: CheckOptions) -> str:
+def format_of(model: ModelFile, options: CheckOptions) -> str:
     return identify(model, options.toolkit.formats)[0].name
 
 
-def first_shared_signature(source: Any, converted: Any, options: CheckOptions) -> str | None:
-    """The one to begin with, if both models have several."""
+def first_shared_signature(source: ModelFile, converted: ModelFile, options: CheckOptions) -> str | None:
+    """The signature to check first, if the source has several and the converted model shares some."""
     own = signatures(source, options)
     shared = [name for name in signatures(converted, options) if name in own] if len(own) > 1 else []
     return "serving_default" if "serving_default" in shared else next(iter(shared), None)
 
 
-def read_runnable(model: Any, options: CheckOptions, **interface: Any) -> Module:
-    """The module of a source. Of a TOSA or ONNX model, one with its interface and a single op that stands for it."""
+def read_runnable(model: ModelFile, options: CheckOptions, **interface: Any) -> Module:
+    """Read a model as a module. A TOSA or ONNX model becomes its interface around one placeholder op."""
     found = identify(model, options.toolkit.formats)[0]
     if isinstance(found, Source) and (found.dialect or not found.runtime):
         return pipeline.read(model, options.toolkit, **interface)

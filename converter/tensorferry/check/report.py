@@ -7,18 +7,18 @@ import os
 from collections.abc import Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
 
 from tensorferry.check.result import CheckResult, Gap, OpGap
 from tensorferry.files import staged
 from tensorferry.ir import Module
+from tensorferry.opening import Model
 from tensorferry.pages import Cell, page, paragraph, table
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 1000, 300, 60, 34, 260  # of the plot, in its own units
 _DRIFT, _ALLOWED = "#2f81f7", "#888"
 
 
-def write_report(path: Path, model: Any, source: Module, result: CheckResult) -> None:
+def write_report(path: Path, model: Model, source: Module, result: CheckResult) -> None:
     verdict, *details = (line.removeprefix("check").strip() for line in result.lines(verbose=True))
     gaps = dict(result.outputs)
     interface: list[Sequence[object]] = [

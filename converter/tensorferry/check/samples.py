@@ -33,17 +33,19 @@ from tensorferry.text import byte_size
 
 SAMPLES = 3
 CALLS_WITH_STATE = 8
-_MOST_DEATHS = 2  # of the source's runtime, each of which costs seconds
+_MOST_DEATHS = 2  # crashes of the source's runtime before giving up; each restart costs seconds
 _MOST_TRIES = 200
 _WORDS = b"the quick brown fox 0 1 42".split()
-_COUNTING, _SPLITS = (
-    (0, -1),
-    (0, -2),
-)  # in the place of a range: 0, 1, 2 and so on; where the rows of a ragged tensor end
+# Two markers that stand in for a range. No real range ends below its start.
+_COUNTING = 0, -1  # the values 0, 1, 2 and so on
+_SPLITS = 0, -2  # the row ends of a ragged tensor
 
 
 class Recipe(NamedTuple):
-    """The ranges are for inputs of which nothing is known. Those take turns with `integers`."""
+    """One way to make up values.
+
+    `floats` and `integers` are the ranges for inputs of which nothing is known. Integer inputs take the ranges in turn.
+    """
 
     floats: tuple[float, float]
     integers: Sequence[tuple[int, int]]
@@ -96,12 +98,7 @@ class Sampler:
         for plan in plans(self._module, self._inputs):
             if (shapes := self._shapes(plan, 0, 1)) not in seen:
                 seen.append(shapes)
-                if found := self._best(
-                    plan._replace(lengths=plan.lengths[:1], sides=plan.sides[:1]) if stateful else plan,
-                    usual,
-                    count,
-                    len(seen) <= 2,
-                ):
+                if found := self._best(plan.unvaried() if stateful else plan, usual, count, len(seen) <= 2):
                     has_run = True
                     if any(array.size for each in found.answers for array in each.outputs):
                         yield found
@@ -113,7 +110,7 @@ class Sampler:
             raise CannotRun(f"on made-up inputs, {self._errors[0].reason}", hint)
 
     def _best(self, plan: Plan, usual: Sequence[Recipe], count: int, is_thorough: bool) -> Trial | None:
-        """From the recipes that give finite results, or else from those that run at all."""
+        """Samples from the recipes that give finite results, or else from those on which the source runs at all."""
         if (found := self._tried(plan, usual, count)) and found.is_finite:
             return found
         singly = [] if self._deaths else [recipe._replace(batch=1) for recipe in usual]
@@ -129,8 +126,7 @@ class Sampler:
         if not (chosen := finite or [recipe for recipe, _ in running.values()]):
             return found
         batched = [*(chosen * SAMPLES)[: SAMPLES - 1], chosen[-1]._replace(batch=usual[-1].batch)]
-        fixed = plan._replace(sides=plan.sides[:1], lengths=plan.lengths[:1])
-        tries = (self._tried(*each, count) for each in ((plan, batched), (plan, chosen), (fixed, chosen)))
+        tries = (self._tried(*each, count) for each in ((plan, batched), (plan, chosen), (plan.unvaried(), chosen)))
         return next(filter(None, tries), found or running[0][1])
 
     @property
@@ -209,10 +205,8 @@ class Sampler:
                 values = values + 1j * (low + (high - low) * self._unit(shape, smooth=False))
             return np.asarray(values, element.dtype)
         assert known
-        low, high = (
-            max(math.ceil(known[0]), element.finite_bounds[0]),
-            min(math.floor(known[1]), element.finite_bounds[1]),
-        )
+        low = max(math.ceil(known[0]), element.finite_bounds[0])
+        high = min(math.floor(known[1]), element.finite_bounds[1])
         if low > high:
             raise BadInput(f"the --range of input {input.name!r} holds no {element} value")
         return np.asarray(np.minimum(np.floor(low + (high - low + 1) * unit), high), element.dtype)
@@ -222,7 +216,7 @@ class Sampler:
         return known_words(self._module) + _WORDS
 
     def _unit(self, shape: tuple[int, ...], smooth: bool) -> Array:
-        """From 0 to 1. A smooth one is a random walk along its long axes, with a little noise on it."""
+        """Random values from 0 to 1. Smooth ones are a random walk along the long axes, with a little noise."""
         noise = np.asarray(self._random.random(shape))
         if not smooth or noise.size <= 256:
             return noise
@@ -246,5 +240,5 @@ def _known_range(input: TensorSpec, value: Value, rows: int | None) -> tuple[flo
 
 
 def _is_mask(input: TensorSpec) -> bool:
-    """A mask with nothing but zeros would leave attention with no position to look at."""
+    """Whether the input is an attention mask, going by its name. Such an input must not be all zeros."""
     return "mask" in input.name.lower() and input.element.kind in ("bool", "int") and not input.quantization

@@ -16,7 +16,10 @@ Shapes = list[tuple[int, ...]]  # one for each input
 
 
 class Plan(NamedTuple):
-    """The samples take turns with these heights and widths of images, and with these lengths of other tensors."""
+    """One choice of open sizes.
+
+    Each sample takes the next of `sides` for images, and of `lengths` for other tensors.
+    """
 
     sides: Sequence[tuple[int, int]]
     lengths: Sequence[int]
@@ -24,6 +27,10 @@ class Plan(NamedTuple):
     only: int | None = None  # the input that gets the length, while the others stay short
     rank: int = 2  # of an input that does not state its own
     is_stored: bool = False  # the sizes are those that a .tflite stores
+
+    def unvaried(self) -> Plan:
+        """The same plan with the first sample's sizes for every sample."""
+        return self._replace(sides=self.sides[:1], lengths=self.lengths[:1])
 
     def shapes(self, module: Module, inputs: Sequence[TensorSpec], sample: int, batch: int) -> Shapes:
         (height, width), length = self.sides[sample % len(self.sides)], self.lengths[sample % len(self.lengths)]

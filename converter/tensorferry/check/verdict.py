@@ -33,7 +33,7 @@ _WITH_DATA = "real inputs, given with --data, may settle it"
 
 
 class Verdict:
-    """Making it runs both models. It raises `Rejected` if the converted one is at fault, and else `CannotRun`."""
+    """Runs both models when it is made. Raises `Rejected` if the converted one is at fault, or else `CannotRun`."""
 
     def __init__(self, source: Model, converted: Converted, options: CheckOptions) -> None:
         self.source, self.converted, self.options = source, converted, options
@@ -68,7 +68,7 @@ class Verdict:
             self._try_the_same_kernels()
 
     def _with_the_same_draws(self) -> Draws | None:
-        """From here on both models get the source's random numbers. Those of one runtime may have them already."""
+        """Give both models the source's random numbers from now on, unless they already draw the same."""
         if self.converted.loaded.runtime.name == self.source.loaded.runtime.name:
             if all(map(np.array_equal, *(_flat(side) for side in (self.expected, self.actual)))):
                 return None
@@ -79,7 +79,7 @@ class Verdict:
         return draws
 
     def _try_the_same_kernels(self) -> None:
-        """Where a runtime's default kernels change the source just as much, the conversion is not the cause."""
+        """Compare with the source on the default kernels too. If that agrees, the conversion is not at fault."""
         with suppress(CannotRun):
             if other := self.source.on_other_kernels:
                 expected = other.run(self.samples, budget=other.budget)
@@ -166,7 +166,7 @@ class Verdict:
         return result._replace(reason="\n".join(grounds))
 
     def _doubt(self) -> str:
-        """Why outputs that agree would not be enough."""
+        """Why the outputs alone cannot pass the model, or "" if they can."""
         if not _agree(self.outputs):
             return "the outputs differ"
         if not all(each.is_sharp for each in self.outputs):
@@ -177,7 +177,7 @@ class Verdict:
         return "the outputs show little of the input" if is_weak else ""
 
     def _obstacle(self, findings: Sequence[Finding]) -> str:
-        """Why the ops, of which none is wrong, do not make up for that."""
+        """Why comparing the ops does not remove the doubt, although none of them is wrong, or "" if it does."""
         if self.trace is None:
             is_settled = all(each.is_sharp and (each.changes or is_small(self._ops)) for each in self.outputs)
             return "" if is_settled and not self.converted.loaded.facts.needed else "its ops cannot be compared"
@@ -198,7 +198,7 @@ class Verdict:
         return ""
 
     def _unexplained(self, result: CheckResult, findings: Sequence[Finding]) -> CheckResult:
-        """For outputs that differ although no op is wrong."""
+        """The result for outputs that differ although no op is wrong."""
         result = result._replace(status="failed")
         if any(each.is_prescribed and not each.gap.agrees for each in self.outputs):
             return result._replace(reason="the outputs differ by more than --rtol and --atol allow")
