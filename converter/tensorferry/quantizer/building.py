@@ -19,7 +19,7 @@ def before(op: Op) -> Builder:
 
 
 def made(kind: str, like: Value, *operands: Value | ArrayLike, **options: object) -> Value:
-    """An op whose result has the type of `like`. An operand that is no value becomes a constant."""
+    """Build an op whose result has the type of `like`. Operands that are plain numbers or arrays become constants."""
     values = [each if isinstance(each, Value) else constant(each, f32) for each in operands]
     return operator(kind, values, [like.type], **options).result
 

@@ -21,11 +21,11 @@ from tensorferry.quantizer.sensitivity import Sensitivity, ends
 from tensorferry.quantizer.windows import Window
 
 _BATCH = 16
-# Where one sample shows few values, gradients are taken on several times as many. Each op counts as some values too.
+# A small model gets gradients from up to 8 times as many samples. Its size is its values plus a fixed cost for each op.
 _MOST_TIMES, _VALUES_PER_PROBE, _VALUES_PER_OP = 8, 2_000_000, 10_000
 # An output is near enough if its error is below this share of an int8 step, and below this share of its spread.
 _ENOUGH_STEPS, _ENOUGH_SPREAD = 0.6, 0.03
-_FAIR_SPREAD = 0.04  # up to this share an error is fair, if it is far less than that of plain rounding
+_FAIR_SPREAD = 0.04  # an error up to this share of the spread will do, if plain rounding would be far worse
 
 
 class Calibration:
@@ -34,7 +34,7 @@ class Calibration:
     def __init__(
         self, module: Module, samples: Iterable[Sample], count: int, probes: int, seed: int, counting: Counting
     ) -> None:
-        """It goes through all samples for the ranges, and through at least `probes` of them again for the gradients."""
+        """Run all samples to measure ranges, and then at least `probes` of them again for the gradients."""
         body, values, self._rng = module.main.body, computed(module), np.random.default_rng(seed)
         self.useful = useful_ranges(body)
         self.extremes = Extremes(list(filter(is_activation, values)), self._rng)
@@ -95,7 +95,7 @@ class Calibration:
 
     @property
     def fair_noise(self) -> float:
-        """In the units of the sensitivity, where 1 is near enough."""
+        """The noise that `_FAIR_SPREAD` allows, in the units of the sensitivity, where 1 is near enough."""
         return min((_FAIR_SPREAD * self._spread(end) / self._tolerance(end) for end in self._moments), default=1) ** 2
 
 

@@ -10,7 +10,7 @@ from tensorferry.ir import Array
 from tensorferry.quantizer.windows import Window
 
 _LONG_ROW = 1024  # NumPy reduces across rows fast only if they are long
-_ENTRIES, _FEWEST_ROWS, _MOST_ROWS = 1 << 14, 2, 256  # that are taken from a layer's input
+_ENTRIES, _FEWEST_ROWS, _MOST_ROWS = 1 << 14, 2, 256  # how much of a layer's input is kept from each sample
 
 
 def size_of(array: Array) -> Array:

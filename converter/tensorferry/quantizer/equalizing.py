@@ -21,15 +21,15 @@ from tensorferry.quantizer.running import channels_of
 from tensorferry.quantizer.steps import MOST_WEIGHT
 from tensorferry.quantizer.work import whole_work, widening_work, work_on
 
-_STEPS = 255  # a factor is a whole number of these, so that an int8 constant holds it
-_POWERS = (0.25, 0.5, 0.75, 1)  # how far to go
+_STEPS = 255  # factors are multiples of 1/255, so that an int8 constant holds them exactly
+_POWERS = (0.25, 0.5, 0.75, 1)  # of the factors that are tried; 1 equalizes fully
 _NEGLIGIBLE = 0.1  # no channel is magnified once its noise is this share of an average one's
-_PRICE = 0.03  # of a squared error of 1, in the work of the whole model
+_PRICE = 0.03  # the share of the model's work that is worth spending to remove a squared error of 1
 _WIDE_NOISE = (1.5 * HEADROOM / 128) ** 2  # of int16, as a share of that of int8
 
 
 def equalize(body: Block, seen: Calibration) -> dict[Value, Bounds]:
-    """Rewrite the layers. The result has, for the input of each swish, the ends past which it no longer matters."""
+    """Rescale the layers. Returns, for the input of each swish, the bounds beyond which its value no longer matters."""
     price, chosen, bounds = _PRICE * whole_work(body, seen.sizes), [], {}
     for op in body:
         if (
@@ -43,7 +43,7 @@ def equalize(body: Block, seen: Calibration) -> dict[Value, Bounds]:
                 chosen.append((op, region, swish, factors))
     for op, region, swish, factors in chosen:
         for value in region.tensors:
-            value.source = None  # it no longer equals that
+            value.source = None  # it no longer equals the source's tensor
         _, position, axis = LAYERS[op.kind]
         set_constant(op, WEIGHTS, weights_of(op) / factors.reshape(-1, *[1] * (op.operands[WEIGHTS].rank - 1 - axis)))
         if (bias := kinds.bias_of(op)) is not None:
@@ -65,7 +65,7 @@ def _swish_of(x: Value) -> Op | None:
 
 
 def _best(region: Region, swish: Op | None, price: float, seen: Calibration) -> Array:
-    """The factors with the least cost in noise and work. Each choice is taken at its better width."""
+    """The factors with the least cost in noise and work. Each is costed at int8 or int16, whichever is cheaper."""
     x, makers = region.tensors[0], [each.op for each in region.tensors if each.op]
     noise = np.sum([_noise(op.result, seen) for op in makers if op.kind not in kinds.MOVES], axis=0)
     widening = sum(widening_work(op, seen.sizes) for op in (*makers, *region.readers))
@@ -85,12 +85,12 @@ def _best(region: Region, swish: Op | None, price: float, seen: Calibration) -> 
 
 
 def _noise(value: Value, seen: Calibration) -> Array:
-    """Of each channel on int8."""
+    """The output error that each channel causes when it is rounded to int8."""
     return seen.sensitivity.to_int8(value) * rounding_noise(seen.extremes.range_of(value).within(seen.useful[value]))
 
 
 def _options(reaches: Array, noise: Array) -> list[Array]:
-    """A channel whose noise does not matter is left alone: it may only have been quiet on these samples."""
+    """The sets of factors to try. A channel with negligible noise is left alone: it may be louder on other data."""
     if not reaches.any():
         return []
     shares = reaches / reaches.max()
@@ -110,7 +110,7 @@ def _weight_noise(layer: Op, factors: Array, seen: Calibration) -> float:
 
 
 def _gate_on_true_values(swish: Op, factors: Array) -> Array:
-    """The result is what the next layers must multiply by."""
+    """Undo the factors before the swish's gate. Returns the factors that the next layers must multiply by."""
     x = swish.operands[0]
     with before(swish):
         restored = made("MUL", x, x, factors)

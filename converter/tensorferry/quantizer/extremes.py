@@ -19,7 +19,7 @@ _LARGEST = 1e15  # sums of squares must fit in float32
 
 
 class Extremes:
-    """The channels of all tensors stand side by side, so that a sample is taken in at once."""
+    """Running minima and maxima. The channels of all tensors share one array, so a sample is added in one step."""
 
     def __init__(self, values: Sequence[Value], rng: np.random.Generator) -> None:
         self.digests = [Digest(each, partial(digests.extremes, channels_of(each))) for each in values]
@@ -42,11 +42,11 @@ class Extremes:
         self.samples += 1
 
     def of_channels(self, value: Value) -> Array:
-        """As [least or greatest, channel]."""
+        """The extremes over all samples, as [least or greatest, channel]."""
         return self._whole[:, self._columns[value]]
 
     def of_samples(self, value: Value) -> Array:
-        """As [sample, least or greatest, channel]."""
+        """The extremes of the samples that were kept, as [sample, least or greatest, channel]."""
         return self._kept[: self.samples, :, self._columns[value]]
 
     def range_of(self, value: Value) -> Range:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,16 +12,7 @@ from tensorferry.ir.builder import current
 from tensorferry.ir.types import i8, i16, i32, i64
 from tensorferry.quantizer import kinds
 from tensorferry.quantizer.kinds import LAYERS, WEIGHTS, is_activation, is_float
-from tensorferry.quantizer.steps import (
-    MOST_WEIGHT,
-    Range,
-    as_rows,
-    from_rows,
-    steps_for,
-    stored,
-    union,
-    weight_scales,
-)  # fmt: skip
+from tensorferry.quantizer.steps import MOST_WEIGHT, Range, as_rows, from_rows, steps_for, stored, union, weight_scales
 from tensorferry.rewrite.blockers import grouped
 
 Encoding = tuple[Element, Quantization]
@@ -56,7 +46,7 @@ class Plan:
 
 
 def to_integers(module: Module, plan: Plan) -> list[Blocker]:
-    """The interface stays float. So does an op that lacks a kernel or a range, and the result names each of those."""
+    """Quantize `@main`, keeping its interface float. Returns the ops that stay float for lack of a kernel or range."""
     main, variables = module.main, Variables()
     rewriter = _Rewriter(plan, variables)
     module.functions[main.name] = rewriter.function(main)
@@ -86,8 +76,8 @@ class _Rewriter:
     def __init__(self, plan: Plan, variables: Variables) -> None:
         self.plan, self.variables = plan, variables
         self.left: dict[Op, str] = {}
-        self._made: dict[Value, Value] = {}  # each old value as its own op now gives it
-        self._forms: dict[tuple[Value, Encoding | None], Value] = {}  # and as others read it
+        self._made: dict[Value, Value] = {}  # the new value for each old one
+        self._forms: dict[tuple[Value, Encoding | None], Value] = {}  # each old value in the encodings that are read
         self._weights: dict[tuple[Value, bytes], Value] = {}
 
     def function(self, old: Function) -> Function:
@@ -116,7 +106,7 @@ class _Rewriter:
     def _element(self, op: Op) -> Element:
         return i16 if op in self.plan.wide and op.kind not in kinds.ONLY_INT8 else i8
 
-    def _rebuilt(self, op: Op, operands: Sequence[Value], result: Encoding | None, **attrs: Any) -> list[Value]:
+    def _rebuilt(self, op: Op, operands: Sequence[Value], result: Encoding | None, **attrs: object) -> list[Value]:
         types = [_typed(each, result) if result and is_float(each) else each.type for each in op.results]
         return build(op.name, operands, types, op.attrs | attrs).results
 
@@ -136,7 +126,7 @@ class _Rewriter:
         return own if own and own[0] is element else (element, steps_for(self._range(value, element), element))
 
     def _read(self, value: Value, encoding: Encoding | None) -> Value:
-        """A value in these steps, or with None in its old type."""
+        """The new form of an old value in this encoding, or in its old type if the encoding is None."""
         encoding = encoding if is_float(value) else None
         if (value, encoding) not in self._forms:
             self._forms[value, encoding] = self._converted(value, encoding)
@@ -189,7 +179,7 @@ class _Rewriter:
         return element, steps_for(union(self._range(each, element) for each in covered), element)
 
     def _cast(self, op: Op, element: Element) -> Sequence[Value]:
-        """Whole numbers are steps of one."""
+        """A cast of integers to floats becomes a cast to a quantized type with scale 1."""
         whole = i8 if self._range(op.result, i16).reach <= i8.bounds[1] and element is i8 else i16
         if self._range(op.result, i8).reach > i16.bounds[1]:
             raise _NoRange
@@ -227,12 +217,12 @@ class _Rewriter:
 
 
 def _per_channel(scales: Array, axis: int) -> Quantization:
-    scales = scales[:1] if (scales == scales[0]).all() else scales  # which more kernels take
+    scales = scales[:1] if (scales == scales[0]).all() else scales  # more kernels accept a single scale
     return Quantization(tuple(scales.tolist()), (0,) * len(scales), axis if len(scales) > 1 else None)
 
 
 def _sum_element(op: Op, weights: Value, offsets: Array) -> Element:
-    """LiteRT's fast kernels for int16 add in 32 bits. They are asked for where no input can make that overflow."""
+    """The bias type of an int16 layer. int32 selects LiteRT's fast kernels, so it is used where no sum can overflow."""
     assert weights.constant is not None
     if op.kind not in ("CONV_2D", "FULLY_CONNECTED"):
         return i64

@@ -48,7 +48,7 @@ def outputs_of(module: Module, samples: Sequence[Sample]) -> list[list[Array]]:
 
 
 def has_classes(module: Module) -> list[bool]:
-    """For each output, whether it comes from a softmax, or is all that the model gives and comes from a plain layer."""
+    """For each output, whether it holds class scores: it comes from a softmax, or is a lone layer's logits."""
     results = module.main.body.results
 
     def holds(value: Value) -> bool:
@@ -64,7 +64,7 @@ def has_classes(module: Module) -> list[bool]:
 def nearness(
     name: str, wanted: Sequence[Array], got: Sequence[Array], is_classes: bool, range: Range | None
 ) -> Nearness:
-    """`range` is that of a float output in all samples."""
+    """Compare one output. `range` is its range over all samples, or None if it is not float."""
     error, spread = _error_and_spread(wanted, got)
     relative = error / spread if spread else float(error and np.inf)
     score = 100.0 if range is None or error <= steps_for(range, i8).scales[0] else 100 * max(1 - relative, 0)

@@ -26,7 +26,10 @@ _RESIZED = (
 
 
 class Split:
-    """The samples that are kept apart, and as an iterable all others. A model with state gets each part in order."""
+    """Splits the samples: `apart` has those for judging, and iterating gives those for calibrating.
+
+    A model with state needs its samples in order, so it is judged on the last ones.
+    """
 
     def __init__(self, samples: Samples, is_stream: bool, seed: int) -> None:
         total = len(samples)
@@ -94,7 +97,7 @@ class Wishes(NamedTuple):
 
 
 def quantize_module(module: Module, samples: Split, wishes: Wishes, counting: Counting) -> Outcome:
-    """If the chosen widths miss the floor, int16 is tried everywhere."""
+    """Quantize and measure the result. If the chosen widths miss the floor, int16 is tried everywhere."""
     activations, floor, seed, traces, mode, only_int8 = wishes
     wanted, classes = outputs_of(module, samples.apart), has_classes(module)
     quantizer = Quantizer(module, samples, len(samples), seed, only_int8, counting)

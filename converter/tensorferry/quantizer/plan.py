@@ -28,8 +28,8 @@ from tensorferry.rewrite.blockers import refuse
 from tensorferry_exporters.tflite.pruning import prune_tflite
 
 _TRIAL_SAMPLES, _TRIAL_PROBES, _PROBES = 24, 4, 8
-# LiteRT's integer kernels for these are rough, so a simulated model would spell them out in many ops. As floats between
-# a dequantize and a quantize, they are one op like any other there.
+# LiteRT's integer kernels for these ops are inexact, and imitating them takes many ops. So for --quantized simulated
+# they stay single float ops, between a dequantize and a quantize.
 _RESIZES = ("RESIZE_BILINEAR",)
 _INTERPOLATED = (*_RESIZES, "EXP", "GELU", "LOG", "LOGISTIC", "RSQRT", "SOFTMAX", "TANH")  # on int16
 

@@ -33,7 +33,7 @@ def prepare(module: Module) -> None:
 
 
 def split_global_means(body: Block) -> None:
-    """An NPU takes the mean of each column and then that of the row several times faster than that of the image."""
+    """Average the columns first and then the row. An NPU does that several times faster than the whole image."""
     for op in filter(is_global_mean, body):
         x = op.operands[0]
         with before(op):

@@ -18,7 +18,7 @@ from tensorferry.quantizer.steps import Range, steps_for, union
 HEADROOM = 1.2  # int16 can afford room for inputs that go further than the samples
 _NEIGHBOURS = 64  # where a channel's extreme is cut, about this many entries near it lose as much
 _SEE_ALL = kinds.DECISIONS | {"EXP", "LOG_SOFTMAX", "SOFTMAX", "TOPK_V2", "return"}  # what they read is never cut
-_SHARES = 2.0 ** -np.arange(0, 2.51, 1 / 6)  # of each end of a range, that are tried
+_SHARES = 2.0 ** -np.arange(0, 2.51, 1 / 6)  # the fractions to which each end of a range may be cut
 
 
 class Ranges(NamedTuple):
@@ -55,7 +55,7 @@ def _is_rounded(value: Value, group: set[Value]) -> bool:
 
 
 def rounding_noise(range: Range, element: Element = i8) -> float:
-    """The variance of the error."""
+    """The variance of the error from rounding a tensor of this range."""
     return steps_for(range, element).scales[0] ** 2 / 12
 
 

@@ -1,4 +1,4 @@
-"""Where a change to the values of a tensor can still change anything. Its steps need not cover the rest."""
+"""The range of each tensor that its readers can tell apart. A ReLU, for example, treats all negative values alike."""
 
 from __future__ import annotations
 

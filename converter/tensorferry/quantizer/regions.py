@@ -1,4 +1,4 @@
-"""Where a factor on each channel of a tensor can be made up for, at no cost, in the weights of the next layers."""
+"""Finding the tensors whose channels can be scaled for free, because the next layers' weights can undo it."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Region(NamedTuple):
 
 
 def region_from(x: Value, swish: Op | None = None) -> Region | None:
-    """None if the factors would reach anything else. The caller sees to a `swish` that reads `x`."""
+    """The region that starts at `x`, or None if a factor cannot be undone. The caller handles the `swish`."""
     region, channels = Region([x], []), channels_of(x)
     for value in region.tensors:
         for user in value.users:

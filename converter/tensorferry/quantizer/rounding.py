@@ -16,7 +16,8 @@ from tensorferry.quantizer.kinds import LAYERS, WEIGHTS
 from tensorferry.quantizer.steps import MOST_WEIGHT, as_rows, from_rows, weight_scales
 
 _BLOCK = 128
-_DAMPING, _DOUBT = 0.01, 0.5  # how far correlations are distrusted: always, and for each input per row that was seen
+# Damping of the covariances: a fixed part, and one that grows when few rows were seen for the size of a block.
+_DAMPING, _DOUBT = 0.01, 0.5
 
 
 class Rounded(NamedTuple):

@@ -63,7 +63,7 @@ class Digest(NamedTuple):
 
 
 class Runner:
-    """It can show the `offered` tensors whole, and the `digests` of them."""
+    """A module loaded in LiteRT. It can return the `offered` tensors whole, or the `digests` of them."""
 
     def __init__(
         self, module: Module, offered: Sequence[Value], closing: ExitStack, digests: Sequence[Digest] = ()

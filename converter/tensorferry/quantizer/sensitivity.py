@@ -22,7 +22,7 @@ from tensorferry.quantizer.steps import Range, steps_for
 
 
 class Sensitivity:
-    """Sums of squared gradients, as means over the samples. In an end, an error of its tolerance counts as 1."""
+    """Mean squared gradients of each tensor. They are scaled so that an output error of one tolerance counts as 1."""
 
     def __init__(
         self, body: Block, tolerances: Mapping[Value, float], ranges: Mapping[Value, Range], rng: np.random.Generator
@@ -38,11 +38,11 @@ class Sensitivity:
         return self._channels.get(value, np.zeros(channels_of(value))) / self._samples
 
     def to_int8(self, value: Value) -> Array:
-        """The same for rounding to int8, whose errors add up where many entries of a channel lie within a step."""
+        """As `of_channels`, but for int8 rounding. Entries within one step share their error, so it adds up."""
         return np.maximum(self.of_channels(value), self._coherent.get(value, 0) / self._samples)
 
     def through(self, value: Value, reader: Op) -> float:
-        """For noise that only this reader sees."""
+        """The sensitivity to noise in `value` that only this reader sees."""
         coherence = self.to_int8(value).sum() / (self.of_channels(value).sum() or 1)
         return float(coherence * self._readers.get((value, reader), 0) / self._samples)
 
@@ -63,7 +63,7 @@ class Sensitivity:
                 self._settled(argument, gradients, arrays)
 
     def _settled(self, value: Value, gradients: Arrays, arrays: Arrays) -> Array:
-        """The gradient from all readers. A value that its own op has clamped is not rounded, and passes none on."""
+        """Record a value's total gradient and return it. Entries that its op has clamped get none."""
         y = arrays[value]
         gradient = gradients.pop(value) if value in gradients else np.zeros_like(y)
         if value.op and (bounds := kinds.clamp_of(value.op)):
@@ -80,7 +80,7 @@ class Sensitivity:
         return gradient
 
     def _of_rounding(self, value: Value, gradient: Array, y: Array) -> Array:
-        """The step differs from sample to sample, so that no channel lies on one by luck."""
+        """The squared effect of really rounding each channel. The step is random, so no channel is exact by luck."""
         steps: Array = y * np.float32(self._rng.uniform(1, 1.5) / steps_for(self._ranges[value], i8).scales[0])
         steps -= np.rint(steps)
         rows = (-1, channels_of(value))

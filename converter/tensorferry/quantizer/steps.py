@@ -20,7 +20,7 @@ class Range(NamedTuple):
 
     @staticmethod
     def of(array: Array) -> Range:
-        """That of its finite entries."""
+        """The range of an array's finite entries, including 0."""
         finite = np.isfinite(array)
         return Range(float(array.min(initial=0, where=finite)), float(array.max(initial=0, where=finite)))
 
@@ -51,7 +51,7 @@ def steps_for(range: Range, element: Element, finest: float = 0.0) -> Quantizati
 
 
 def stored(array: Array, steps: Quantization, element: Element) -> Array:
-    """The nearest steps, of which there is one set for the whole array."""
+    """Quantize an array with one scale and zero point."""
     nearest = np.rint(np.nan_to_num(array.astype(np.float64)) / steps.scales[0]) + steps.zero_points[0]
     return np.asarray(np.clip(nearest, *element.bounds), element.dtype)
 
@@ -66,6 +66,6 @@ def from_rows(rows: Array, shape: tuple[int, ...], axis: int) -> Array:
 
 
 def weight_scales(rows: Array) -> Array:
-    """One for each row. A row of zeros could have any, and takes the greatest."""
+    """A scale for each row. A row of zeros could have any, and takes the greatest."""
     scales = np.abs(rows).max(axis=1, initial=0) / np.float32(MOST_WEIGHT)
     return np.where(scales > 1e-30, scales, max(scales.max(initial=0), np.float32(2**-20)))

@@ -96,7 +96,10 @@ def widen(body: Block, plan: Plan) -> None:
 
 
 def _as_convolution(dense: Op, sizes: list[int], kernels: dict[Value, Value], plan: Plan) -> None:
-    """On int16 a dense layer rounds in float64, which integer ops can follow only nearly, and slowly."""
+    """Replace an int16 dense layer by a 1x1 convolution.
+
+    LiteRT rounds the dense layer in float64, which integer ops can imitate only roughly and slowly.
+    """
     x, weights, *bias = dense.operands
     outputs, inputs = weights.static_shape
     if weights not in kernels:
@@ -117,7 +120,7 @@ def _as_convolution(dense: Op, sizes: list[int], kernels: dict[Value, Value], pl
 
 def _magnify(region: Region, factor: float, plan: Plan) -> None:
     for value in region.tensors:
-        value.source = None  # it no longer equals that
+        value.source = None  # it no longer equals the source's tensor
         for ranges in plan.ranges, plan.wide_ranges:
             ranges[value] = Range(factor * ranges[value].low, factor * ranges[value].high)
     for layer in region.readers:

@@ -24,7 +24,7 @@ _BUDGET = 1.5  # times the work of plain int8
 _POOR = 25  # more noise than this is worth any work
 _GAIN = 9  # and so is bringing it down to this many times less than that of plain rounding to int8
 _NEAR_LEAST = 1.25  # times the noise with int16 everywhere
-_PRICES, _TRIES = (2.0**-16, 2.0**6), 10  # of a squared error of 1, in the work of the whole model
+_PRICES, _TRIES = (2.0**-16, 2.0**6), 10  # a price is what a squared error of 1 costs, in whole models' work
 
 
 class Link(NamedTuple):
@@ -74,7 +74,11 @@ class Choice:
         self._links += [Link(*pair, math.inf, 0) for ops in by_variable.values() for pair in pairwise(ops)]
 
     def best(self) -> set[Op]:
-        """The least work that is enough. If that is over the budget, the least noise within it, unless that is poor."""
+        """The ops to run on int16.
+
+        That is the cheapest set whose noise is low enough. If it is over the budget, it is the best set within the
+        budget, unless that one's noise is poor.
+        """
         far_better = (self.noise(()) + self._saved) / _GAIN
         enough = max(1, min(far_better, self._fair), _NEAR_LEAST * self.noise(self.widest))
         if self.noise(()) <= enough:
@@ -105,7 +109,7 @@ class Choice:
         return sum(self.noise_by_op(wide).values())
 
     def work(self, wide: Collection[Op]) -> float:
-        """As a multiple of that with int8 alone."""
+        """The work with these ops on int16, as a multiple of the work with int8 alone."""
         conversions = sum(link.work for link in self._links if (link.maker in wide) != (link.reader in wide))
         return (
             self._least_work + sum(work for op, work in self._work.items() if op in wide) + conversions

@@ -19,24 +19,24 @@ _USUALLY = 1.1
 
 
 def work_on(entries: int) -> float:
-    """Of an op that only goes through a tensor."""
+    """The work of an op that makes one pass over this many entries."""
     return _PER_OP + _PER_ENTRY * entries
 
 
 def conversion_work(entries: int) -> float:
-    """Of going from one width to the other, which also parts ops that would have run as one."""
+    """The work of converting between int8 and int16. It counts twice, since it also keeps ops from fusing."""
     return 2 * work_on(entries)
 
 
 def widening_work(op: Op, sizes: Sizes) -> float:
-    """What int16 adds."""
+    """The extra work of running an op on int16."""
     if op.kind == "HARD_SWISH":
         return 2 * _USUALLY * work_on(sizes[op.result])
     return _work_of(op, sizes, _ON_INT16.get(op.kind, _USUALLY)) - _work_of(op, sizes)
 
 
 def whole_work(body: Block, sizes: Sizes) -> float:
-    """Of the model on int8."""
+    """The work of the whole model on int8."""
     return _PER_OP + sum(_work_of(op, sizes) for op in body if kinds.touches_floats(op))
 
 
