@@ -33,7 +33,7 @@ class _Entry(NamedTuple):
 
 
 def unpack(archive: Path, folder: Path, label: str) -> None:
-    """A bundle in the archive becomes a folder of the same name."""
+    """Unpack an archive into `folder`. A MediaPipe bundle inside it becomes a folder of the same name."""
     unpacker = _Unpacker(label, MAX_UNPACKED_SLACK + MAX_ARCHIVE_GROWTH * archive.stat().st_size)
     unpacker.unpack(archive, folder)
     for bundle in sorted(folder.rglob(f"*{_BUNDLE}")):

@@ -37,7 +37,7 @@ def takes_archives(function: Callable[P, R]) -> Callable[P, R]:
 
 @contextmanager
 def unpacked(model: Any) -> Iterator[Any]:
-    """The model in the archive, or else the model as it is. Messages name no temporary path."""
+    """Yield the model inside an archive, or `model` itself if it is none. Errors never show the temporary path."""
     archive, inner = _split(Path(model)) if isinstance(model, str | os.PathLike) else (None, "")
     if not _is_archive(mapped(str(archive)) if archive else memoryview(model if isinstance(model, bytes) else b"")):
         yield model
@@ -76,7 +76,7 @@ def _split(path: Path) -> tuple[Path | None, str]:
 
 
 def _is_archive(data: memoryview) -> bool:
-    """A .keras file is a zip archive too."""
+    """Whether the file should be unpacked. A .keras file is a zip archive too, but is read as it is."""
     if not re.match(ARCHIVE, data[:512], re.DOTALL):
         return False
     return not any(source.recognises(data, None) for source in Formats().sources)

@@ -1,4 +1,4 @@
-"""What to tell the user of an exception that is none of ours: it is a bug, here or in a plugin."""
+"""Error messages for unexpected exceptions, which are bugs in tensorferry or in a plugin."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def explained(error: Exception) -> TensorferryError:
 
 
 def _place(error: Exception) -> tuple[str, str]:
-    """A plugin's line says more than that of a function of ours, or of a library's, which it has called wrongly."""
+    """Whose bug it is, and on which line. A plugin in the traceback is blamed before tensorferry, a library never."""
     ours = [Path(import_module(name).__path__[0]) for name in ("tensorferry", *PACKAGES)]
     found = "tensorferry", "an unknown place"
     for frame in extract_tb(error.__traceback__):

@@ -12,13 +12,8 @@ from tensorferry.errors import BadInput
 
 _STAGE = ".tensorferry-"
 _PARTS_OF_A_SAVED_MODEL = {
-    "saved_model.pb",
-    "saved_model.pbtxt",
-    "fingerprint.pb",
-    "variables",
-    "assets",
-    "assets.extra",
-}
+    "saved_model.pb", "saved_model.pbtxt", "fingerprint.pb", "variables", "assets", "assets.extra",
+}  # fmt: skip
 
 
 class Unpacked:
@@ -55,7 +50,10 @@ def check_destination(output: Path, *sources: object, folder: bool = False) -> N
 
 
 def _would_lose_files(folder: Path, sources: Iterable[object]) -> bool:
-    """People put files of their own in `assets.extra`, so each one there must be a copy of one of the source's."""
+    """Whether replacing the folder would delete anything but an earlier SavedModel.
+
+    People keep their own files in `assets.extra`, so each file there must be a copy of one in the source.
+    """
     if not _PARTS_OF_A_SAVED_MODEL.issuperset(os.listdir(folder)):
         return True
     homes = [Path(each) for each in sources if isinstance(each, str | os.PathLike)]
@@ -68,7 +66,7 @@ def _would_lose_files(folder: Path, sources: Iterable[object]) -> bool:
 
 @contextmanager
 def staged(output: Path) -> Iterator[Path]:
-    """A path to write in place of `output`. It, and what is written beside it, moves there if no error comes first."""
+    """Yield a temporary path to write to. If no error is raised, it and any files beside it are moved into place."""
     output = output.resolve()
     stage = output.with_name(f"{_STAGE}{os.urandom(6).hex()}")
     try:

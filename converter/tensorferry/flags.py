@@ -19,7 +19,7 @@ def names(texts: Iterable[str]) -> list[str]:
 
 
 def listed(given: Any) -> list[Any]:
-    """A lone name or path, given in Python where several may stand."""
+    """A list of names or paths. The Python API also takes a single one without the list."""
     return [given] if isinstance(given, str | os.PathLike) else list(given)
 
 
@@ -39,7 +39,7 @@ def _by_name(flag: str, example: str, texts: Iterable[str], parse: Callable[[str
 
 
 def input_shapes(texts: Iterable[str]) -> dict[str, tuple[int | None, ...] | None]:
-    """A name alone keeps the shape that the model gives it."""
+    """Parse --input. A name without a shape gives None, which keeps the model's own shape."""
 
     def size(text: str) -> int | None:
         if text.strip() in ("?", "-1", "None", "null"):
@@ -52,8 +52,8 @@ def input_shapes(texts: Iterable[str]) -> dict[str, tuple[int | None, ...] | Non
         if "=" not in text:
             return text, None
         name, _, shape = (part.strip() for part in text.rpartition("="))
-        listed = shape[1:-1] if shape[:1] + shape[-1:] in ("[]", "()") else shape or "none given"
-        return name, tuple(map(size, listed.strip().removesuffix(",").split(","))) if listed.strip() else ()
+        sizes = shape[1:-1] if shape[:1] + shape[-1:] in ("[]", "()") else shape or "none given"
+        return name, tuple(map(size, sizes.strip().removesuffix(",").split(","))) if sizes.strip() else ()
 
     return _by_name("--input", "image=[1,224,224,3]", texts, parse)
 

@@ -65,7 +65,7 @@ class Dialect(NamedTuple):
     # How an op with operands of these types departs from its definition. It is asked only once a rule has failed.
     flaw: Callable[[Op, Sequence[TensorType]], str | None] = lambda op, operands: None
     quantized_walk: Callable[[Module, str], Lowering] | None = None  # given "exact" or "simulated"
-    also_lowers: tuple[str, ...] = ()  # how the names start of other dialects' ops that stand for its own
+    also_lowers: tuple[str, ...] = ()  # name prefixes of other dialects' ops that it lowers as its own
     idioms: str | None = None  # a module of patterns that tidy up the core ops that it is lowered to
 
 
@@ -134,7 +134,7 @@ class Target(NamedTuple):
     recognises: Callable[[memoryview], bool] | None = None  # for a format that can be run, but is no source
     write_as_it_is: Callable[[Module, Path], None] | None = None  # for `opt`: a module that was not legalized
     needs: Callable[[Module], Needs] | None = None
-    # Gives a module whose interface is not chosen yet that of all its signatures, and tells whether it could.
+    # Sets a module's interface to that of all its signatures together. It returns False if it cannot.
     keep_signatures: Callable[[Module], bool] | None = None
 
     def takes(self, name: str, value: object) -> bool:
@@ -153,7 +153,7 @@ class Runtime(NamedTuple):
     requirement: str = ""  # what pip installs it by
     dialect: str | None = None  # of the only ops that it runs, if its formats can hold others too
     replaces: str | None = None  # the runtime in whose place --runtime can put it
-    # If it has plain kernels beside its default ones: the environment variables that they need.
+    # The environment variables for its plain (reference) kernels, or None if it has only one set of kernels.
     plain: Mapping[str, str] | None = None
     plain_is_slow: bool = False
     # Adds what the adapter cannot find out without the module that was read from the file.
@@ -238,7 +238,7 @@ class Formats:
 
     @property
     def options(self) -> dict[str, Option]:
-        """Those of all targets. Where one target allows fewer values than another, this has the widest."""
+        """The options of all targets. If targets allow different values for one, the longest list is used."""
         declared = [option for target in self.targets for option in target.options]
         return {
             option.name: max(
@@ -248,7 +248,7 @@ class Formats:
         }
 
     def checked(self, targets: Sequence[Target], given: Mapping[str, object]) -> dict[str, object]:
-        """The options that are set. Each must apply to one of these targets: one that did nothing would mislead."""
+        """Validate the options that are set. One that none of these targets takes is refused, not ignored."""
         options, values = self.options, {}
         for name, value in given.items():
             if name not in options:

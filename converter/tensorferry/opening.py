@@ -41,7 +41,7 @@ def mapped(path: str) -> memoryview:
 
 
 def bytes_of(model: object) -> bytes:
-    """Of a model that is given in memory."""
+    """The bytes of a model that is given in memory."""
     data = model.SerializeToString() if hasattr(model, "SerializeToString") else model
     if not isinstance(data, bytes | bytearray | memoryview):
         raise BadInput(f"a model is a path, the bytes of a file or a GraphDef, not {type(model).__name__}")
@@ -50,7 +50,7 @@ def bytes_of(model: object) -> bytes:
 
 @contextmanager
 def reading(label: str | None) -> Iterator[None]:
-    """Word the damage that is found in a file."""
+    """Turn a reader's errors into a `BadInput` that names the file."""
     label = label or "the model"
     try:
         yield
@@ -99,15 +99,17 @@ def located(path: str, formats: Formats) -> str:
         return path
     models = [str(model) for model, _ in islice(models_under(Path(path), set(), formats), _MOST_LISTED + 1)]
     if len(models) > 1:
-        listing = ", ".join(models[:_MOST_LISTED]) + ", ..." * (len(models) > _MOST_LISTED)
-        raise BadInput(f"{path} holds several models", f"name one of them: {listing}")
+        raise BadInput(f"{path} holds several models", f"name one of them: {_listing(models)}")
     if not models or Path(models[0]) == Path(path):
         raise _no_model_in(path, formats)
     return located(models[0], formats)
 
 
 def models_under(folder: Path, seen: set[Path], formats: Formats) -> Iterator[tuple[Path, list[Path]]]:
-    """Each model with its files. One that is a folder may hold other models beside those. `seen` are passed over."""
+    """Yield each model under a folder, with its files. Folders in `seen` are skipped.
+
+    A model that is a folder, such as a SavedModel, is searched for further models too.
+    """
     own: set[Path] = set()
     for where, folders, names in os.walk(folder, followlinks=True):
         here = Path(where)
@@ -130,5 +132,8 @@ def _no_model_in(folder: str, formats: Formats) -> BadInput:
         return BadInput(f"{folder} cannot be read: {error.strerror}")
     if not names:
         return BadInput(f"{folder} is an empty folder")
-    listing = ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
-    return BadInput(f"{folder} holds no model, only {listing}", f"tensorferry reads {formats.source_titles}")
+    return BadInput(f"{folder} holds no model, only {_listing(names)}", f"tensorferry reads {formats.source_titles}")
+
+
+def _listing(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)

@@ -42,7 +42,7 @@ def page(title: str, *parts: str) -> str:
     """`parts` are HTML, such as what `paragraph` and `table` give."""
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
-        f'<meta name="viewport" content="width=device-width">'
+        '<meta name="viewport" content="width=device-width">'
         f"<title>{escape(title)}</title><style>{_STYLE}</style></head>\n"
         f"<body><h1>{escape(title)}</h1>\n{''.join(parts)}<script>{_SCRIPT}</script></body></html>\n"
     )

@@ -30,7 +30,7 @@ T = TypeVar("T")
 def _for_plugins(
     decorator: Callable[P, Callable[[F], T]], holding: Callable[[T], Toolkit]
 ) -> Callable[P, Callable[[F], T]]:
-    """One of our own decorators, with what it makes handed to the conversion that loads the plugin."""
+    """Wrap a decorator so that what it makes is registered with the conversion that loads the plugin."""
 
     @wraps(decorator)
     def configured(*arguments: P.args, **options: P.kwargs) -> Callable[[F], T]:

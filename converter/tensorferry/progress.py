@@ -33,7 +33,7 @@ def step(doing: str, progress: Progress | None) -> Iterator[None]:
 
 
 def counting(progress: Progress | None) -> Counting:
-    """For work that can be counted. It tells `progress` at most every 2 s."""
+    """Make a callback for work that can be counted. It calls `progress` at most every 2 s."""
     last = time.monotonic()
 
     def count(doing: str, done: int, total: int) -> None:

@@ -45,7 +45,7 @@ def batch(
     called with each outcome and the number that there will be.
     """
     start, folder = time.perf_counter(), Path(output).absolute()
-    # Paths are made absolute, since a worker may stand elsewhere.
+    # Paths are made absolute, since a worker may have another working folder.
     given = map(os.fspath, listed(options.get("plugins", ())))
     options["plugins"] = [os.path.abspath(each) if each.endswith(".py") else each for each in given]
     # A mistake that would fail every job is reported once, before any job starts.
@@ -72,7 +72,7 @@ def batch(
             _taken_by(target, formats, options | own.get(name, {})),
             journal.earlier.get((name, target.name)),
         )
-        for name, model in sorted(models.items(), key=lambda each: -each[1].size)  # so that no large one ends alone
+        for name, model in sorted(models.items(), key=lambda each: -each[1].size)  # largest first, to finish sooner
         if not own.get(name, {}).pop("skip", False)
         for target in targets
     ]
@@ -95,7 +95,7 @@ def batch(
 
 
 def _taken_by(target: Target, formats: Formats, options: dict[str, Any]) -> dict[str, Any]:
-    """One run may have several targets, and one settings file may serve several runs."""
+    """Drop the options that belong to other targets. One run, or one settings file, may serve several."""
     of_some = formats.options
     return {name: value for name, value in options.items() if name not in of_some or target.takes(name, value)}
 

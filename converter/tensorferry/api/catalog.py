@@ -109,7 +109,7 @@ def catalog(toolkit: Toolkit) -> Catalog:
 def checked_toolkit(
     plugins: Iterable[PathLike], disable: Iterable[str] = (), enable: Iterable[str] = (), *, trust: bool = False
 ) -> Toolkit:
-    """The toolkit of one call. A name that would turn nothing on or off is refused."""
+    """Load the toolkit of one call, and refuse any name in --disable or --enable that would have no effect."""
     toolkit = load_toolkit(plugins, disable or (), enable or (), trust=trust)
     if toolkit.disabled or toolkit.enabled:
         known, passes = catalog(toolkit), passes_of(toolkit)

@@ -205,9 +205,11 @@ def _staging(output: Path | None, target: Target) -> Iterator[Path]:
 def _ports(
     source: list[tuple[str, Value]], converted: list[tuple[str, Value]], integer_ends: Sequence[TensorType]
 ) -> list[Port]:
-    """The source's names, element types and scales, which a target may only stand in for, with the converted shapes.
+    """The inputs or outputs for the summary.
 
-    A model with trained ranges has integer ends only once it is converted.
+    Names, element types and scales come from the source, since a target may store them differently. Shapes come from
+    the converted model. So do the integer ends of a model with trained ranges, which has them only once it is
+    converted.
     """
     integers = {at: type for at, type in enumerate(integer_ends) if type.quantization}
     return [

@@ -37,7 +37,7 @@ class Request(NamedTuple):
 def way_past_preprocessing(
     request: Request, inputs: Iterable[tuple[str, Value]], kinds: Iterable[str], toolkit: Toolkit, blockers: int
 ) -> str:
-    """The hint for a model with these inputs and kinds of ops, or nothing. Each cut is tried before it is advised."""
+    """A hint with the command that cuts off a model's input parsing, or "". Each cut is tried before it is advised."""
     texts = {name for name, value in inputs if value.element is string}
     if not texts and not any(kind.startswith(DECODERS) for kind in kinds):
         return ""

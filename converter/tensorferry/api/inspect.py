@@ -27,7 +27,7 @@ from tensorferry.schemas.tf_ops import VARIABLE_OPS
 from tensorferry.schemas.tf_records import SavedValues
 from tensorferry.text import byte_size, counted, most_common
 
-_COPY_WEIGHTS = ("fold_scale", "tf-fold-batch-norms")  # and change nothing about what blocks a target
+_COPY_WEIGHTS = ("fold_scale", "tf-fold-batch-norms")  # turned off: they copy weights, and unblock nothing
 _SMALL = 4096  # bytes of a constant that may be a shape or a table of indices, and not a weight
 
 
@@ -124,7 +124,7 @@ def inspect(
 
 
 def _output_type(position: int, module: Module, trials: Sequence[Module]) -> TensorType:
-    """Where the file gives no shape, a conversion has inferred one. It counts if the inputs are unchanged."""
+    """An output's type. A shape that the file lacks is taken from a trial conversion with the same input shapes."""
     shapes = [argument.type.known_sizes for argument in module.main.body.arguments]
     alike = [each for each in trials if [x.type.known_sizes for x in each.main.body.arguments[: len(shapes)]] == shapes]
     types = [each.main.body.results[position].type for each in (module, *alike)]
@@ -157,7 +157,7 @@ def _weights(module: Module) -> dict[str, int]:
 
 
 def _blank_weights(module: Module) -> None:
-    """Whether a model converts does not depend on its weights. Fresh zeros cost nothing until they are written to."""
+    """Replace the weights with zeros, which take no memory until written. They do not affect what converts."""
 
     def blank(element: Element, shape: tuple[int, ...]) -> Array:
         return np.zeros(shape, element.dtype) if shape else np.ones((), element.dtype)  # a scalar may be a keep_prob

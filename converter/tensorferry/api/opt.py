@@ -113,7 +113,7 @@ def parse_passes(text: str, passes: Mapping[str, Pass[...]]) -> list[tuple[Pass[
 
 
 def _option(declared: Pass[...], setting: str) -> tuple[str, Any]:
-    """Its text is read as a value of the type that its default has."""
+    """Parse one `name=value` of a pass. The value gets the type of the option's default."""
     name, _, text = setting.partition("=")
     if name not in declared.options:
         raise no_such(f"option of {declared.name}", name, declared.options)

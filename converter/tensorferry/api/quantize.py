@@ -161,7 +161,7 @@ def quantize(
 
 
 def _as_from(source: Module, name: str, notes: list[str], written: Conversion) -> Conversion:
-    """The last step converted an integer .tflite that the user never sees. The summary speaks of their own model."""
+    """Make the summary name the user's model, and not the temporary integer .tflite that was converted last."""
     return written._replace(
         source=name,
         format=source.format,
@@ -182,7 +182,7 @@ def _check_options(data: object, activations: str | None, floor: float) -> None:
 
 
 def _float_ends(module: Module) -> list[Blocker]:
-    """The last step would refuse these too, but only after all the work."""
+    """A blocker for each float input and output. An NPU refuses those, and this says so before the slow work."""
     sides = ("input", module.main.inputs), ("output", module.main.outputs)
     ends = ((role, name) for role, side in sides for name, value in side if value.element.is_float)
     return grouped((end, "it would stay float, and an NPU has no floats", "add --integer-io") for end in ends)

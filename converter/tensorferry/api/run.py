@@ -25,6 +25,7 @@ from tensorferry.interface import Choices
 from tensorferry.ir import Array
 from tensorferry.ir.types import type_of
 from tensorferry.loading import load_toolkit
+from tensorferry.opening import Model as ModelFile
 from tensorferry.progress import Progress
 from tensorferry.runtimes.program import OutOfRange
 from tensorferry.text import counted
@@ -49,7 +50,7 @@ class Run(NamedTuple):
 
 @takes_archives
 def run(
-    model: Any,
+    model: ModelFile,
     data: Any = None,
     output: PathLike | None = None,
     *,

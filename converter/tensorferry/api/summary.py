@@ -59,7 +59,7 @@ def count_ops(module: Module) -> dict[str, int]:
     return {kind: count for kind, count in kinds if kind not in _NOT_COUNTED}
 
 
-def model_name(model: Any) -> str:
+def model_name(model: object) -> str:
     if isinstance(model, Unpacked):
         return model.label
     return os.fspath(model) if isinstance(model, str | os.PathLike) else "the model"

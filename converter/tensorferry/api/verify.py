@@ -17,6 +17,7 @@ from tensorferry.formats import INTEGER_IO
 from tensorferry.interface import Choices
 from tensorferry.ir import Module
 from tensorferry.loading import load_toolkit
+from tensorferry.opening import Model
 from tensorferry.progress import Progress
 
 
@@ -40,8 +41,8 @@ class Verification(NamedTuple):
 
 @takes_archives
 def verify(
-    source: Any,
-    converted: Any,
+    source: Model,
+    converted: Model,
     *,
     plugins: Sequence[PathLike] = (),
     channels_first: Sequence[str] = (),

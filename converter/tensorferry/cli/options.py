@@ -85,7 +85,7 @@ toolkit_options = _group(
 
 
 def _flag_of(option: Option, formats: Formats) -> click.Option:
-    """It is None unless it is given, so that a target can refuse what does not apply to it."""
+    """The flag for a target's option. Its default is None, so that another target can tell if it was given."""
     owners = ", ".join(each.name for each in formats.targets if option in each.options)
     is_flag, is_list = isinstance(option.default, bool), option.default == ()
     default = f"  [default: {option.default}]" if option.default and not is_flag else ""

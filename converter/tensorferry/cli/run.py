@@ -30,6 +30,6 @@ from tensorferry.cli.output import show, tell
 def run(as_json: bool, **options: Any) -> None:
     """Run a model on the CPU.
 
-    MODEL is a .tflite, a GraphDef, a SavedModel, a TF1 checkpoint's .meta file, TOSA text or an ONNX file.
+    MODEL is anything that `convert` reads, or a TOSA or ONNX file.
     """
     show(tensorferry.run(**options, progress=tell), as_json)

@@ -60,7 +60,10 @@ def _suffix(given: object) -> str:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """Those of one kind, since a table beside arrays or images has their labels. Images may be sorted into folders."""
+    """The folder's arrays, or else its images (also in subfolders), or else its tables.
+
+    Only one kind is taken, since a table beside arrays or images usually holds their labels.
+    """
     for suffixes, pattern in (_ARRAYS, "*"), (_IMAGES, "**/*"), (_TABLES, "*"):
         found = [path for path in folder.glob(pattern) if _suffix(path) in suffixes]
         if visible := [path for path in found if not any(name[0] == "." for name in path.relative_to(folder).parts)]:

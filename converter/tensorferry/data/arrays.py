@@ -48,7 +48,7 @@ class Stored:
             yield closing.enter_context(zipfile.ZipFile(file).open(self._member)) if self._member else file
 
     def pieces(self, count: int) -> Iterator[Array]:
-        """Its entries in `count` runs of equal length."""
+        """Yield the array's entries as `count` flat pieces of equal length."""
         with self._opened() as file:
             if self.dtype.hasobject:
                 raise ValueError("it holds Python objects")
@@ -77,7 +77,7 @@ def arrays_in_npz(path: str) -> dict[str, Stored]:
 
 
 def array_part(arrays: Mapping[str, Any], inputs: Sequence[TensorSpec]) -> Part:
-    """An array with one sample stands for all, beside arrays that have more."""
+    """The samples in these arrays. An array that holds a single sample is repeated to match the others."""
     chosen = _chosen({name: x if isinstance(x, Stored) else np.asarray(x) for name, x in arrays.items()}, inputs)
     layouts = []
     for input, array in zip(inputs, chosen):
@@ -122,7 +122,10 @@ def _chosen(arrays: Mapping[str, Stored | Array], inputs: Sequence[TensorSpec]) 
 
 
 def _layout(input: TensorSpec, shape: tuple[int, ...]) -> tuple[int, tuple[int, ...]] | None:
-    """How many samples an array holds, along an extra first axis or in the place of a batch of 1, and their shape."""
+    """How many samples an array holds and the shape of each, or None if it does not fit the input.
+
+    Samples lie along an extra first axis, or along the input's own batch axis of size 1.
+    """
     ways = [(1, shape)]
     if shape and shape[0]:
         ways += [(shape[0], shape[1:]), (shape[0], (1, *shape[1:])), (1, (1, *shape))]

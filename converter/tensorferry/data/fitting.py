@@ -26,7 +26,7 @@ class Part(NamedTuple):
 
 
 def simplified(name: str) -> str:
-    """Without what converters add to a name, or change in it."""
+    """A name without the prefixes, suffixes, case and punctuation that converters tend to change."""
     return re.sub(r"[^a-z0-9]+", "_", name.removeprefix("serving_default_").removesuffix(":0").lower()).strip("_")
 
 
@@ -39,7 +39,7 @@ def position_of(name: str, names: Sequence[str]) -> int | None:
 
 
 def by_input(inputs: Sequence[TensorSpec], named: Mapping[str, T]) -> dict[str, T]:
-    """Under the inputs' own names."""
+    """The same mapping, with each key spelled as the model spells that input."""
     known, found = [each.name for each in inputs], {}
     for name, value in named.items():
         if (at := position_of(name, known)) is None:
@@ -49,7 +49,7 @@ def by_input(inputs: Sequence[TensorSpec], named: Mapping[str, T]) -> dict[str, 
 
 
 def to_steps(real: Array, element: Element, quantization: Quantization) -> Array:
-    """As LiteRT's QUANTIZE computes them: it divides in float32, and rounds ties away from zero."""
+    """Quantize floats as LiteRT's QUANTIZE does: divide in float32, and round ties away from zero."""
     ratio = (real.astype(np.float32) / np.float32(quantization.scales[0])).astype(np.float64)
     steps = np.trunc(ratio + np.copysign(0.5, ratio)) + quantization.zero_points[0]
     return np.asarray(np.clip(steps, *element.bounds), element.dtype, order="C")
@@ -60,7 +60,7 @@ def to_real(steps: Array, quantization: Quantization) -> Array:
 
 
 def typed(input: TensorSpec, array: Array) -> Array:
-    """In the input's type. For a quantized input, floats are real values and integers are the stored ones."""
+    """Convert to the input's type. For a quantized input, floats are real values and integers are the stored ones."""
     is_text = array.dtype.kind in "OSU"
     if is_text and input.element is string:
         texts = [each.encode() if isinstance(each, str) else bytes(each) for each in array.flat]

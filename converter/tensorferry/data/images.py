@@ -47,7 +47,7 @@ def image_part(path: str, inputs: Sequence[TensorSpec], pixels: str | None) -> P
 
 
 def _scaling(text: str, channels: int) -> tuple[list[int], Array, Array]:
-    """The step through the channels, and what is subtracted from a pixel and what it is then divided by."""
+    """Parse --pixels into the order of the channels, the mean to subtract and the deviation to divide by."""
     spelled = _NAMED.get(text, text)
     try:
         numbers = [np.array(part.split(","), float) for part in spelled.removeprefix("bgr:").split("/")]
@@ -66,13 +66,13 @@ def _scaling(text: str, channels: int) -> tuple[list[int], Array, Array]:
 
 
 def _pixels(path: str, height: int | None, width: int | None, channels: int | None) -> Array:
-    """Upright, scaled until it covers the size, and cut to its middle."""
+    """Read an image, turn it upright, scale it until it covers the size, and crop it to its middle."""
     try:
         with Image.open(path, formats=("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")) as file:
             image = ImageOps.exif_transpose(file)
             if image.mode.startswith("I"):  # 16 bits, which `convert` would clip
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            if image.mode == "F" and not (1 < (peak := np.max(image)) <= 255 or peak == 0):
+            if image.mode == "F" and not (1 < (peak := np.asarray(image).max()) <= 255 or peak == 0):
                 raise ValueError("its pixels are floats that do not run from 0 to 255; give them in a .npy")
             image = image.convert(_MODES[channels])
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:

@@ -42,7 +42,7 @@ def table_part(path: str, inputs: Sequence[TensorSpec]) -> Part:
 
 
 def _rows(path: str) -> Iterator[tuple[int, list[str]]]:
-    """Those that are not empty, each with the number of its line."""
+    """The rows that are not empty, each with its line number."""
     try:
         with open(path, encoding="utf-8-sig", newline="") as file:
             start = file.read(1 << 12).lstrip().partition("\n")[0]
@@ -64,7 +64,7 @@ def _is_value(cell: str) -> bool:
 
 
 def _width(input: TensorSpec) -> int | None:
-    """How many columns it takes, with a batch of 1. That is None if another size is open."""
+    """How many columns an input takes with a batch of 1, or None if another of its sizes is open."""
     if input.shape is None or None in input.shape[1:] or input.shape == (None,):
         return None
     return math.prod(1 if size is None else size for size in input.shape)

@@ -23,7 +23,7 @@ _runners: dict[int, JobRunner] = {}  # by thread of the Dask worker
 
 
 def run_apart(job: Job, timeout: float) -> Outcome:
-    """A job runs in a process of ours, so that it can be stopped, and its crash takes no Dask worker along."""
+    """Run a job in a child process, so that it can be stopped and its crash does not end the Dask worker."""
     if not job.folder.is_dir() or not job.source.parent.is_dir():
         return job.ended("crashed", "a Dask worker does not share the folders of the models and of the results")
     receipt = Receipt(job.folder, job.model, job.target)

@@ -24,7 +24,7 @@ class Found(NamedTuple):
 
 
 def find_models(roots: Sequence[Path], output: Path, formats: Formats) -> dict[str, Found]:
-    """Each model under a name that no other has, whatever the case of its letters: its path below its root."""
+    """The models, each named by its path below its root. A name that clashes, even only in case, gets a number."""
     models: dict[str, Found] = {}
     taken: set[str] = set()
     seen = {output.resolve()}

@@ -70,7 +70,7 @@ def _digest(paths: list[Path]) -> str:
 
 
 def _stamp(job: Job, contents: str) -> str:
-    """Our version, the options, what was read, and the output as it is on disk: a changed or lost one is made again."""
+    """A hash of our version, the options, the input files and the output on disk. A job is redone if it changes."""
     output = job.folder / job.output
     paths = [*_files_in(output), *_files_in(output.with_name(f"{output.name}.data"))]
     written = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]

@@ -44,7 +44,7 @@ class Receipt:
 
 
 class Journal:
-    """It takes in the receipts of a run that was stopped, so any that is there later is from this run."""
+    """The outcomes of earlier runs. Receipts left by a stopped run are merged in and deleted at the start."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / ".journal.jsonl"
