@@ -94,6 +94,20 @@ def max_pool_by_slices(x: Value, *, window: tuple[int, ...], strides: tuple[int,
     return x
 
 
+def is_grouped_volume(op: Op) -> bool:
+    return bool(op.result.rank == 5 and op.attrs["groups"] > 1)
+
+
+def conv_by_groups(x: Value, *constants: Value, groups: int, **attrs: Any) -> Value:
+    """A 3-D convolution for each group, since the kernels for volumes take no groups."""
+
+    def cut(value: Value, axis: int) -> list[Value]:
+        return core.split(value, axis=axis, sizes=(int(value.shape[axis]) // groups,) * groups)
+
+    parts = zip(cut(x, 4), *(cut(each, 0) for each in constants))
+    return core.concat(*(same_op(*operands, **attrs) for operands in parts), axis=4)
+
+
 def is_grouped_or_dilated(op: Op) -> bool:
     return bool(max(op.attrs["groups"], *op.attrs["dilations"]) > 1)
 

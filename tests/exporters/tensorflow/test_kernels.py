@@ -28,6 +28,14 @@ def test_a_max_pool_keeps_all_64_bits(dtype, padding):
     assert_tensorflow_agrees(lambda x: core.max_pool(x, window=(2, 2), strides=(1, 2), padding=padding), image)
 
 
+def test_a_volume_is_convolved_in_groups():
+    def function(x):
+        weights, bias = core.const(sample(4, 2, 2, 2, 3)), core.const(sample(4))
+        return core.conv(x, weights, bias, strides=(1, 2, 1), dilations=(1, 1, 1), padding="same", groups=2)
+
+    assert assert_tensorflow_agrees(function, sample(1, 3, 4, 3, 6)).count("Conv3D") == 2
+
+
 @pytest.mark.parametrize("rank", [5, 6])
 def test_the_softmax_kernel_gets_at_most_five_axes(rank):
     written = assert_tensorflow_agrees(lambda x: core.softmax(x, axis=rank - 1), sample(*[2] * rank))

@@ -14,8 +14,10 @@ from tensorferry.rewrite.translator import source_op
 from tensorferry_exporters.shared.expansions import (
     WINDOWED,
     as_one_row,
+    conv_by_groups,
     cropped_conv_transpose,
     is_grouped_or_dilated,
+    is_grouped_volume,
     is_one_dimensional,
     max_pool_by_slices,
     on_integers,
@@ -31,6 +33,7 @@ _POOLS = (core.max_pool, core.average_pool)
 
 emits(*_PRODUCTS, where=[lambda op: op.attrs["zero_points"] is not None], expands=True)(product_in_float64)
 emits(*WINDOWED, where=[is_one_dimensional], expands=True)(as_one_row)
+emits(core.conv, where=[is_grouped_volume], expands=True)(conv_by_groups)
 emits(core.max_pool, where=[on_integers, lambda op: op.result.element.bits == 64], expands=True)(max_pool_by_slices)
 
 

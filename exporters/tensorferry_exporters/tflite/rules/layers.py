@@ -18,8 +18,10 @@ from tensorferry.rewrite.translator import result_type, source_op
 from tensorferry_exporters.shared.expansions import (
     WINDOWED,
     as_one_row,
+    conv_by_groups,
     cropped_conv_transpose,
     is_grouped_or_dilated,
+    is_grouped_volume,
     is_one_dimensional,
     max_pool_by_slices,
     on_floats,
@@ -106,13 +108,7 @@ def conv_after_pad(x: Value, *constants: Value, padding: Pads, **attrs: Any) -> 
     return same_op(padded_image(x, padding, 0), *constants, padding=no_padding(len(padding)), **attrs)
 
 
-@emits(core.conv, where=[lambda op: op.result.rank == 5 and op.attrs["groups"] > 1], expands=True)
-def conv_by_groups(x: Value, *constants: Value, groups: int, **attrs: Any) -> Value:
-    def cut(value: Value, axis: int) -> list[Value]:
-        return core.split(value, axis=axis, sizes=(int(value.shape[axis]) // groups,) * groups)
-
-    parts = zip(cut(x, 4), *(cut(each, 0) for each in constants))
-    return core.concat(*(same_op(*operands, **attrs) for operands in parts), axis=4)
+emits(core.conv, where=[is_grouped_volume], expands=True)(conv_by_groups)
 
 
 @emits(core.conv)
