@@ -9,6 +9,7 @@ import zipfile
 import h5py
 import keras
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import tf_keras
@@ -58,6 +59,15 @@ def test_a_model_keeps_its_names_their_order_and_its_values(form, tmp_path):
     assert "against Keras" in "".join(result.lines())
     for got, wanted in zip(outputs_of(result, {"image": x, "extra": y}), model([x, y]), strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-5)
+
+
+def test_a_wrong_op_inside_is_named(tmp_path):
+    layers = keras.layers.Activation("tanh", name="middle"), keras.layers.Dense(2, "softmax", name="last")
+    path = saved(small(keras, *layers), tmp_path / "model.keras")
+    converted = onnx.load_from_string(tensorferry.convert(path, to="onnx", verify=False).data)
+    next(node for node in converted.graph.node if node.op_type == "Tanh").op_type = "Sigmoid"
+    check = tensorferry.verify(path, converted.SerializeToString()).check
+    assert (check.status, check.fault.op, check.fault.fused) == ("failed", "Tanh", [])
 
 
 def test_tensorflow_ops_in_a_model_of_keras_2(tmp_path):
