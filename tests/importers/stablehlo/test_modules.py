@@ -8,7 +8,9 @@ from jax.experimental import jax2tf
 
 import tensorferry
 from tensorferry.errors import CannotConvert, TensorferryError
+from tensorferry.runtimes.program import Call, Opening
 from tensorferry.runtimes.tensorflow.harmless import is_harmless_module
+from tensorferry.runtimes.tensorflow.programs import TensorFlowProgram
 from tests.support.cases import case, int32, noise
 from tests.support.jax_models import jax, jax_model, stablehlo
 from tests.support.targets import converted
@@ -87,6 +89,17 @@ def test_statistics_that_are_written_back_unchanged_are_no_state(tmp_path):
     assert len(converted(tmp_path, "onnx").main.inputs) == 1
     assert tensorferry.convert(tmp_path, to="graphdef").check.status == "passed"
     assert tensorferry.convert(tmp_path, to="onnx").check.status == "passed"
+
+
+def test_each_run_of_an_export_with_state_starts_from_its_checkpoint(tmp_path):
+    module, function = tf.Module(), jax2tf.convert(lambda total, x: total + x, with_gradient=False)
+    module.total = tf.Variable([1.0, 2.0])
+    serve = tf.function(lambda x: module.total.assign(function(module.total, x)) + 0, [tf.TensorSpec([2])])
+    tf.saved_model.save(module, tmp_path, serve)
+    program = TensorFlowProgram(Opening(str(tmp_path), signature="serving_default", is_plain=True))
+    for _ in range(2):
+        answers = program.run([Call([np.ones(2, np.float32)], {})] * 2)
+        assert [each.outputs[0].tolist() for each in answers] == [[2, 3], [3, 4]]
 
 
 def test_the_check_allows_for_half_floats_inside_a_module():

@@ -19,12 +19,15 @@ from tensorferry.runtimes.tensorflow.graphs import PLACEHOLDERS, node_of, spelle
 from tensorferry.runtimes.tensorflow.library import Session, StatusError, Tensor
 from tensorferry.runtimes.tensorflow.safety import check_safety
 from tensorferry.runtimes.tensorflow.stored import Stored, read_stored
+from tensorferry.schemas.tf_ops import is_stateful
 from tensorferry.schemas.tf_protos import message_class
 from tensorferry.schemas.tf_values import data_type_of, element_of_data_type, read_shape
 
 _WRITES = re.compile(
     r"Assign|(Resource)?(Scatter(?!Nd$|NdNon)|StridedSliceAssign|CountUpTo)|LookupTable(Insert|Remove)|RngReadAndSkip"
 )
+# A JAX export writes its variables back on each call. With only these stateful ops, restoring it undoes a run.
+_OF_A_JAX_EXPORT = {"XlaCallModule", "StatefulPartitionedCall", "VarHandleOp", "ReadVariableOp", "AssignVariableOp"}
 # Serialized ConfigProtos, all for the CPU. PLAIN turns every optimizer off. TURNING has Grappler rewrite a
 # channels-first graph as channels-last, the only layout that the CPU's kernels have.
 DEFAULT = bytes.fromhex("0a07 0a03475055 1000")
@@ -58,7 +61,10 @@ class TensorFlowProgram(Program):
         stateful = any(_WRITES.match(node.op) for node in self._running)
         self.facts = Facts(ports[0], ports[1], inner, stateful=stateful, simulates=True)
         self._kept: tuple[object, Session] | None = None  # the last session, and what it was made for
-        self._needs_loader = False
+        self._is_written = self._needs_loader = False
+        kinds = {node.op for node in self._running}
+        self._can_reset = bool(stored.restore) and "XlaCallModule" in kinds
+        self._can_reset &= not any(map(is_stateful, kinds - _OF_A_JAX_EXPORT))
         if opening.is_plain:
             with suppress(StatusError):  # `run` reports this error
                 self._session(dict.fromkeys(self._inputs), {})
@@ -99,8 +105,7 @@ class TensorFlowProgram(Program):
             if session is None or not self.facts.stateful:
                 ranks = {name: None if self._config == PLAIN else array.ndim for name, array in arrays.items()}
                 session = self._session(ranks, copied)
-            if self.facts.stateful:  # the next run must not find what this one writes
-                self._kept = None
+            self._is_written = self.facts.stateful  # the next run must not find what this one writes
             passed = {at: feeds[name] for at, name in enumerate(self._outputs) if name in feeds}
             asked = [_copy_of(x) if x in copied else x for at, x in enumerate(fetched) if at not in passed]
             computed = iter(session.run({_stand_in(x): feeds[x] for x in feeds}, asked) if asked else ())
@@ -111,13 +116,19 @@ class TensorFlowProgram(Program):
 
     def _session(self, ranks: Mapping[str, int | None], copied: Collection[str]) -> Session:
         """A session in which these tensors are fed and the variables are restored. The last one is reused."""
-        if self._kept is None or self._kept[0] != (ranks, copied, self._config):
-            self._kept = None
-            session = Session(self._runnable({**ranks, **dict.fromkeys(self._always)}, copied), self._config)
-            for name in self._setup:
-                session.run({_stand_in(name): tensor for name, tensor in self._always.items()}, nodes=[node_of(name)])
-            self._kept = (ranks, copied, self._config), session
-        return self._kept[1]
+        purpose, kept, self._kept = (ranks, copied, self._config), self._kept, None
+        # XLA takes seconds to compile for a new session, so one that has been written to is reset if it can be.
+        if kept and (kept[0] != purpose or (self._is_written and not self._can_reset)):
+            kept = None
+        session = (
+            kept[1]
+            if kept
+            else Session(self._runnable(dict(ranks) | dict.fromkeys(self._always), copied), self._config)
+        )
+        for name in self._setup if self._is_written or not kept else ():
+            session.run({_stand_in(name): tensor for name, tensor in self._always.items()}, nodes=[node_of(name)])
+        self._kept, self._is_written = (purpose, session), False
+        return session
 
     def _runnable(self, ranks: Mapping[str, int | None], copied: Iterable[str]) -> bytes:
         """A GraphDef for the CPU with only the nodes that were found safe. Each fed tensor becomes a Placeholder."""
