@@ -42,10 +42,16 @@ def races(models: Path, peers: Peers) -> Iterator[Race]:
         yield Race("TensorFlow's freezing", freeze(model), {f"{name} to GraphDef": (ours(model, "out.pb"), 15, 4)})
         if model is not small:
             yield Race("OpenVINO", peers.openvino(model), {f"{name} to ONNX": (ours(model, "out.onnx"), 1.5, 1)})
+    for model, kind in (models / "EfficientNetB0.keras", "Keras file"), (models / "EfficientNetB0_jax", "JAX export"):
+        name = f"EfficientNetB0 {kind} to .tflite"
+        plain, checked = (ours(model, "out.tflite"), 15, 1), (ours(model, "out.tflite", check=True), 4, 1)
+        yield Race("TFLiteConverter", tflite_converter(model), {name: plain, f"{name}, with the check": checked})
     plain, checked = (ours(small_lite, "out.onnx"), 15, 3), (ours(small_lite, "out.onnx", check=True), 4, 1)
     name = "digits .tflite to ONNX"
     yield Race("tf2onnx", peers.tf2onnx(small_lite), {name: plain, f"{name}, with the check": checked})
     yield Race("Arm", peers.arm(large_lite), {"100 MB .tflite to TOSA": (ours(large_lite, "out.mlir"), 2, 2)})
+    binary = {"100 MB .tflite to binary TOSA": (ours(large_lite, "out.tosa"), 2, 2)}
+    yield Race("Arm, as bytecode", peers.arm(large_lite, "out.mlirbc"), binary)
     yield Race("Arm", peers.arm(small_lite), {"digits .tflite to TOSA": (ours(small_lite, "out.mlir"), 1 / 3, 0)})
     zoo = sorted((models / "zoo").iterdir())
     batch = [[OURS, "batch", models / "zoo", "-o", "out", "--no-verify"]]

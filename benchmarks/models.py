@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import subprocess
 import sys
 from collections.abc import Callable
 from itertools import pairwise
@@ -20,14 +22,23 @@ IMAGE = (224, 224, 3)
 CHAIN = ("Tanh", "Abs", "Exp", "Neg")
 
 
-def application(folder: Path, name: str) -> None:
+def application(path: Path, name: str) -> None:
     keras.utils.set_random_seed(0)
     model = getattr(keras.applications, name)(weights=None, input_shape=IMAGE)
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0  # one batch then sets the statistics, so that values keep an ordinary size
     model(np.random.default_rng(0).random((4, *IMAGE), np.float32) * 255, training=True)
-    model.export(folder, verbose=False)
+    if path.suffix == ".keras":
+        model.save(path)
+    else:
+        model.export(path, verbose=False)
+
+
+def jax_export(folder: Path, saved: Path) -> None:
+    """Keras takes its backend when it is imported, so this needs a process of its own."""
+    script = "import keras, sys; keras.saving.load_model(sys.argv[1]).export(sys.argv[2], verbose=False)"
+    subprocess.run([sys.executable, "-c", script, saved, folder], env=os.environ | {"KERAS_BACKEND": "jax"}, check=True)
 
 
 def transformer(folder: Path, width: int = 1024, depth: int = 20) -> None:
@@ -82,6 +93,8 @@ def build(folder: Path) -> None:
     (folder / "zoo").mkdir(parents=True, exist_ok=True)
     for name in "ResNet50", "EfficientNetB0", "MobileNet", "MobileNetV2":
         make(name, application, name)
+    make("EfficientNetB0.keras", application, "EfficientNetB0")
+    make("EfficientNetB0_jax", jax_export, folder / "EfficientNetB0.keras")
     make("ResNet50.tflite", tflite, folder / "ResNet50", False)
     for name in "EfficientNetB0", "MobileNet", "MobileNetV2":
         make(f"zoo/{name}_float.tflite", tflite, folder / name, False)

@@ -13,6 +13,11 @@ _TO_TFLITE = """
 import pathlib, sys, tensorflow as tf
 pathlib.Path(sys.argv[2]).write_bytes(tf.lite.TFLiteConverter.from_saved_model(sys.argv[1]).convert())
 """
+_KERAS_TO_TFLITE = """
+import pathlib, sys, keras, tensorflow as tf
+converter = tf.lite.TFLiteConverter.from_keras_model(keras.saving.load_model(sys.argv[1]))
+pathlib.Path(sys.argv[2]).write_bytes(converter.convert())
+"""
 _FREEZE = """
 import pathlib, sys, tensorflow as tf
 from tensorflow.python.framework import convert_to_constants
@@ -31,7 +36,7 @@ def ours(model: Path, output: object, *, check: bool = False) -> list[Command]:
 
 
 def tflite_converter(model: Path, output: object = "out.tflite") -> list[Command]:
-    return [[sys.executable, "-c", _TO_TFLITE, model, output]]
+    return [[sys.executable, "-c", _TO_TFLITE if model.is_dir() else _KERAS_TO_TFLITE, model, output]]
 
 
 def freeze(model: Path, output: object = "out.pb") -> list[Command]:
@@ -43,7 +48,8 @@ class Peers:
         self.folder = folder
 
     def arm(self, model: object, output: object = "out.mlir") -> list[Command]:
-        return [[self.folder / "arm/bin/tosa-converter-for-tflite", model, "--text", "-o", output]]
+        form = "--text" if str(output).endswith(".mlir") else "--bytecode"
+        return [[self.folder / "arm/bin/tosa-converter-for-tflite", model, form, "-o", output]]
 
     def tensorflow_route(self, model: Path) -> list[Command]:
         return [*tflite_converter(model, "between.tflite"), *self.arm("between.tflite")]
