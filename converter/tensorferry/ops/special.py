@@ -51,7 +51,7 @@ def _rational(x: Value, coefficients: Sequence[Sequence[float]]) -> Value:
 
 
 def _normal_quantile(offset: Value, tail: Value) -> Value:
-    """The probability is given twice, each exact where it matters: less a half, and as its distance from 0 or 1."""
+    """For a probability p, `offset` is p - 0.5 and `tail` is min(p, 1 - p). Each is precise where it is used."""
     centre = e.mul(offset, _rational(e.sub(0.425**2, square(offset)), _CENTRE))
     depth = e.sqrt(e.neg(e.log(tail)))
     far = e.select(e.equal(tail, 0), depth, _rational(e.sub(depth, 5), _FAR_TAIL))
@@ -97,7 +97,7 @@ def lgamma(x: Value) -> Value:
 @float_function
 def digamma(x: Value) -> Value:
     positive = e.greater_equal(x, 0)
-    *rungs, top = _ladder(e.select(positive, x, e.sub(1, x)))
+    *rungs, top = _ladder(e.select(positive, e.abs_(x), e.sub(1, x)))  # in TensorFlow -0.0 gives -inf, as 0.0 does
     inverse = e.reciprocal(top)
     series = e.mul(inverse, polynomial(square(inverse), [b / n for n, b in _BERNOULLI.items()]))
     direct = reduce(e.sub, map(e.reciprocal, rungs), e.sub(e.log(top), e.mul(inverse, e.add(series, 0.5))))
