@@ -72,7 +72,10 @@ def _unary(name: str, evaluate: Callable[[Array], Any]) -> CoreOp[[Value], Value
 
 
 def _binary(
-    name: str, evaluate: Callable[..., Any], rule: Callable[..., TensorType] = _arithmetic_type, on_sizes: Any = None
+    name: str,
+    evaluate: Callable[..., Any],
+    rule: Callable[..., TensorType] = _arithmetic_type,
+    on_sizes: np.ufunc | None = None,
 ) -> Binary:
     op = Binary(rule, name)
     op.infer, op.evaluate, op.on_sizes = rule, evaluate, on_sizes
@@ -194,9 +197,10 @@ def cast(x: Value, *, to: Element) -> TensorType:
 
 @cast.shortcut
 def _no_cast(x: Value, *, to: Element) -> Value | None:
-    earlier = x.defined_by(cast.name) if x.element is i32 and to is i64 and x.partial is not None else None
-    if earlier and earlier.operands[0].partial is not None:  # it holds sizes, and those fit in 32 bits
-        return cast(earlier.operands[0], to=to)
+    if x.element is i32 and to is i64 and x.partial is not None and (earlier := x.defined_by(cast.name)):
+        (original,) = earlier.operands
+        if original.partial is not None and np.array_equal(original.partial, x.partial):  # sizes fit in 32 bits
+            return cast(original, to=to)
     return x if x.element is to else None
 
 

@@ -47,6 +47,7 @@ def narrowed_and_widened(x):
 # A few integers that are joined to a constant are followed as if they were a shape.
 NOT_SIZES = {
     "a cast drops the high bits": (narrowed_and_widened, case(int64([2**32 + 5, 7]))),
+    "it drops those of a constant": (lambda x: narrowed_and_widened(tf.concat([x, [2**32]], 0)), case(int64([7]))),
     "the data overflows": (lambda x: tf.concat([x, [1]], 0) * 1000003 % 1000003, case(int32([123456, 7]))),
     "the constant overflows": (lambda x: (tf.concat([x, [123456]], 0) * 1000003 % 97)[2], case(int32([5, 7]))),
 }
