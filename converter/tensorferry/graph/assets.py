@@ -82,8 +82,7 @@ def embed_assets(module: Module) -> None:
             new.set_awaits(reader.awaits)
             reader.replace_with(new)
             reader.erase()
-        for waiter in list(path.awaited_by or ()):
-            waiter.set_awaits(each for each in waiter.awaits if each is not path)
+        path.redirect_waiters()
         path.erase()
 
 

@@ -93,8 +93,7 @@ def gather_initializers(module: Module) -> None:
     body = module.main.body
     initializers = [op for op in body.walk(*TABLE_INITIALIZERS) if op.operands[0].defined_by(*STATIC_TABLES)]
     for initializer in initializers:
-        for waiter in list(initializer.awaited_by or ()):
-            waiter.set_awaits(each for each in waiter.awaits if each is not initializer)
+        initializer.redirect_waiters()
     body.terminator.set_awaits(initializers)
 
 

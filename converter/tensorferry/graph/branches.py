@@ -39,7 +39,7 @@ def tf_fold_branches(module: Module) -> None:
 
 
 def _known(value: Value) -> Array | None:
-    """The integer or bool scalar that this is, wherever it is computed at all."""
+    """The integer or bool scalar constant that this value is a copy of, if there is one."""
     while op := value.defined_by(*_COPIES):
         value = op.operands[0]
     array = value.constant
@@ -47,7 +47,7 @@ def _known(value: Value) -> Array | None:
 
 
 def _waits_of(condition: Value) -> list[Op]:
-    """A condition that is itself in a branch or a loop ties its reader to that. A free constant ties nothing."""
+    """The control inputs that keep a node in its TF1 branch or loop once it no longer reads this condition."""
     op = condition.op
     while op and op.name == "tf.Identity" and not op.awaits:
         op = op.operands[0].op
@@ -93,7 +93,7 @@ def _fold_switches(block: Block) -> None:
 
 
 def _is_spent_pivot(op: Op) -> bool:
-    """A branch's constants wait for a copy of its condition. Once that always runs, they need not."""
+    """Whether it is a copy of a constant condition, which always runs. A branch's constants need not wait for it."""
     return op.name == "tf.Identity" and _known(op.result) is not None and not _waits_of(op.result)
 
 
@@ -117,8 +117,7 @@ def _forward(op: Op, result: Value, operand: Value, waits: list[Op]) -> Op:
     copy.set_awaits((*op.awaits, *waits))
     copy.result.type = result.type
     result.replace_with(copy.result)
-    for waiter in list(op.awaited_by or ()):
-        waiter.set_awaits(copy if each is op else each for each in waiter.awaits)
+    op.redirect_waiters(copy)
     return copy if result is op.results[0] else rename(copy, f"{node_name(op)}/1")
 
 

@@ -7,7 +7,6 @@ from tensorferry.graph.nodes import is_plain, placement, touches_reference
 from tensorferry.ir import Module, Op, Value
 from tensorferry.passes.common_subexpressions import merge_equal_ops
 from tensorferry.passes.neutral import NEUTRAL_FACTOR, NEUTRAL_SUBTRAHEND, NEUTRAL_TERM
-from tensorferry.rewrite.builders import type_of
 from tensorferry.rewrite.constraints import has_static_shape, is_dense_constant
 from tensorferry.rewrite.driver import apply_patterns
 from tensorferry.rewrite.passes import graph_pass
@@ -17,7 +16,7 @@ X = Capture("x")
 
 
 def _is_free(op: Op) -> bool:
-    """Whether it orders nothing. To wait for a node that it reads anyway is no order."""
+    """Whether removing it loses no ordering. A control edge from a node that it reads anyway does not count."""
     read = [operand.op for operand in op.operands if op.name != "tf.IdentityN"]  # each result is another's copy
     return not op.awaited_by and all(awaited in read for awaited in op.awaits) and not touches_reference(op)
 
@@ -62,7 +61,7 @@ def drop_neutral_operand(root: Op, x: Value) -> Value:
         Capture("shape", where=[is_dense_constant]),
         where=[_is_free],
     ),
-    provided=lambda root, x, shape: x.op is None and type_of(x).shape == core.integers(shape),
+    provided=lambda root, x, shape: x.op is None and x.shape == core.integers(shape),
 )
 def drop_reshape_of_input(root: Op, x: Value) -> Value:
     """An input that is reshaped to its own shape stays as it is."""

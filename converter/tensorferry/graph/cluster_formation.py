@@ -6,9 +6,9 @@ from bisect import bisect_right
 from collections.abc import Hashable
 
 from tensorferry.errors import Blocker
-from tensorferry.graph.nodes import CLUSTER_MARKS, FLOW, gives_reference, node_name, touches_reference
+from tensorferry.graph.nodes import CLUSTER_MARKS, FED, FLOW, gives_reference, node_name, touches_reference
 from tensorferry.ir import Block, Module, Op, Origin
-from tensorferry.ir.ordering import place_in_order, predecessors
+from tensorferry.ir.ordering import predecessors, restore_order
 from tensorferry.rewrite.blockers import refuse
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.schemas.tf_ops import VARIABLE_OPS
@@ -19,7 +19,7 @@ _COMPILER_ATTRS = (
     *CLUSTER_MARKS, "_XlaCompile", "_XlaSeparateCompiledGradients", "_xla_compile_device_type",
     "_xla_outside_compilation", "_tpu_input_identity", "_tpu_output_identity",
 )  # fmt: skip
-_OUTSIDE = (*VARIABLE_OPS, "tf.Placeholder", "tf.PlaceholderV2", "tf.PlaceholderWithDefault", CLUSTER)
+_OUTSIDE = (*VARIABLE_OPS, *FED, CLUSTER)
 
 
 def has_cluster_marks(module: Module) -> bool:
@@ -79,8 +79,7 @@ def _remove_scaffolding(block: Block) -> None:
                 refuse("the graph cannot be made to run on a CPU", [reason])
             op.name, op.attrs = "tf.Identity", {"T": op.operands[0].element}
         elif op.name == "tf.TPUReplicateMetadata" or _is_pivot(op):
-            for waiter in list(op.awaited_by or ()):
-                waiter.set_awaits(each for old in waiter.awaits for each in (op.awaits if old is op else [old]))
+            op.redirect_waiters(*op.awaits)
             op.erase()
         elif op.name == "tf.TPUCompilationResult" and not op.is_used:
             op.erase()
@@ -134,9 +133,7 @@ def _form(block: Block, groups: dict[tuple[tuple[str, str], int], list[Op]]) -> 
     clusters = [op for op in block.ops() if op.name == CLUSTER]
     for cluster in clusters:
         cluster.set_operands(cluster.regions[0].captures())
-    *ops, end = [op.detach() for op in block.ops()]
-    place_in_order(block, ops)
-    block.insert(end)
+    restore_order(block)
     for cluster in clusters:
         cluster.set_operands(())
 

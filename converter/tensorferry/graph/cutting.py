@@ -13,13 +13,13 @@ from tensorferry.interface.records import Inlined
 from tensorferry.ir import Module, Op, Value
 from tensorferry.ir.ordering import upstream
 from tensorferry.schemas.tf_effects import writes_variable
-from tensorferry.schemas.tf_ops import CALL_OPS
+from tensorferry.schemas.tf_ops import CALL_OPS, TABLE_UPDATES
 
-_OTHER_WRITES = (*TABLE_INITIALIZERS, "tf.LookupTableInsertV2", "tf.LookupTableRemoveV2", "tf.RngReadAndSkip")
+_OTHER_WRITES = (*TABLE_INITIALIZERS, *TABLE_UPDATES, "tf.RngReadAndSkip")
 
 
 def prepare_cut(module: Module, inputs: Sequence[str], outputs: Sequence[str]) -> None:
-    """If a name is none of `@main`'s, bring the tensors of its functions there, so that the interface can be chosen."""
+    """If a name is not found in `@main`, inline its calls, so that tensors inside of functions can be named."""
     ports = Endpoints(module)
     if all(map(ports.has_exactly, (*inputs, *outputs))):
         return
@@ -48,7 +48,7 @@ def _release_cut_off(module: Module, results: Sequence[Value], fed: Collection[V
     ends = [value.op for value in results if value.op and value not in fed]
     writes = [op for op in _needed(ends, fed, with_awaited=True) if any(map(_writes, with_called(module, op)))]
     staying = _needed([*ends, *writes], fed, with_awaited=False)
-    stands_for: dict[Op, dict[Op, None]] = {}  # of an op that goes: the nearest ones before it that stay
+    stands_for: dict[Op, dict[Op, None]] = {}  # for each op, the nearest earlier ops that stay
     for op in ops if writes else ():
         before = op.awaits if op in staying else (*_sources(op, fed), *op.awaits)
         stands_for[op] = {

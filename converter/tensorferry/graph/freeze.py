@@ -5,13 +5,12 @@ from __future__ import annotations
 from tensorferry.errors import BadInput, Unsupported
 from tensorferry.ir import Array, Builder, Element, Module, Op, Origin, ShapeAttr, TensorType, Variable, build
 from tensorferry.ir.sizes import shape_text
-from tensorferry.ir.types import element_of, type_of
+from tensorferry.ir.types import element_of
+from tensorferry.rewrite.builders import tf_constant
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.schemas.tf_effects import written_values
-from tensorferry.schemas.tf_ops import MUTABLE_TABLES, VARIABLE_OPS
+from tensorferry.schemas.tf_ops import MUTABLE_TABLES, TABLE_UPDATES, VARIABLE_OPS, variable_name
 from tensorferry.schemas.tf_records import GraphExtras, SavedValues
-
-_TABLE_UPDATES = ("tf.LookupTableInsertV2", "tf.LookupTableRemoveV2")
 
 
 @graph_pass(
@@ -65,16 +64,14 @@ def tf_freeze_variables(module: Module) -> None:
 
 def _fill_table(module: Module, table: Op, name: str, keys: Array, values: Array) -> None:
     """A table that is in the checkpoint gets an initializer, as a static one has."""
-    if any(module.walk(*_TABLE_UPDATES)):
+    if any(module.walk(*TABLE_UPDATES)):
         raise Unsupported(f"the model changes a lookup table as it runs, so {name!r} cannot be frozen")
     readers = list(table.result.users)
     with Builder(module.main.body, table.next) as builder:
         contents = []
         for role, array in (("keys", keys), ("values", values)):
             builder.origin = Origin("Const", f"{name}/saved_{role}")
-            contents.append(
-                build("tf.Const", (), [type_of(array)], {"dtype": element_of(array.dtype), "value": array}).result
-            )
+            contents.append(tf_constant(array))
         builder.origin = Origin("LookupTableImportV2", f"{name}/saved_import")
         types = {"Tin": contents[0].element, "Tout": contents[1].element}
         initializer = build("tf.LookupTableImportV2", [table.result, *contents], (), types)
@@ -86,7 +83,7 @@ def _fill_table(module: Module, table: Op, name: str, keys: Array, values: Array
 
 def _distinct(module: Module, ops: list[Op]) -> dict[str, Op]:
     """The variables by name. A node that has no value of its own is another handle to the one whose name it shares."""
-    named = {op.origin.name if op.origin else op.attrs.get("shared_name", ""): op for op in ops}
+    named = {variable_name(op): op for op in ops}
     valued = module.attached(SavedValues).variables.keys() | module.variables.keys()
     shared = {op.attrs.get("shared_name") or name: op for name, op in named.items() if name in valued}
     for name in named.keys() - valued:

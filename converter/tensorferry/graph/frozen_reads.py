@@ -117,7 +117,7 @@ def _forget_handles(attrs: dict[str, object]) -> None:
 
 
 def _forward(op: Op) -> None:
-    """The first operand that is not a back edge has its final type by now."""
+    """Retype an op that passes a frozen handle on. A back edge is not retyped yet, so another operand decides."""
     first = next((each for each in op.operands if not each.defined_by(*BACK_EDGES)), op.operands[0])
     if op.kind.startswith("Ref") and not (first.op and gives_reference(first.op)):
         op.name = op.name.replace("Ref", "", 1)

@@ -14,22 +14,19 @@ from tensorferry.rewrite.passes import graph_pass
 from tensorferry.rewrite.patterns import Capture, Match, pattern
 from tensorferry.text import counted
 
+
+def _is_fusable_conv(conv: Op) -> bool:
+    """Explicit padding is left alone. The fused kernel has no groups, so the channels must be known to agree."""
+    image, weights = (operand.type.shape for operand in conv.operands)
+    return conv.attrs.get("padding") != "EXPLICIT" and bool(image and weights and image[-1] == weights[-2])
+
+
 _INNER = [has_one_use, no_control_edges, is_nhwc, is_float32, on_cpu]
 _LAYERS = (
-    Match(
-        "tf.Conv2D",
-        where=[*_INNER, lambda op: op.attrs.get("padding") != "EXPLICIT", lambda op: _is_ungrouped(op)],
-        name="layer",
-    ),
+    Match("tf.Conv2D", where=[*_INNER, _is_fusable_conv], name="layer"),
     Match("tf.MatMul", where=[*_INNER, attribute_false("transpose_a")], name="layer"),
 )
 _BIASED = [Match("tf.BiasAdd", layer, Capture("bias"), where=_INNER) for layer in _LAYERS]
-
-
-def _is_ungrouped(conv: Op) -> bool:
-    """The fused kernel has no groups, so the channels must be known to agree."""
-    image, weights = (operand.type.shape for operand in conv.operands)
-    return bool(image and weights and image[-1] == weights[-2])
 
 
 @pattern(*(Match(("tf.Relu", "tf.Relu6", "tf.Elu"), biased, where=[no_control_edges, on_cpu]) for biased in _BIASED))
@@ -67,6 +64,5 @@ def fuse_bias_activation(module: Module) -> None:
     All three must be placed on a CPU. A Conv2D is fused only where its input's channels are known, which
     `tf-shape-inference` finds out. The fused ops are internal to TensorFlow, and other tools may not read them.
     """
-    module.note(
-        f"fused {counted(apply_patterns(module, [fused_layer], is_plain).total(), 'layer')} with bias and activation"
-    )
+    fused = apply_patterns(module, [fused_layer], is_plain).total()
+    module.note(f"fused {counted(fused, 'layer')} with bias and activation")

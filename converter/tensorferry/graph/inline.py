@@ -73,18 +73,16 @@ def _check_nesting(level: int) -> None:
 def _end_separately(call: Op, results: Sequence[Value], ends: Sequence[Op]) -> None:
     copies = []
     for position, (old, new) in enumerate(zip(call.results, results)):
-        copies.append(
-            rename(tf_op("Identity", new), f"{node_name(call)}_result_{position}" if position else node_name(call))
-        )
-        copies[-1].set_awaits(ends)
-        copies[-1].result.type = old.type
-        old.replace_with(copies[-1].result)
-    for waiter in list(call.awaited_by or ()):
-        waiter.set_awaits([*(each for each in waiter.awaits if each is not call), *ends, *copies])
+        copy = rename(tf_op("Identity", new), f"{node_name(call)}_result_{position}" if position else node_name(call))
+        copy.set_awaits(ends)
+        copy.result.type = old.type
+        old.replace_with(copy.result)
+        copies.append(copy)
+    call.redirect_waiters(*ends, *copies)
 
 
 def _hold_back(call: Op, inputs: Container[Value]) -> list[Op]:
-    """Make its variables wait for its other operands, and give what its end must wait for.
+    """Delay the call's variables until its other operands are ready. Return the ops that its end must wait for.
 
     A call starts when all operands are there, used or not. That may be what keeps a write alive, or a read after it.
     """

@@ -29,12 +29,12 @@ _INNER = [has_one_use, is_nhwc, no_control_edges]
 
 
 def _constant(name: str) -> Capture:
-    """One with control inputs is part of a TF1 branch or loop."""
+    """A float constant without control inputs. One that has them is part of a TF1 branch or loop."""
     return Capture(name, where=[is_float_constant, lambda value: value.op and no_control_inputs(value.op)])
 
 
 def _has_own_weights(layer: Op) -> bool:
-    """Shared ones would stand in the file twice."""
+    """Folding into weights that another node shares would put them in the file twice."""
     weights = layer.operands[1]
     return has_one_use(weights) and weights.rank == _RANKS[layer.name] and not layer.attrs.get("transpose_b")
 
@@ -58,7 +58,7 @@ def _fits(root: Op, layer: Op, biased: Op | None = None) -> bool:
 
 
 def _like(old: Value, new: Value) -> Value:
-    """A value in the place of another. Its node is named anew, since a name must go on meaning the same tensor."""
+    """Give `new` the placement of `old`, and its name with "/folded". The old name must not mean another tensor."""
     assert old.op is not None and new.op is not None
     rename(new.op, node_name(old.op).removesuffix("/folded") + "/folded").attrs.update(placement(old.op))
     return new

@@ -13,15 +13,16 @@ CLUSTER_MARKS = ("_tpu_replicate", "_replication_info", "_xla_compile_id", "_Xla
 PLACEMENT = ("device", "_XlaCompile", *CLUSTER_MARKS)
 
 # TF1's control flow. What such a node means depends on where it stands, not only on what it reads.
-FLOW = frozenset(
+DATAFLOW_OPS = frozenset(
     f"tf.{ref}{kind}" for kind in ("Switch", "Merge", "Enter", "Exit", "NextIteration") for ref in ("", "Ref")
-) | {"tf.LoopCond", "tf.ControlTrigger", "tf._SwitchN"}
-_FED = ("tf.Placeholder", "tf.PlaceholderV2", "tf.PlaceholderWithDefault")
+)
+FLOW = DATAFLOW_OPS | {"tf.LoopCond", "tf.ControlTrigger", "tf._SwitchN"}
+FED = ("tf.Placeholder", "tf.PlaceholderV2", "tf.PlaceholderWithDefault")
 
 
 def is_plain(op: Op) -> bool:
     """Whether its results are a function of its operands, and it does nothing else."""
-    if op.dialect != "tf" or op.name in FLOW or op.name in _FED or not op.results:
+    if op.dialect != "tf" or op.name in FLOW or op.name in FED or not op.results:
         return False
     return not is_stateful(op.kind) and not functions_in(op.attrs.values()) and not touches_reference(op)
 

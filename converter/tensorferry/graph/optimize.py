@@ -5,12 +5,7 @@ from __future__ import annotations
 import re
 
 from tensorferry.errors import BadInput
-from tensorferry.graph.boundary import (
-    gather_initializers,
-    initialize_on_first_use,
-    name_outputs,
-    spell_out_types,
-)
+from tensorferry.graph.boundary import gather_initializers, initialize_on_first_use, name_outputs, spell_out_types
 from tensorferry.graph.branches import CHOICES, tf_fold_branches
 from tensorferry.graph.cleanup import tf_cleanup, tf_merge_equal_nodes
 from tensorferry.graph.cluster_formation import has_cluster_marks, tf_device_cluster_formation

@@ -6,7 +6,7 @@ from tensorferry.errors import BadInput
 from tensorferry.graph.nodes import with_called
 from tensorferry.ir import Block, Function, Module, Op
 from tensorferry.ir.calls import functions_in
-from tensorferry.ir.ordering import BACK_EDGES, place_in_order, predecessors, upstream
+from tensorferry.ir.ordering import BACK_EDGES, predecessors, restore_order, upstream
 from tensorferry.limits import MAX_NESTING
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.schemas.tf_effects import READS, has_effect, is_diagnostic, writes_variable
@@ -18,7 +18,7 @@ TABLE_INITIALIZERS = (
     "tf.InitializeTable", "tf.InitializeTableV2", "tf.InitializeTableFromTextFile", "tf.InitializeTableFromTextFileV2",
     *TABLE_IMPORTS,
 )  # fmt: skip
-_GATES = ("Switch", "RefSwitch", "Enter", "RefEnter")  # what runs after one of these does not simply run once
+_GATES = ("Switch", "RefSwitch", "Enter", "RefEnter")  # a node after one of these may run never, or many times
 _PASS_THROUGH = ("tf.Print", "tf.CheckNumerics", "tf.CheckNumericsV2")
 
 
@@ -82,10 +82,8 @@ def _remove_dead(block: Block) -> None:
         if (op := pending.pop()) not in live:
             live.add(op)
             if op.name in _PASS_THROUGH:
-                op.name, op.attrs = (
-                    "tf.Identity",
-                    {name: op.attrs[name] for name in ("T", "device") if name in op.attrs},
-                )
+                op.name = "tf.Identity"
+                op.attrs = {name: op.attrs[name] for name in ("T", "device") if name in op.attrs}
                 op.set_operands(op.operands[:1])
             pending += predecessors(op)
             for region in op.regions:
@@ -151,9 +149,7 @@ def _await_table_initializers(module: Module) -> None:
             if user not in earlier:
                 user.set_awaits((*user.awaits, *initializers[:1]))
     if tables:
-        *ops, end = [op.detach() for op in body.ops()]
-        place_in_order(body, ops)
-        body.insert(end)
+        restore_order(body)
 
 
 def _initializes_table(module: Module, op: Op) -> bool:

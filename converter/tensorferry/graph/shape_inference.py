@@ -89,7 +89,7 @@ class Inference(Lowering):
         return [*map(_with_declared, results, op.results), *results[len(op.results) :]]
 
     def blocked(self, op: Op, operands: list[Item], error: TensorferryError) -> Sequence[Item]:
-        """Whatever was seen inside it is only a guess."""
+        """Forget the types found inside a blocked op, since they may not hold."""
         inside = [inner for region in op.regions for inner in region.walk()]
         self.roots += [name for each in (op, *inside) for name in functions_in(each.attrs.values())]
         for value in (value for region in op.regions for value in _values(region)):
@@ -119,7 +119,7 @@ class Inference(Lowering):
 
 
 def _stated_shapes(op: Op) -> list[Sizes]:
-    """What is known of the results of an op that cannot be lowered, as those that read a model's input."""
+    """The result shapes of some ops that have no lowering, such as iterators, parsers and decoders."""
     attrs = op.attrs
     match op.kind:
         case "IteratorGetNext" | "IteratorGetNextSync":
@@ -145,7 +145,7 @@ def _stated_shapes(op: Op) -> list[Sizes]:
 
 
 def _with_declared(new: Item, old: Value) -> Item:
-    """What the file says may be more than a lowering can tell. Where they differ, the file is out of date."""
+    """Add the sizes that the file declares to the inferred ones. If the two conflict, the inferred ones win."""
     sizes = _sizes(old.type)
     if type(new) is not Value or sizes is None or new.element is not old.element:
         return new

@@ -17,7 +17,7 @@ SIGMOID = Match("tf.Sigmoid", X, name="sigmoid")
 ANYWHERE = Match("tf.Mul", SIGMOID, X, any_order=True, where=[element_in(f32, bf16)])
 
 
-@pattern(ANYWHERE, provided=lambda root: on_cpu(root))
+@pattern(ANYWHERE, provided=on_cpu)
 def mkl_swish(root: Op, sigmoid: Op, x: Value) -> Op:
     """Compute x * sigmoid(x) with one CPU kernel."""
     return rebuilt_as(root, "tf._MklSwish", x, after=[sigmoid])

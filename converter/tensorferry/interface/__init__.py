@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 from tensorferry.errors import BadInput
 from tensorferry.flags import listed
@@ -54,7 +54,7 @@ def _sizes(name: str, shape: Sequence[int | None]) -> Sizes:
 
 
 def choose_interface(
-    module: Module, *, inputs: Mapping[str, Sizes | None], outputs: Sequence[str], fixed: Mapping[str, Any]
+    module: Module, *, inputs: Mapping[str, Sizes | None], outputs: Sequence[str], fixed: Mapping[str, object]
 ) -> None:
     """`inputs` may name inner tensors and give shapes, in which None is an open size. `fixed` holds JSON values."""
     main, ports = module.main, Endpoints(module)

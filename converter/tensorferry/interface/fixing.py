@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tensorferry.errors import BadInput
@@ -29,7 +27,7 @@ def fix(module: Module, port: Endpoint, type: TensorType, literal: object) -> tu
     return tensor, array
 
 
-def _typed(name: str, literal: Any, element: Element) -> Array:
+def _typed(name: str, literal: object, element: Element) -> Array:
     misfit = BadInput(f"--fix gives {name!r} a value that is not {element}: {str(literal)[:60]}")
     try:
         array = np.asarray(literal, object if element is string else None)

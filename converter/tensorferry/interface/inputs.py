@@ -72,7 +72,7 @@ def _state_of(op: Op) -> str:
 
 
 def _state_updates(ops: list[Op]) -> dict[str, list[Op]]:
-    """Outside TensorFlow no edge leads to a write, but what reads the state depends on it, in the next call."""
+    """The writes to each variable in a .tflite or core module. No edge leads to them, but later reads need them."""
     updates: dict[str, list[Op]] = {}
     for op in ops:
         if op.name in ("tfl.write_state", "core.write_state", "tfl.ASSIGN_VARIABLE"):

@@ -35,7 +35,7 @@ def _by_name(declared: list[Endpoint], attrs: list[dict[str, Any]]) -> dict[str,
 
 
 def _endings(name: str) -> list[str]:
-    """Those of a/b/c are b/c and c."""
+    """The shorter forms of a name: b/c and c for a/b/c."""
     parts = name.split("/")[-MAX_NESTING:]
     return ["/".join(parts[at:]) for at in range(1, len(parts))]
 
@@ -112,7 +112,7 @@ class Endpoints:
         return name[: -len(ending) - 1] in self._calls
 
     def _ending_in(self, ending: str) -> list[str]:
-        """Messages name a node as its own function does, so such a name counts before a part of one."""
+        """The tensors whose names end so. Those with just this name in their own function win, as messages use it."""
         names = self._by_ending.get(ending, [])
         return [name for name in names if self._is_own(ending, name)] or names
 

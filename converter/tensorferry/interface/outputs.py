@@ -22,14 +22,8 @@ _SPARE = re.compile(
     r"|/(?:switch_[tf]|pred_id|(?:Shape|Rank|Size)(?:_\d+)?)$|_eightbit/"
 )
 _SPARE_OPS = (
-    "Switch",
-    "RefSwitch",
-    "Enter",
-    "RefEnter",
-    "NextIteration",
-    "VarIsInitializedOp",
-    "IsVariableInitialized",
-)
+    "Switch", "RefSwitch", "Enter", "RefEnter", "NextIteration", "VarIsInitializedOp", "IsVariableInitialized",
+)  # fmt: skip
 
 
 def find_outputs(module: Module, fed: Collection[Value]) -> list[Endpoint]:

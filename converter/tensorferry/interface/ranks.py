@@ -31,7 +31,7 @@ _RANK_FROM_SECOND_OPERAND = ("MirrorPad", "Pad", "PadV2", "Slice", "Tile", "Tran
 
 
 def shape_from_readers(module: Module, input: Value) -> Sizes | None:
-    """The rank that the first telling reader needs, with the number of channels if a layer's weights give that."""
+    """The rank from the first reader that needs a certain rank, and the channels if a layer's weights tell them."""
     found: Sizes | None = None
     reached = {input: 0}  # the tensors that are shaped like the input, but for this many new leading axes
     pending = [input]
@@ -73,7 +73,7 @@ def _shaped_alike(module: Module, op: Op, position: int) -> list[tuple[Value, in
     if op.name in CALL_OPS and isinstance(callee, FunctionRef) and callee.name in module.functions:
         return [(argument, 0) for argument in module.functions[callee.name].body.arguments[position : position + 1]]
     if kind in _BROADCASTING and len(op.operands) == 2:
-        # Beside a whole tensor the input could be a scalar. Beside a value for each channel it is the image.
+        # The result has the input's shape only if the other operand is a scalar or has one value for each channel.
         other = _stored_shape(op.operands[1 - position])
         return [(op.result, 0)] if other is not None and sum(size != 1 for size in other) <= 1 else []
     if position == 0 and kind == "ExpandDims" and (axis := op.operands[-1].constant) is not None and not axis.any():
@@ -84,7 +84,7 @@ def _shaped_alike(module: Module, op: Op, position: int) -> list[tuple[Value, in
 
 
 def _stored_shape(value: Value) -> tuple[int, ...] | None:
-    """Of a constant or a variable."""
+    """The fixed shape of the constant or the variable that this value is read from, if it is."""
     while (op := value.defined_by("tf.Identity", "tf.ReadVariableOp", "tf.Switch", "tf.Enter")) and op.operands:
         value = op.operands[0]
     if (array := value.constant) is not None:

@@ -41,7 +41,7 @@ class Signatures(NamedTuple):
 
 
 def choose_signature(name: str | None, offered: Collection[str]) -> tuple[str | None, BadInput | None]:
-    """The one that is meant. With no obvious choice, the error is only given back: flags may yet name the outputs."""
+    """The signature to use. If there is no obvious one, the error is returned, not raised: --output may settle it."""
     if name is not None and name not in offered:
         raise no_such("signature", name, offered)
     if name is not None or DEFAULT_SIGNATURE in offered:
@@ -53,7 +53,7 @@ def choose_signature(name: str | None, offered: Collection[str]) -> tuple[str | 
 
 
 class IntegerEnds(NamedTuple):
-    """The types that --integer-io has left the inputs and the outputs, which a target may then drop the scales of."""
+    """The input and output types after --integer-io. They are recorded because a target may drop their scales."""
 
     inputs: Sequence[TensorType] = ()
     outputs: Sequence[TensorType] = ()

@@ -11,7 +11,7 @@ _CONTROL_FLOW = ("If", "StatelessIf", "While", "StatelessWhile", "Case", "Statel
 
 
 def set_arguments(module: Module, types: dict[Endpoint, TensorType]) -> dict[str, dict[str, object]]:
-    """It gives the attributes of each Placeholder that has become an argument."""
+    """Make these tensors the arguments. Return the attributes of each Placeholder that was replaced, by name."""
     main = module.main
     former = dict(zip(main.body.arguments, main.argument_attrs))
     main.argument_attrs = [{**former.get(port.value, {}), NAME: port.name} for port in types]
@@ -35,8 +35,7 @@ def feed(old: Value, new: Value) -> None:
 
 
 def _erase(op: Op) -> None:
-    for waiter in list(op.awaited_by or ()):
-        waiter.set_awaits(other for other in waiter.awaits if other is not op)
+    op.redirect_waiters()
     op.erase()
 
 

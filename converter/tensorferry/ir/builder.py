@@ -63,6 +63,6 @@ def build(
     builder = current()
     builder.ops_left -= 1
     if builder.ops_left < 0:
-        builder.ops_left = math.inf  # for saying so
+        builder.ops_left = math.inf  # so that the marker for this error can still be built
         raise Unsupported(f"it would take more ops than the limit of {MAX_OPS_FOR_ONE:,}")
     return builder.block.insert(Op(name, operands, types, attrs, regions, builder.origin), builder.before)

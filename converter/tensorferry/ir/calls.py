@@ -24,7 +24,7 @@ def functions_in(values: Iterable[Any]) -> list[str]:
 
 
 def check_inlined_size(module: Module) -> None:
-    """Counted ahead, since a few functions that each call the next twice would keep inlining busy for minutes."""
+    """Count the ops before inlining. Functions that each call the next twice would otherwise take minutes."""
     if len(module.functions) > 1 and _ops_reached(module, module.main.body, {}) > MAX_OPS:
         raise BadInput(f"with its calls inlined, the model is past the limit of {MAX_OPS:,} ops")
 

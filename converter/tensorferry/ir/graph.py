@@ -18,7 +18,7 @@ CONSTANT_OPS = {
     "tosa.const": "values",
     "tosa.const_shape": "values",
 }
-# How the names start of the ops that give other numbers each time, so that two of them are never the same.
+# Name prefixes of the ops that draw random numbers. Two such ops must never be merged.
 DRAWING_OPS = ("core.random_", "onnx.Multinomial", "onnx.Random")
 
 
@@ -91,7 +91,7 @@ class Value:
         return self.op if self.op is not None and self.op.name in names else None
 
     def replace_with(self, other: Value, users: Iterable[Op] | None = None) -> None:
-        """Make its users, or just these, read an equal value. If all do, that one inherits the source record."""
+        """Make `users`, or by default all users, read `other`. In the default case `other` also inherits `source`."""
         if other is self:
             return
         if users is None and other.source is None:
@@ -180,12 +180,16 @@ class Op:
             op.awaited_by[self] = None
 
     def replace_with(self, other: Op) -> None:
-        """Make all that reads or awaits this op read or await another, which gives the results that are used."""
+        """Make everything that reads or awaits this op use `other`, which may lack trailing results that are unused."""
         for old, new in zip(self.results, other.results):
             new.type = old.type if new.type.shape is None else new.type
             old.replace_with(new)
+        self.redirect_waiters(other)
+
+    def redirect_waiters(self, *others: Op) -> None:
+        """Make the ops that await this one await `others` instead. With no others, those control edges go."""
         for waiter in list(self.awaited_by or ()):
-            waiter.set_awaits(other if awaited is self else awaited for awaited in waiter.awaits)
+            waiter.set_awaits(new for old in waiter.awaits for new in (others if old is self else (old,)))
 
     def detach(self) -> Op:
         """Take it out of its block, with its edges intact, to be put elsewhere."""
@@ -205,7 +209,7 @@ class Op:
             self.detach()
 
     def clone(self, mapping: dict[Value, Value] | None = None) -> Op:
-        """A copy that is in no block yet. It reads through `mapping`, gains its results there, and shares arrays."""
+        """A copy that is in no block yet. Operands are looked up in `mapping`, and the results are added to it."""
         mapping = {} if mapping is None else mapping
         copy = Op(
             self.name,
@@ -305,7 +309,7 @@ class Block:
             new.source = old.source
             mapping[old] = new
         copies = {op: copy.insert(op.clone(mapping)) for op in self}
-        for op in copies.values():  # edges that lead back, or to other ops, could not be mapped on the way
+        for op in copies.values():  # back edges and control edges can be mapped only once all ops are copied
             if any(operand in mapping for operand in op.operands):
                 op.set_operands([mapping.get(operand, operand) for operand in op.operands])
             if op.awaits:

@@ -76,7 +76,7 @@ class Module:
         self._records: dict[object, Any] = {}
 
     def attach(self, record: tuple[object, ...]) -> None:
-        """It takes the place of any other record of its class."""
+        """Store a record, replacing any earlier one of the same class."""
         self._records[type(record)] = record
 
     def attached(self, kind: Callable[[], R]) -> R:

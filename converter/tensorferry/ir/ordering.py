@@ -27,7 +27,7 @@ def upstream(ops: Iterable[Op]) -> set[Op]:
 
 
 def place_in_order(block: Block, ops: Collection[Op]) -> None:
-    """Add ops that are in no block to the end of this one. They keep their order, but for those that have to wait."""
+    """Add ops that are in no block to the end of this one. Each stays in its place unless it needs a later one."""
     waiting: dict[Op, list[Op]] = {}
     missing: dict[Op, int] = {}
     for op in ops:
@@ -49,6 +49,13 @@ def place_in_order(block: Block, ops: Collection[Op]) -> None:
             f"the graph has a cycle through {_on_cycle(next(iter(waiting)))}",
             "only a loop's NextIteration may lead back",
         )
+
+
+def restore_order(block: Block) -> None:
+    """Sort a block's ops again, after new edges were added between them."""
+    *ops, end = [op.detach() for op in block.ops()]
+    place_in_order(block, ops)
+    block.insert(end)
 
 
 def _on_cycle(op: Op) -> str:

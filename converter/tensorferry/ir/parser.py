@@ -26,7 +26,7 @@ _TERMINATORS = ("return", "yield", "Yield")
 
 
 class _Location(NamedTuple):
-    """As far as we read one: a name, an alias, or a fusion of others."""
+    """The parts of an MLIR location that are read: a name, an alias, or several locations fused into one."""
 
     name: str | None = None
     alias: str | None = None

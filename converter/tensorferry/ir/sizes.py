@@ -70,12 +70,7 @@ class Symbol:
     def __lt__(self, other: Size) -> bool:
         self.__index__()
 
-    def __radd__(self, other: int) -> Size:
-        return self + other
-
-    def __rmul__(self, other: int) -> Size:
-        return self * other
-
+    __radd__, __rmul__ = __add__, __mul__
     __le__ = __gt__ = __ge__ = __lt__
 
 
@@ -200,4 +195,5 @@ def shape_text(shape: Iterable[Size] | None) -> str:
 
 
 def fits(shape: Sequence[int | None] | None, sizes: Sequence[int | None]) -> bool:
+    """Whether the two can be the same shape. None is an open size, or as `shape` an unknown rank."""
     return shape is None or (len(shape) == len(sizes) and all(None in (a, b) or a == b for a, b in zip(shape, sizes)))

@@ -58,7 +58,7 @@ class Element:
 
     @property
     def finite_bounds(self) -> tuple[float, float]:
-        """The same, but also of a float type, where infinity is left out."""
+        """The least and the greatest finite value of an integer, bool or float type."""
         if not self.is_float:
             return self.bounds
         greatest = (2 - 2**-7) * 2.0**127 if self is bf16 else float(np.finfo(self.dtype).max)  # NumPy has no bfloat16
@@ -97,21 +97,21 @@ quint8 = Element("!tf_type.quint8", "quint8", "uint", 8, "uint8")
 quint16 = Element("!tf_type.quint16", "quint16", "uint", 16, "uint16")
 resource = Element("!tf_type.resource", "resource", storage="object")
 variant = Element("!tf_type.variant", "variant", storage="object")
-unknown = Element("!tf_type.unknown", "unknown", storage="object")  # of a result of an op that nobody has declared
+unknown = Element("!tf_type.unknown", "unknown", storage="object")  # for the results of unknown ops
 
 # These three are not tensors in MLIR text.
 none = Element("none", "none", storage="object")  # an optional operand that is left out
 control = Element("!tf_executor.control", "control", storage="object")
 tosa_shape = Element("!tosa.shape", "shape", "int", 64, "int64")
 
-_by_character: dict[np.dtype[Any], Element] = {}  # `dtype.name` is slow
+_seen_dtypes: dict[np.dtype[Any], Element] = {}  # a cache, since `dtype.name` is slow
 
 
 def element_of(dtype: np.dtype[Any]) -> Element:
     """The ordinary element type of arrays of this NumPy type."""
-    element = _by_character.get(dtype)
+    element = _seen_dtypes.get(dtype)
     if element is None:
-        element = _by_character[dtype] = string if dtype.kind in "SU" else _BY_DTYPE[dtype.name]
+        element = _seen_dtypes[dtype] = string if dtype.kind in "SU" else _BY_DTYPE[dtype.name]
     return element
 
 

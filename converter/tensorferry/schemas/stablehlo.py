@@ -33,17 +33,10 @@ def printed_module(bytecode: bytes) -> Printed:
     if jaxlib is None or jaxlib.origin is None:
         raise Unsupported("jaxlib is needed to read it, and is not installed", "run `pip install jaxlib`")
     memory, cpu_seconds = (1 << 30) + 64 * len(bytecode), 3 + len(bytecode) // 500_000
-    seconds = 20 * cpu_seconds  # on the clock, for a system that cannot limit the former
-    command = [
-        sys.executable,
-        "-I",
-        "-S",
-        str(_PRINTER),
-        str(Path(jaxlib.origin).parents[1]),
-        str(memory),
-        str(cpu_seconds),
-    ]
-    with TemporaryFile() as given, TemporaryFile() as printed:  # weights would crawl through a pipe
+    seconds = 20 * cpu_seconds  # of real time, for systems that cannot limit CPU time
+    packages = Path(jaxlib.origin).parents[1]
+    command = [sys.executable, "-I", "-S", str(_PRINTER), str(packages), str(memory), str(cpu_seconds)]
+    with TemporaryFile() as given, TemporaryFile() as printed:  # a pipe is too slow for weights
         given.write(bytecode)
         given.seek(0)
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 
 from tensorferry.ir import Module, Op, Value
@@ -27,7 +28,7 @@ _WRITES = ("Assign", "Resource", "Apply", "SparseApply", "Scatter", "StridedSlic
 
 
 def is_diagnostic(op: Op) -> bool:
-    """Whether all its effect is to tell someone about the run."""
+    """Whether it only reports on the run, as an assert, a print or a summary does."""
     kind = op.kind
     return kind in _DIAGNOSTICS or ("Summary" in kind and op_schema(kind) is not None)
 
@@ -63,11 +64,11 @@ def writes_variable(op: Op) -> bool:
 
 
 def written_values(module: Module) -> set[Value]:
-    """Every value that may stand for something that is written. Each write's handle is followed back to its source."""
+    """All handles and references that may be written to, found by following each write back to its variable."""
     origins: dict[Value, list[Value]] = {}
     pending: list[Value] = []
 
-    def link(values: list[Value] | tuple[Value, ...], sources: list[Value] | tuple[Value, ...]) -> None:
+    def link(values: Sequence[Value], sources: Sequence[Value]) -> None:
         for value, source in zip(values, sources):
             origins.setdefault(value, []).append(source)
 

@@ -21,6 +21,7 @@ MAX_RESULTS = 1 << 16  # of one node
 RESULT_NAMES = "_tensorferry.results"  # on an unknown op in a function: what the body calls its results, as "out:0"
 MUTABLE_TABLES = ("tf.MutableHashTableV2", "tf.MutableHashTableOfTensorsV2", "tf.MutableDenseHashTableV2")
 TABLE_IMPORTS = ("tf.LookupTableImport", "tf.LookupTableImportV2")
+TABLE_UPDATES = ("tf.LookupTableInsertV2", "tf.LookupTableRemoveV2")
 CALL_OPS = ("tf.PartitionedCall", "tf.StatefulPartitionedCall", "tf.LegacyCall")
 VARIABLE_OPS = ("tf.VarHandleOp", "tf.VariableV2", "tf.Variable")
 
@@ -101,7 +102,7 @@ def attribute_defaults(kind: str) -> Mapping[str, Any]:
 
 
 def variable_name(op: Op) -> str:
-    """Of one of `VARIABLE_OPS`."""
+    """The name of the variable that one of `VARIABLE_OPS` declares."""
     return op.origin.name if op.origin else op.attrs.get("shared_name", "")
 
 

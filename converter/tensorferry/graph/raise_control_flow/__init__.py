@@ -1,15 +1,12 @@
-"""TensorFlow 1's control flow, which is a matter of dataflow, as regions."""
+"""Turning TensorFlow 1's Switch, Merge and loop nodes into ops with regions."""
 
 from __future__ import annotations
 
+from tensorferry.graph.nodes import DATAFLOW_OPS
 from tensorferry.graph.raise_control_flow.regions import build_regions
 from tensorferry.graph.raise_control_flow.scopes import Scopes
 from tensorferry.ir import Block, Module, Op
 from tensorferry.rewrite.passes import graph_pass
-
-DATAFLOW_OPS = tuple(
-    f"tf.{prefix}{kind}" for kind in ("Switch", "Merge", "Enter", "Exit", "NextIteration") for prefix in ("", "Ref")
-)
 
 
 @graph_pass(
@@ -45,7 +42,7 @@ def tf_raise_control_flow(module: Module) -> None:
 
 
 def raise_block(block: Block, *, prune: bool) -> list[Op]:
-    """Each op of the dataflow becomes an Identity, so that every value lives on. Give those."""
+    """Build the regions. Each Switch, Merge and the like stays as an Identity, and those are returned."""
     if not any(op.name in DATAFLOW_OPS for op in block.ops()):
         return []
     scopes = Scopes(block, prune)
