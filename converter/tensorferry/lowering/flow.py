@@ -27,7 +27,7 @@ _MOST_UNROLLED = 256
 
 
 class _Wider(Exception):
-    """Raised from inside a region, with items of the forms that are needed."""
+    """Raised inside a region that has to be built again. `items` have the wider forms to build it with."""
 
     def __init__(self, items: Sequence[Item]) -> None:
         self.items = items
@@ -146,7 +146,7 @@ def _are_static(items: Sequence[Item]) -> bool:
 
 
 def _unrolled(items: Sequence[Item], test: Callable[[Sequence[Item]], Value], body: Body) -> Sequence[Item] | None:
-    """Build every round at the current place. Nothing is built unless they are few and all their sizes are fixed."""
+    """Write out the loop's rounds. Build nothing, and return None, unless they are few and all sizes are fixed."""
     scratch = Block()
     with Builder(scratch, nested=True):
         for _ in range(_MOST_UNROLLED):

@@ -20,7 +20,7 @@ from tensorferry.rewrite.bundles import Bundle
 
 
 class Kind(NamedTuple):
-    """What the op that makes a list says of it."""
+    """The properties that a list is declared with."""
 
     element: Element
     shape: Shape | None = None  # of an element, with -1 for a size that it does not give
@@ -91,7 +91,7 @@ class TensorList(Bundle):
         raise NotImplementedError
 
     def blank(self, length: Value) -> TensorList | None:
-        """For a list that is made of others: one of its form to which nothing is written yet."""
+        """An empty list of the same form, if this kind of list is made of other lists. Otherwise None."""
         return None
 
     def concatenated(self, shape: Shape | None = None) -> list[Value]:

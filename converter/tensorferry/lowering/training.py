@@ -27,7 +27,7 @@ _SCALING = ("add", "sub", "mul", "div", "cast", "broadcast_to", "reshape")
 
 
 def is_uniform_draw(x: Value) -> bool:
-    """Whether it is all that a source op draws from 0 to 1, even one that is refused."""
+    """Whether `x` is the float result of a RandomUniform op, including one that was refused."""
     op = x.op
     if op is None or op.origin is None or not x.element.is_float:
         return False
@@ -35,7 +35,7 @@ def is_uniform_draw(x: Value) -> bool:
 
 
 def _masks_entries(drawn: Value) -> bool:
-    """Whether uniform numbers, held against one rate, choose which entries of a tensor become zero."""
+    """Whether random numbers are compared with a scalar rate to zero some entries of a tensor, as dropout does."""
     reached = [(drawn, False)]
     for value, is_mask in islice(reached, _MOST_STEPS_TO_MASK):
         for op in value.users:
@@ -67,7 +67,10 @@ def block_dropout(lowered: Module) -> None:
 
 
 def refuse_training_mode(source: Module, lowered: Module, lower_with: Callable[[Flags], Module]) -> None:
-    """Put the exact flags in the hint of each live draw. Block statistics and noise that only a default turns on."""
+    """Find the --fix flags that end training mode, and put them in the hint of each refused random op.
+
+    Also refuse a model that uses batch statistics or noise only because of an input's default value.
+    """
     flags = _flags(source)
     if not flags:
         return
@@ -137,7 +140,7 @@ def _is_batch_statistic(op: Op) -> bool:
 def _signs(module: Module, statistics: set[int] | None) -> set[int]:
     """The source nodes that draw or take statistics, and that an output depends on.
 
-    A node is told by the identity of its origin, since the two branches of a condition may use the same names.
+    A node is recognised by the identity of its origin, since the two branches of a condition may use the same names.
     With no `statistics`, only draws that are refused count: a model may draw on purpose where an input says so.
     """
     dead_code(module)

@@ -113,7 +113,7 @@ class Lowering(Translator[Item]):
         return self.inside(self.frames[-1]._replace(prefix=None))
 
     def condition(self, value: Value) -> Value:
-        """What a branch or a loop is decided by. If it is a constant, code that never runs is not lowered."""
+        """A hook for the condition of a branch or a loop. If it returns a constant, dead code is not lowered."""
         return value
 
     def bound(self, attrs: dict[str, object]) -> dict[str, object]:
@@ -164,7 +164,7 @@ class Lowering(Translator[Item]):
         return super().blocked(op, [*operands, *captured], error)
 
     def keep(self, op: Op, operands: list[Item]) -> Sequence[Item]:
-        """An op that stays is still typed by its lowering: the file may know less, or only of other input shapes."""
+        """Leave the op as it is, but take its shapes from its lowering. Those in the file may be missing or stale."""
         if any(value.element in (resource, variant) for value in (*op.operands, *op.results)):
             raise Unsupported(
                 "it works on a variable or a list, so it cannot be left as it is", "take it out of --disable"

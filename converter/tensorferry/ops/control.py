@@ -66,10 +66,10 @@ def _shared_element(first: TensorType, second: TensorType) -> Element:
 def while_loop(
     initial: Sequence[Value], keep_going: Callable[..., Value], step: Callable[..., Iterable[Value]]
 ) -> list[Value]:
-    """Replace the values by `step` of them while `keep_going` of them, a bool of rank 0, holds.
+    """Build `while keep_going(*values): values = step(*values)`. `keep_going` returns a bool of rank 0.
 
-    Both functions may be called several times. At first each value is taken to stay as it is, so a constant stays a
-    constant. One that changes is carried by the loop from then on, and its type only widens, until all have settled.
+    Both functions may be called several times. At first the loop carries no value, so constants stay constants. A value
+    that `step` changes is carried in the next attempt, with a type wide enough for both. That repeats until it settles.
     """
     carried: dict[int, TensorType] = {}
     free: set[Symbol] = set()  # sizes that differ from one round to the next

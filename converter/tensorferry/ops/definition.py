@@ -25,7 +25,7 @@ R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 Sizes: TypeAlias = Value | Sequence[Size]  # an operand that is a 1-D integer tensor; a sequence becomes one
-MOST_FOLLOWED = 64  # entries of an integer tensor that may be a shape
+MOST_FOLLOWED = 64  # an integer tensor with more entries than this is not taken for a shape
 CORE_OPS: dict[str, CoreOp[..., Any]] = {}
 
 
@@ -37,7 +37,7 @@ def const(array: Any, element: Element | None = None) -> Value:
 
 
 def offer_sizes(values: Iterable[Value]) -> None:
-    """Remember that the open sizes of these values can be measured on them, from the current place on."""
+    """Record that ops built from here on can get these values' open sizes by measuring the values."""
     for value in values:
         shape = value.type.shape
         if shape and Symbol in map(type, shape):
@@ -91,7 +91,7 @@ class CoreOp(Generic[P, R]):
         return function
 
     def size_evaluation(self, function: F) -> F:
-        """The op on arrays of sizes, by which partly known shapes are followed."""
+        """The op on arrays that mix integers and symbols. It keeps track of shapes that are only partly known."""
         self.on_sizes = function
         return function
 
@@ -166,7 +166,7 @@ def _constants(operands: list[Value]) -> list[Array] | None:
 
 
 def _followed(op: Op, on_sizes: Callable[..., Any]) -> Value:
-    """The op's result, with whatever is known of its entries. If that is everything, a constant takes its place."""
+    """Record what is known of the result's entries in its `partial`. If all are known, return a constant instead."""
     result, arrays = op.result, [partial_of(operand) for operand in op.operands]
     if any(array is None for array in arrays) or not result.type.is_static:
         return result

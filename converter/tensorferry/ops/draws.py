@@ -5,7 +5,7 @@ A `seed` of 0 leaves the numbers to chance. With any other, a model draws the sa
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Element, TensorType, Value
@@ -21,7 +21,7 @@ def _drawn_type(shape: Sizes, element: Element) -> TensorType:
 
 @core_op
 def random_uniform(shape: Sizes, *, element: Element, seed: int) -> TensorType:
-    """From 0 up to 1, which is left out, in float32 or float64."""
+    """Numbers in [0, 1), in float32 or float64."""
     return _drawn_type(shape, element)
 
 
@@ -38,7 +38,7 @@ def random_classes(logits: Value, *, count: int, element: Element, seed: int) ->
     return TensorType(element, (logits.shape[0], count))
 
 
-def _refuse(*operands: Value, **attrs: Any) -> NoReturn:
+def _refuse(*operands: Value, **attrs: object) -> NoReturn:
     raise Unsupported("it draws random numbers, which the target cannot do", "make them an input with --input")
 
 

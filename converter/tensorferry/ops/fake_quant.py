@@ -73,9 +73,9 @@ def trained_range(op: Op) -> TrainedRange | None:
 
 
 def on_grid(weights: Array, axis: int | None, most: int = 127) -> Quantization | None:
-    """The steps of which float weights are multiples, up to `most` times: one for each index of `axis`, or one for all.
+    """Find a step such that each weight is a whole multiple of it, from -`most` to `most`. Return None if none exists.
 
-    It is None for weights that were not trained that way.
+    There is one step for each index of `axis`, or one for all weights if `axis` is None.
     """
     rows = weights.reshape(1, -1) if axis is None else np.moveaxis(weights, axis, 0).reshape(weights.shape[axis], -1)
     reach = np.abs(rows).max(axis=1, initial=0).astype(np.float64)

@@ -1,4 +1,4 @@
-"""What folding may cost. An op that is too dear is left for the target to compute, which gives the same result."""
+"""What folding may cost. An op that is too costly is left for the target to compute, which gives the same result."""
 
 from __future__ import annotations
 
@@ -34,13 +34,16 @@ def credit_weights(array: Array) -> None:
 
 
 def is_out_of_proportion(arrays: Sequence[Array], made: int) -> bool:
-    """Whether a small file is asking for much memory."""
+    """Whether folding would take far more memory than the operands take in the file."""
     largest = max([made, *(array.nbytes for array in arrays)])
     return largest > MAX_GROWN_BYTES and largest > _GROWTH * sum(stored(array).nbytes for array in arrays)
 
 
 def spend(name: str, arrays: Sequence[Array], attrs: dict[str, Any], entries: int, made: int) -> bool:
-    """Pay for an op whose results have so many entries and bytes, if the budget allows. Shapes are always free."""
+    """Charge the budget for folding an op, or return False if too little is left. Tiny ops are always free.
+
+    `entries` is the size of the op's first result, and `made` the bytes of all its results.
+    """
     cost = made + _steps(name, arrays, attrs, entries) // _STEPS_PER_BYTE
     if cost > 4096:
         if cost > _left.get():

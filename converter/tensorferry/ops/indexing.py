@@ -107,7 +107,7 @@ def _scatter(x: Array, indices: Array, updates: Array, *, combine: Combine, uniq
     if combine == "replace":
         result[indices] = updates
     else:
-        combiners: dict[str, Any] = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
+        combiners: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
         combiners[combine].at(result, indices, updates)
     return result
 

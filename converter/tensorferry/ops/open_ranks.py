@@ -11,13 +11,13 @@ from tensorferry.ops.selection import nonzero
 
 
 def without_sizes(x: Value, dropped: Value) -> Value:
-    """The sizes of `x`, but for those where `dropped` is true."""
+    """The sizes of `x`, without those where `dropped` is true."""
     return core.gather(core.shape_of(x), core.squeeze(nonzero(core.logical_not(dropped)), axes=(1,)), axis=0)
 
 
 @core_op
 def squeeze_where(x: Value, dropped: Value, *, usually: tuple[int, ...] = ()) -> TensorType:
-    """Drop the axes, all of size 1, for which `dropped` is true. In most runs those are the ones that `usually` has."""
+    """Drop the axes, all of size 1, for which `dropped` is true. `usually` lists the axes dropped in most runs."""
     return x.type.with_shape(None)
 
 
@@ -33,7 +33,7 @@ def _squeeze_by_reshape(x: Value, dropped: Value, *, usually: tuple[int, ...]) -
 
 
 def usual_shape(x: Value) -> Shape | None:
-    """The shape that a tensor of unknown rank has in most runs, if it follows entry by entry from such a result."""
+    """The shape that `x` has in most runs, if it comes from a `squeeze_where` through elementwise ops."""
     while x.op and x.op.name != squeeze_where.name:
         tensors = {operand for operand in x.op.operands if operand.type.shape != ()}
         if len(tensors) != 1 or (x := tensors.pop()).type.shape is not None:

@@ -54,7 +54,7 @@ def entries(sizes: Sizes) -> Shape:
 
 
 def _ingredients(size: Size) -> Iterator[Size]:
-    """All that a size is computed from, each once."""
+    """The size itself, and every number and symbol that it is computed from."""
     pending, seen = [size], {size}
     while pending:
         yield (part := pending.pop())
@@ -69,7 +69,7 @@ def is_read_from_data(size: Size) -> bool:
 
 
 def never_negative(size: Size) -> bool:
-    """Whether that is certain, because nothing negative goes into it."""
+    """Whether the size is certain to be 0 or more, because nothing that it is computed from can be negative."""
     parts = _ingredients(size)
     return all(part.operator != ENTRY if isinstance(part, Symbol) else part >= 0 for part in parts)
 

@@ -31,9 +31,9 @@ def rearranged(x: Value, positions: Value) -> Value:
 
 
 def sorting_order(keys: Sequence[tuple[Value, bool]]) -> Value:
-    """The int32 positions that sort the last axis by the first key, equal ones by the next, and else leave it be.
+    """The int32 positions of a stable sort along the last axis. Later keys break the ties of earlier ones.
 
-    Each key comes with whether it ascends. None holds a NaN.
+    Each key is a tensor without NaNs, and a flag that is true for ascending order.
     """
     order = None
     for key, ascends in reversed(keys):

@@ -8,7 +8,6 @@ With `lengths`, which are int32 and at least 1, each sequence ends early, and it
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.ir import Size, TensorType, Value
@@ -108,9 +107,9 @@ def lstm(
     on_gate, on_cell, on_output = (ACTIVATIONS[name] for name in activations)
 
     def step(row: Value, h: Value, c: Value) -> tuple[list[Value], list[Value]]:
-        taken, shown, kept, news = gates(core.add(core.dense(row, weights, bias), core.dense(h, recurrent)), 4)
-        c = core.add(core.mul(on_gate(kept), c), core.mul(on_gate(taken), on_cell(news)))
-        h = core.mul(on_gate(shown), on_output(c))
+        input, output, forget, cell = gates(core.add(core.dense(row, weights, bias), core.dense(h, recurrent)), 4)
+        c = core.add(core.mul(on_gate(forget), c), core.mul(on_gate(input), on_cell(cell)))
+        h = core.mul(on_gate(output), on_output(c))
         return [h], [h, c]
 
     return recurrence(step, [x], [h, c], [h.shape], reverse=reverse, lengths=lengths)
@@ -146,7 +145,7 @@ def gru(
     return recurrence(step, [x], [h], [h.shape], reverse=reverse, lengths=lengths)
 
 
-def _layer_types(x: Value, *operands: Value | None, **attrs: Any) -> list[TensorType]:
+def _layer_types(x: Value, *operands: Value | None, **attrs: object) -> list[TensorType]:
     states = [operand for operand in operands[2:] if operand and operand.rank == 2]
     shape = agreed((x.shape[1], states[0].shape[0])), states[0].shape[1]
     return [x.type.with_shape((x.shape[0], *shape)), *[x.type.with_shape(shape)] * len(states)]

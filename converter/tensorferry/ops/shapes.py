@@ -27,7 +27,7 @@ def checked_shape(sizes: Sequence[Size]) -> Shape:
 
 
 def replaced(shape: Sequence[Size], axis: int, *sizes: Size) -> Shape:
-    """The shape with any number of sizes in the place of one."""
+    """The shape with the size at `axis` replaced by `sizes`. With no sizes, that axis is dropped."""
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
@@ -54,7 +54,7 @@ def _already_known(x: Value, *, shape: tuple[int, ...]) -> Value | None:
 
 
 def with_rank(x: Value, rank: int) -> Value:
-    """For an op that takes only this rank, and so knows it even where the graph does not."""
+    """Assume that `x` has this rank. It is for ops that accept no other, in graphs that do not state ranks."""
     return x if x.type.shape is not None and x.rank == rank else assume_shape(x, shape=(-1,) * rank)
 
 
@@ -112,7 +112,7 @@ def shape_of(x: Value) -> TensorType:
 
 
 def merged(x: Value, start: int, stop: int) -> Value:
-    """`x` with one axis in the place of those from `start` up to `stop`."""
+    """Merge the axes from `start` up to, but not including, `stop` into one."""
     return reshape(x, (*x.shape[:start], product(x.shape[start:stop]), *x.shape[stop:]))
 
 
@@ -187,9 +187,8 @@ def broadcast_to(x: Value, shape: Sizes) -> TensorType:
         return x.type.with_shape(None)
     sizes = checked_shape(entries(shape))
     both = broadcast_shapes(x.type.shape or (), sizes)
-    if len(both) != len(sizes) or any(
-        size == 1 and is_static([other]) and other != 1 for size, other in zip(sizes, both)
-    ):
+    shrinks = any(size == 1 and is_static([other]) and other != 1 for size, other in zip(sizes, both))
+    if len(both) != len(sizes) or shrinks:
         raise Invalid(f"{shape_text(x.shape)} cannot be broadcast to {shape_text(sizes)}")
     return x.type.with_shape(tuple(size if isinstance(other, Symbol) else other for size, other in zip(sizes, both)))
 
@@ -266,12 +265,9 @@ def slice_(x: Value, starts: Sizes, counts: Sizes, *, axes: tuple[int, ...], ste
     """On each of `axes`, take `counts` entries from `starts` on, all in range. Steps are positive, 1 if left out."""
     shape = list(x.shape)
     for axis, start, count, step in zip(axes, entries(starts), entries(counts), steps or (1,) * len(axes), strict=True):
-        if (
-            is_static((start, count, shape[axis]))
-            and count
-            and (start < 0 or start + (count - 1) * step >= shape[axis])
-        ):
-            raise Invalid(f"it slices {count} entries from {start} on, but axis {axis} has {shape[axis]}")
+        size = shape[axis]
+        if is_static((start, count, size)) and count and (start < 0 or start + (count - 1) * step >= size):
+            raise Invalid(f"it slices {count} entries from {start} on, but axis {axis} has {size}")
         shape[axis] = count
     return x.type.with_shape(checked_shape(shape))
 

@@ -27,7 +27,7 @@ def _rotations(rows: int, columns: int, length: int, inverse: bool, element: Ele
 
 
 def _first_factor(length: int) -> int:
-    """Of the two lengths that a transform is split into. 1 leaves it whole."""
+    """The first of the two lengths that a long transform is split into, or 1 if it is not split."""
     if length <= _LONGEST_DIRECT:
         return 1
     factor = next(each for each in range(math.isqrt(length), 0, -1) if length % each == 0)

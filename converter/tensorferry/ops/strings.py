@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ def text(words: str | bytes) -> Value:
     return core.scalar(words if isinstance(words, bytes) else words.encode(errors="surrogateescape"), string)
 
 
-def _each(function: Any, *arrays: Array) -> Any:
+def _each(function: Callable[..., object], *arrays: Array) -> Any:
     return np.frompyfunc(function, len(arrays), 1)(*arrays)
 
 
@@ -140,13 +140,13 @@ class Pieces(NamedTuple):
         return Pieces(x, core.iota(x.shape, element=i64), x.shape[0])
 
     def picked(self, texts: Value, kept: Value) -> Pieces:
-        """Some of the new pieces, of which there is a row for each old one."""
+        """The new pieces where `kept` is true. `texts` has one row of new pieces for each present piece."""
         places = nonzero(kept)
         rows = core.squeeze(core.narrow(places, 1, 0, 1), axes=(1,))
         return Pieces(core.gather_nd(texts, places), core.gather(self.owners, rows, axis=0), self.size)
 
     def cut(self, separator: str, most: int = -1) -> tuple[Value, Value, Value]:
-        """A row of smaller pieces for each, which of them are real, and which of those a separator follows."""
+        """Split each piece. Return the padded rows, a mask of real pieces, and a mask of those before a separator."""
         texts, counts = split_text(self.texts, separator=separator, most=most)
         texts = core.pad_axis(texts, 1, 0, 1, b"")
         columns = core.iota(texts.shape[1:], element=i64)

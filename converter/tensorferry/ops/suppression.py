@@ -16,7 +16,7 @@ from tensorferry.ops.shapes import checked_shape
 
 GONE = -math.inf  # the score of a box that cannot be picked
 
-# It gets the scores, each box's overlap with the one just picked, and where that one is. It gives the next scores.
+# Takes the scores, each box's overlap with the box just picked, and a mask of that box. Returns the new scores.
 Suppress = Callable[[Value, Value, Value], Value]
 
 

@@ -19,9 +19,9 @@ def attention(query: Value, key: Value, value: Value, bias: Value | None = None,
 
     def regrouped(x: Value, count: int) -> Value:
         """The heads of a group are one after the other, so no key has to be copied."""
-        return (
-            core.reshape(x, (x.shape[0], count, heads // count * query.shape[2], x.shape[3])) if groups < heads else x
-        )
+        if groups >= heads:
+            return x
+        return core.reshape(x, (x.shape[0], count, heads // count * query.shape[2], x.shape[3]))
 
     scores = core.matmul(regrouped(query, groups), transposed(key))
     scores = regrouped(scores if scale == 1 else core.mul(scores, scale), heads)

@@ -63,7 +63,7 @@ class Wide:
         return Wide(high, core.sub(low, core.sub(high, self.high)))
 
     def _exactly_times(self, factor: Value | float) -> Wide:
-        """For a sign or a power of two."""
+        """Multiply by a sign or a power of two, which needs no correction."""
         return Wide(core.mul(self.high, factor), self.low and core.mul(self.low, factor))
 
     def __add__(self, other: Wide | Value | float) -> Wide:
@@ -104,16 +104,16 @@ class Wide:
         return Wide(whole)._corrected(rest)
 
     def truncated(self, nudge: Value | float) -> Wide:
-        """Toward zero, once `nudge` is added to the size. With a half, that is C's `round`."""
+        """Add `nudge` to the magnitude, and round toward zero. A nudge of 0.5 gives C's `round`."""
         sign = core.sign(self.high)
         return (self._exactly_times(sign) + nudge).floor()._exactly_times(sign)
 
     def entry(self, index: int) -> Wide:
-        """Of a vector, which lets several numbers share the many ops that each step takes."""
+        """One number of a vector. Each step takes many ops, so callers compute several numbers as one vector."""
         return Wide(entry(self.high, index), self.low and entry(self.low, index))
 
     def as_int32(self) -> Value:
-        """Of a whole number, saturated."""
+        """Convert a whole number to int32, with saturation."""
         high = core.clamp(self.high, low=-(2.0**31), high=2.0**31 - 128)
         rest = core.add(core.sub(self.high, high), self.low or 0)
         rest = core.minimum(core.maximum(rest, core.sub(-(2.0**31), high)), core.add(core.sub(2.0**31, high), -1))

@@ -34,9 +34,9 @@ def pad_amounts(
     sizes: Sequence[Size], window: Sequence[int], strides: Sequence[int], padding: Padding
 ) -> tuple[tuple[Size, Size], ...]:
     _check_window(window, strides)
-    return (
-        tuple(same_pads(*axis) for axis in zip(sizes, window, strides, strict=True)) if padding == "same" else padding
-    )
+    if padding != "same":
+        return padding
+    return tuple(same_pads(*axis) for axis in zip(sizes, window, strides, strict=True))
 
 
 def explicit_padding(sizes: Sequence[Size], window: Sequence[int], strides: Sequence[int]) -> Pads | None:
@@ -63,9 +63,9 @@ def slid_sizes(sizes: Sequence[Size], window: Sequence[int], strides: Sequence[i
 
 
 def taps(
-    x: Array, window: Sequence[int], strides: Sequence[int], dilations: Sequence[int], padding: Padding, fill: Any = 0
+    x: Array, window: Sequence[int], strides: Sequence[int], dilations: Sequence[int], padding: Padding, fill: float = 0
 ) -> Iterator[tuple[tuple[int, ...], Array]]:
-    """For each cell of the window, what that cell sees from every place."""
+    """For each cell of the window, its position and the input entries that it covers as the window slides."""
     reach = spans(window, dilations)
     sizes = slid_sizes(x.shape[1:-1], reach, strides, padding)
     pads: Any = pad_amounts(x.shape[1:-1], reach, strides, padding)

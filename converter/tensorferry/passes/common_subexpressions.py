@@ -42,7 +42,7 @@ def merge_equal_ops(block: Block, can_merge: Callable[[Op], bool], *, constants:
             merge_equal_ops(region, can_merge, constants=constants)
         if (op.name in CONSTANT_OPS and not constants) or op.name.startswith(DRAWING_OPS):
             continue
-        # Most ops have no likely twin, and then their attributes and constants need no look.
+        # Comparing attributes and constants is slow, so do it only for ops with the same name and other operands.
         likeness = (op.name, *[operand for operand in op.operands if operand.constant is None])
         if (similar := first.setdefault(likeness, op)) is op or not can_merge(op):
             continue

@@ -85,9 +85,8 @@ def _drop_dead_results(op: Op, live: set[Op | Value]) -> None:
     live.update(region.terminator for region in op.regions)
     for region in op.regions:
         region.arguments = list(compress(region.arguments, keep))
-    for user in (
-        [region.terminator for region in op.regions] if op.name == "core.if" else [op, op.regions[1].terminator]
-    ):
+    first, second = (region.terminator for region in op.regions)
+    for user in (first if op.name == "core.if" else op), second:
         user.set_operands(compress(user.operands, keep))
 
 

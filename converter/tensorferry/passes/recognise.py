@@ -20,7 +20,7 @@ _numbers = count()  # two equal numbers need not be one tensor, so each capture 
 
 
 def number(value: float) -> Capture:
-    """Frameworks write such constants to anything from 6 digits on."""
+    """A constant that is nearly `value`. Some frameworks write such constants with only 6 digits."""
     return Capture(f"number {next(_numbers)}", where=[splat_equal(value, rtol=2e-6)])
 
 
@@ -84,15 +84,10 @@ def tanh_gelu(root: Op, x: Value) -> Value:
     return core.gelu(x, approximate=True)
 
 
-@pattern(
-    Match(
-        core.maximum,
-        X,
-        times(X, Capture("alpha", where=[lambda value: 0 < (splat_of(value) or 0) < 1])),
-        any_order=True,
-    ),
-    provided=keeps_type,
-)
+_ALPHA = Capture("alpha", where=[lambda value: 0 < (splat_of(value) or 0) < 1])
+
+
+@pattern(Match(core.maximum, X, times(X, _ALPHA), any_order=True), provided=keeps_type)
 def leaky_relu(root: Op, x: Value, alpha: Value) -> Value:
     """max(x, alpha * x), for an alpha between 0 and 1."""
     return core.leaky_relu(x, alpha=splat_of(alpha))
@@ -125,14 +120,15 @@ def _layer_norms(variance: Match) -> list[Match]:
     ]
 
 
+def is_per_channel(constant: Value) -> bool:
+    return math.prod(constant.static_shape[:-1]) == 1
+
+
 def _varies_by_channel(root: Op, x: Value, scale: Value, offset: Value) -> bool:
-    return keeps_type(root, x) and all(math.prod(each.static_shape[:-1]) == 1 for each in (scale, offset))
+    return keeps_type(root, x) and is_per_channel(scale) and is_per_channel(offset)
 
 
-@pattern(
-    *(form for variance in VARIANCES for form in _layer_norms(variance)),
-    provided=_varies_by_channel,
-)
+@pattern(*(form for variance in VARIANCES for form in _layer_norms(variance)), provided=_varies_by_channel)
 def layer_norm(root: Op, x: Value, scale: Value, offset: Value, epsilon: Value) -> Value:
     """Normalization over the last axis, with a constant scale and offset."""
     scale, offset = (core.broadcast_to(core.reshape(each, [-1]), x.shape[-1:]) for each in (scale, offset))

@@ -47,7 +47,7 @@ def _measure_anew(op: Op) -> None:
 
 
 def measure_once(module: Module) -> None:
-    """Compute each shape from the first tensors that have its sizes, where a framework measures every layer anew."""
+    """Frameworks measure the shape again in every layer. Take each size from the first tensor that has it instead."""
     if next(module.walk(core.shape_of.name), None):
         visit_with_sizes(module.main.body, _measure_anew, _only_measured(list(module.walk())))
         dead_code(module)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from tensorferry import ops as core
-from tensorferry.ir import Block, Module, Op, Value
+from tensorferry.ir import Block, Module, Op, Size, Value
 from tensorferry.ops.control import IF, WHILE
 from tensorferry.ops.definition import CORE_OPS
 from tensorferry.passes.common_subexpressions import common_subexpressions
@@ -44,13 +44,11 @@ def _whole(values: Iterable[Value | _Rows]) -> list[Value]:
     return [each.joined() if isinstance(each, _Rows) else each for each in values]
 
 
-def _sole_index(indices: Value, size: object) -> int | None:
+def _sole_index(indices: Value, size: Size) -> int | None:
     array = indices.constant
-    return (
-        array.item()
-        if array is not None and array.size == 1 and isinstance(size, int) and 0 <= array.item() < size
-        else None
-    )
+    if array is None or array.size != 1 or not isinstance(size, int):
+        return None
+    return int(array.item()) if 0 <= array.item() < size else None
 
 
 class _Unroller(Translator[Value | _Rows]):

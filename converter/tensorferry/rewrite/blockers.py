@@ -27,7 +27,7 @@ def mark_blocked(error: TensorferryError, operands: Iterable[Value], types: Iter
 
 
 def _own_faults(block: Block, tainted: set[Value], found: list[Op]) -> None:
-    """A marker that only lacks what an earlier marker would have told it is that one's echo."""
+    """Collect the markers to report. Skip those that only lack a fact because an earlier op was blocked."""
     for op in block.ops():
         follows = not tainted.isdisjoint(op.operands)
         if op.name == BLOCKED and (not follows or op.attrs["cause"] == "unsupported"):

@@ -1,4 +1,4 @@
-"""Things that are not one tensor while a walk lasts, but are made of tensors, such as a list."""
+"""Bundles: objects such as tensor lists, which a translation represents by several tensors."""
 
 from __future__ import annotations
 
@@ -30,12 +30,12 @@ class Bundle:
         return self
 
     def standing_for(self, value: Value) -> Bundle | None:
-        """The bundle that a plain value is, where it meets this one after a branch or in a loop."""
+        """The bundle that a plain value means, if any, when a branch or a loop joins it with this bundle."""
         return None
 
 
 def form_of(item: Hashable) -> Hashable:
-    """What is neither a value nor a bundle, such as a variable's handle, has no parts: it is all form."""
+    """All that describes an item except its tensors. For an item with none, such as a handle, that is the item."""
     return Value if isinstance(item, Value) else item.form() if isinstance(item, Bundle) else item
 
 

@@ -55,15 +55,14 @@ def _rewrite(pattern: Pattern, root: Op, captured: Captured, is_removable: Calla
     if isinstance(replacement, Op):
         root.replace_with(replacement)
     else:
-        for old, new in zip(
-            root.results, [replacement] if isinstance(replacement, Value) else replacement, strict=True
-        ):
+        values = [replacement] if isinstance(replacement, Value) else replacement
+        for old, new in zip(root.results, values, strict=True):
             old.replace_with(new)
     return touched + erase_unused([*made, root], lambda op: op is root or is_removable(op))
 
 
 def erase_unused(ops: list[Op], is_removable: Callable[[Op], bool]) -> list[Op]:
-    """Erase those of `ops` that nothing uses, and then what only they used. Give the ops left as sole users."""
+    """Erase those of `ops` that nothing uses, and then what only they used. Return the ops that became sole users."""
     alone: list[Op] = []
     while ops:
         op = ops.pop()

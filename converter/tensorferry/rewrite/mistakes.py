@@ -1,4 +1,4 @@
-"""Whose fault it is when a rule or a pass breaks down: the file's only if an op departs from its definition."""
+"""Deciding what an exception in a rule or a pass means: a bad file if an op is malformed, and otherwise our bug."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ MISTAKES = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeEr
 
 
 def _flaw(op: Op, operands: Sequence[object], toolkit: Toolkit) -> str | None:
-    """What the operands have become may be typed more fully than the file has them."""
+    """How the op departs from its definition. It uses the translated operands, whose types may be more exact."""
     dialect = toolkit.formats.dialects.get(op.dialect)
     types = [(new if isinstance(new, Value) else old).type for old, new in zip(op.operands, operands)]
     return dialect.flaw(op, types) if dialect else None

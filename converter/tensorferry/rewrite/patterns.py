@@ -117,13 +117,15 @@ def added_patterns(module: Module, dialect: str) -> list[Pattern]:
 
 
 def call_with(function: Callable[..., Any], root: Op, captured: Captured) -> Any:
+    """Call a function with the root op, and with the captures that it has parameters for."""
     code = function.__code__
-    return function(
-        root, **{name: captured[name] for name in code.co_varnames[1 : code.co_argcount] if name in captured}
-    )
+    names = code.co_varnames[1 : code.co_argcount]
+    return function(root, **{name: captured[name] for name in names if name in captured})
 
 
 def pattern(*roots: Match, provided: Callable[..., object] | None = None) -> Callable[[Callable[..., Any]], Pattern]:
-    """Declare a pattern that any of `roots` sets off. `provided` tests several captures, and is called like it."""
+    """Declare a pattern that fires when any of `roots` matches.
 
+    `provided` is a further condition. Like the pattern's own function, it gets the root and the captures that it names.
+    """
     return lambda rewrite: Pattern(roots, rewrite, provided)

@@ -106,7 +106,7 @@ class Translator(Generic[T]):
         return [values[result] for result in ops[-1].operands]
 
     def visit(self, op: Op) -> None:
-        """Translate an op whose operands have been, and remember what its results have become."""
+        """Translate one op, and remember what its results have become. Its operands must be translated already."""
         operands = self.operands(op)
         try:
             results = self.translate(op, operands)
@@ -131,7 +131,7 @@ class Translator(Generic[T]):
     def dispatch(
         self, rules: Rules, op: Op, operands: list[T], apply: Callable[[Rule, Op, list[T]], Returned[T]]
     ) -> Returned[T]:
-        """What the first rule gives whose conditions hold and that takes the op, or `NotImplemented` if none does."""
+        """Try the op's rules in order. Return the first one's result, or `NotImplemented` if none takes the op."""
         for rule in rules.for_op(op.name, self.toolkit):
             if rule.where and not all(holds(op) for holds in rule.where):
                 continue
@@ -215,7 +215,7 @@ class Translator(Generic[T]):
         return [result.type for result in op.results]
 
     def tensors(self, operands: Iterable[T]) -> list[Value]:
-        """The values that such an op depends on."""
+        """The tensors that these items are made of, as operands for an op that is not translated."""
         return flattened(operands)
 
     def record(self, old: Value, new: T) -> None:

@@ -31,8 +31,8 @@ def _product(first: Capture | Match | str, second: Capture | Match | str) -> Mat
     )
 
 
-_LSTM_OUTPUT = _product("shown", "squashed")
-_LSTM_CELL = Match(core.add, _product("kept", "c"), _product("taken", "news"), any_order=True)
+_LSTM_OUTPUT = _product("output", "activated_c")
+_LSTM_CELL = Match(core.add, _product("forget", "c"), _product("input", "cell"), any_order=True)
 _COMPLEMENT = Match(core.sub, Capture("one", where=[splat_equal(1)]), Capture("update"))
 _GRU_OUTPUT = Match(core.add, _product("update", "h"), _product(_COMPLEMENT, "candidate"), any_order=True)
 _RESET = _product("reset", "earlier")
@@ -48,7 +48,7 @@ def cells(row: Value, h: Value, following: Mapping[Value, Value]) -> Iterator[Ce
             yield _gru(row, h, found["update"], found["candidate"])
     for output in _LSTM_OUTPUT.matches(following[h], {}):
         with suppress(NotACell):
-            on_output, next_c = activation_of(output["squashed"])
+            on_output, next_c = activation_of(output["activated_c"])
             for found in _LSTM_CELL.matches(next_c, output):
                 if following.get(found["c"]) is next_c:
                     with suppress(NotACell):
@@ -63,7 +63,7 @@ def _stacked(sums: Sequence[Sum], row: Value, h: Value) -> list[Array]:
 
 
 def _lstm(row: Value, h: Value, found: Mapping[str, Value], on_output: str) -> Cell:
-    names, sums = zip(*(gate_of(found[name]) for name in ("taken", "shown", "kept", "news")))
+    names, sums = zip(*(gate_of(found[name]) for name in ("input", "output", "forget", "cell")))
     if len(set(names[:3])) > 1 or found["c"].shape[1:] != h.shape[1:]:
         raise NotACell
     return Cell(lstm, _stacked(sums, row, h), [h, found["c"]], {"activations": (*names[2:], on_output)})

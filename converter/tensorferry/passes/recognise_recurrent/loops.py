@@ -86,7 +86,7 @@ def _sequence(row: Value) -> Value:
 
 
 def _runs_over(loop: Op, counters: list[Value], length: Size) -> bool:
-    """Whether the condition says no more and no less than that a counter is below the length."""
+    """Whether the loop's condition is equivalent to `counter < length`."""
     test, body = loop.regions
     tested = {own for own, each in zip(test.arguments, body.arguments) if each in counters}
     limits: set[Size] = set()
@@ -111,7 +111,7 @@ def _reshaped(value: Value) -> Value:
 
 
 def _role(argument: Value, frame: _Frame, cell: Cell, output: Value) -> _Role | None:
-    """What a value of the loop ends as, or None if the layer does not give that. `output` is the cell's own."""
+    """Which result of the layer can replace this loop value, or None if none can. `output` is the cell's output."""
     if argument in frame.counters:
         return _Role("count")
     after = frame.following[argument]
@@ -168,7 +168,7 @@ def _replace(frame: _Frame, cell: Cell, roles: list[_Role]) -> None:
         for result, (kind, filler) in zip(loop.results, roles):
             value = outputs if kind == "all" else last[-1 if kind == "cell" else 0]
             if packing and filler:
-                if filler.value.constant is not None:  # it may stand in the body
+                if filler.value.constant is not None:  # it may be defined in the body, which is erased
                     filler = filler._replace(value=core.const(filler.value.constant))
                 value = (packing.unpacked if kind == "all" else packing.last)(value, filler)
             if kind == "count":

@@ -35,7 +35,7 @@ def can_start_with_padding(cell: Cell, first_output: Value) -> bool:
 
 
 def choices(value: Value, mask_row: Value | None) -> tuple[Value, Value | None]:
-    """What a value of a loop's body is in a step that counts, and what it is in a masked one if that is different."""
+    """Split `select(mask, a, b)` into its value in an unmasked step and in a masked one. Else (value, None)."""
     op = value.defined_by(core.select.name)
     if op and mask_row and op.operands[0].type.shape and op.operands[0].rank == 2:
         if _by_rows(op.operands[0]) is mask_row:
@@ -55,7 +55,7 @@ def _by_rows(condition: Value) -> Value:
 
 
 class Filler(NamedTuple):
-    """The output of a masked step is `value`. If the output is `held`, that is so only until a step has counted."""
+    """What a masked step outputs: `value`, or if `held`, the output of the last unmasked step once there was one."""
 
     value: Value
     held: bool

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -64,7 +64,7 @@ def _uncut(value: Value, start: int) -> tuple[Value, int]:
     return value, start
 
 
-def _number(value: Value) -> Any:
+def _number(value: Value) -> float | None:
     return None if value.constant is None or value.constant.size != 1 else value.constant.item()
 
 
@@ -74,9 +74,9 @@ def _clamped(value: Value) -> tuple[Value, float, float]:
         return op.operands[0], op.attrs["low"], op.attrs["high"]
     bounds = {core.maximum.name: -math.inf, core.minimum.name: math.inf}
     seen = []
-    while (op := value.defined_by(*bounds)) and op.name not in seen and _number(op.operands[1]) is not None:
+    while (op := value.defined_by(*bounds)) and op.name not in seen and (bound := _number(op.operands[1])) is not None:
         seen.append(op.name)
-        value, bounds[op.name] = op.operands[0], _number(op.operands[1])
+        value, bounds[op.name] = op.operands[0], bound
     return value, bounds[core.maximum.name], bounds[core.minimum.name]
 
 

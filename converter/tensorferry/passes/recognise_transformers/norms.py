@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
-
 from tensorferry import ops as core
 from tensorferry.ir import Op, Value
 from tensorferry.ops.transformers import rms_norm
 from tensorferry.passes.neutral import keeps_type
-from tensorferry.passes.recognise import EPSILON, SCALE, number, over_last_axis, plus, times
+from tensorferry.passes.recognise import EPSILON, SCALE, is_per_channel, number, over_last_axis, plus, times
 from tensorferry.rewrite.constraints import has_one_use, is_float32, splat_of, static_at
 from tensorferry.rewrite.patterns import Capture, Match, pattern
 
@@ -40,7 +38,7 @@ def bare_rms_norm(root: Op, x: Value, epsilon: Value) -> Value:
 
 
 def _varies_by_channel(root: Op, norm: Op, scale: Value) -> bool:
-    return keeps_type(root, norm.result) and math.prod(scale.static_shape[:-1]) == 1
+    return keeps_type(root, norm.result) and is_per_channel(scale)
 
 
 @pattern(times(Match(rms_norm, where=[has_one_use], name="norm"), SCALE), provided=_varies_by_channel)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tensorferry import ops as core
-from tensorferry.ir import Op, Symbol, Value
+from tensorferry.ir import Op, Shape, Value
 from tensorferry.ops.transformers import rotary
 from tensorferry.passes.recognise import plus, times
 from tensorferry.rewrite.constraints import is_float32, static_at
@@ -50,7 +50,7 @@ def _joined(x: Value) -> list[Value]:
     return []
 
 
-def _without(op: Op, axis: int) -> tuple[int | Symbol, ...]:
+def _without(op: Op, axis: int) -> Shape:
     return core.replaced(op.result.shape, axis)
 
 

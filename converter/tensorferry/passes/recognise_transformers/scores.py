@@ -10,8 +10,8 @@ from tensorferry.ir import Op, Value
 from tensorferry.passes.recognise_transformers.frames import VIEWS, Frame, NotAttention
 from tensorferry.rewrite.constraints import splat_of
 
-_LEAST_FILL = 1e9  # no score comes near minus this, so an entry that is filled with it gets no weight
-_ABSORBING = 1e30  # and a score that is added to minus this changes no bit of it
+_LEAST_FILL = 1e9  # an entry filled with -1e9 is far below any real score, so it gets no weight
+_ABSORBING = 1e30  # adding any real score to -1e30 leaves it unchanged
 _MOST_STEPS = 8
 
 

@@ -73,11 +73,7 @@ def apply_before_reshape(root: Op, view: Op, amount: Value) -> Op:
 
 def _pads_like_conv(root: Op, pad: Op) -> bool:
     _, before, after, fill = pad.operands
-    if (
-        root.operands[0] is not pad.result
-        or root.attrs["padding"] == "same"
-        or not all(map(is_constant, (before, after)))
-    ):
+    if root.attrs["padding"] == "same" or not (is_constant(before) and is_constant(after)):
         return False
     zero_points = root.attrs["zero_points"]
     neutral = splat_of(fill) == (zero_points[0] if zero_points else 0)
