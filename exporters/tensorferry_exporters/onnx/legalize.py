@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -26,12 +25,12 @@ from tensorferry_exporters.onnx.nodes import constant, node
 from tensorferry_exporters.onnx.pairs import prepare_pairs
 from tensorferry_exporters.onnx.rules.control import stored_type
 from tensorferry_exporters.onnx.table import legalizes
-from tensorferry_exporters.shared.expansions import OpenSizeTranslator
+from tensorferry_exporters.shared.expansions import OpenSizeTranslator, gives_nothing
 
 _MOST_REPEATED_BYTES = 1 << 16
 
 
-class Legalization(OpenSizeTranslator[Any]):
+class Legalization(OpenSizeTranslator[View]):
     """Every old value stands for a `View`."""
 
     rules = legalizes
@@ -43,18 +42,13 @@ class Legalization(OpenSizeTranslator[Any]):
         self.outputs = iter(name for name, _ in main.outputs)
         self.turned = turned
 
-    def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
-        if (
-            op.name != BLOCKED
-            and len(op.results) == 1
-            and 0 in (op.result.type.shape or ())
-            and op.result.type.is_static
-        ):
-            nothing = np.empty(op.result.static_shape, op.result.element.dtype)  # which many kernels refuse to make
+    def translate(self, op: Op, operands: list[View]) -> Sequence[View]:
+        if gives_nothing(op):
+            nothing = np.empty(op.result.static_shape, op.result.element.dtype)
             return [_completed(constant(nothing), op.result)]
         return list(map(_completed, super().translate(op, operands), op.results))
 
-    def blocked(self, op: Op, operands: list[Any], error: TensorferryError) -> Sequence[Any]:
+    def blocked(self, op: Op, operands: list[View], error: TensorferryError) -> Sequence[View]:
         return list(map(_completed, super().blocked(op, operands, error), op.results))
 
     def refusal(self, op: Op) -> Unsupported:

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorferry import ops as core
-from tensorferry.ir import Op, Size, Value
-from tensorferry.ops.windows import Padding, no_padding, same_pads, spans
+from tensorferry.ir import Op, Value
+from tensorferry.ops.windows import Padding, no_padding, pad_amounts, spans
 from tensorferry_exporters.onnx.table import legalizes
+from tensorferry_exporters.shared.expansions import padded_image
 
 
 def padding_attributes(padding: Padding) -> dict[str, Any]:
@@ -19,10 +20,7 @@ def padding_attributes(padding: Padding) -> dict[str, Any]:
 
 def padded(x: Value, reach: Sequence[int], strides: Sequence[int], padding: Padding, fill: float) -> Value:
     """`x` with the padding of a window that reaches this far."""
-    pads: Sequence[tuple[Size, Size]]
-    pads = [same_pads(*axis) for axis in zip(x.shape[1:-1], reach, strides)] if padding == "same" else padding
-    before, after = ([0, *side, 0] for side in zip(*pads))
-    return core.pad(x, before, after, core.scalar(fill, like=x))
+    return padded_image(x, pad_amounts(x.shape[1:-1], reach, strides, padding), fill)
 
 
 def lacks_auto_pad(op: Op) -> bool:

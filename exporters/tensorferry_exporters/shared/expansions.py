@@ -12,7 +12,8 @@ from tensorferry.ir.builder import current
 from tensorferry.ir.types import f64, i32
 from tensorferry.ops.definition import CORE_OPS, offer_sizes
 from tensorferry.ops.windows import Padding, Pads, explicit_padding, no_padding, pad_amounts
-from tensorferry.rewrite.translator import T, Translator, result_type, source_op
+from tensorferry.rewrite.blockers import BLOCKED
+from tensorferry.rewrite.translator import Attributes, Returned, T, Translator, result_type, source_op
 
 WINDOWED = (core.conv, core.conv_transpose, core.max_pool, core.average_pool)
 _OF_ONE_ROW = {"window": 1, "strides": 1, "dilations": 1, "padding": (0, 0), "crops": (0, 0)}
@@ -25,6 +26,11 @@ def on_floats(op: Op) -> bool:
 
 def on_integers(op: Op) -> bool:
     return op.operands[0].element.is_integer
+
+
+def gives_nothing(op: Op) -> bool:
+    """Whether its one result is known to be empty. Many kernels refuse to make that, so it is written as a constant."""
+    return op.name != BLOCKED and len(op.results) == 1 and op.result.type.is_static and 0 in op.result.shape
 
 
 def is_one_dimensional(op: Op) -> bool:
@@ -63,6 +69,15 @@ def same_op(*operands: Value, **attrs: Any) -> Value:
     """The kind of op that is being expanded, on other operands."""
     result: Value = CORE_OPS[source_op().name](*operands, **attrs)
     return result
+
+
+def reciprocal_by_division(x: Value) -> Value:
+    return core.div(1, x)
+
+
+def not_by_subtraction(x: Value) -> Value:
+    """Subtracting from a number whose bits are all set flips each bit."""
+    return core.sub(-1 if x.element.kind == "int" else x.element.bounds[1], x)
 
 
 def as_one_row(*operands: Value, **attrs: Any) -> Value:
@@ -138,8 +153,8 @@ class OpenSizeTranslator(Translator[T]):
         with self.sizes:
             offer_sizes(module.main.body.arguments)
 
-    def expand(self, op: Op, function: Callable[..., Any], attrs: dict[str, Any]) -> Any:
-        def with_all_sizes(*operands: Value, **attrs: Any) -> Any:
+    def expand(self, op: Op, function: Callable[..., Returned[Value]], attrs: Attributes) -> Returned[T]:
+        def with_all_sizes(*operands: Value, **attrs: object) -> Returned[Value]:
             current().outer = self.sizes
             return function(*operands, **attrs)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from tensorferry.errors import Unsupported
 from tensorferry.graph.nodes import rename
@@ -14,10 +13,10 @@ from tensorferry_exporters.shared.expansions import OpenSizeTranslator
 from tensorferry_exporters.tensorflow.table import emits, held
 
 
-class ToTensorFlow(OpenSizeTranslator[Any]):
+class ToTensorFlow(OpenSizeTranslator[Value]):
     rules = emits
 
-    def translate(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+    def translate(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         if op.name == "core.const":
             return [tf_constant(op.result.constant, held(op.result.element))]
         if op.dialect == "tf":
@@ -29,7 +28,7 @@ class ToTensorFlow(OpenSizeTranslator[Any]):
             return Unsupported("its lowering is turned off, and a GraphDef cannot hold the op itself")
         return Unsupported("it has no counterpart among TensorFlow's standard ops")
 
-    def record(self, old: Value, new: Any) -> None:
+    def record(self, old: Value, new: Value) -> None:
         if new.op is not None and new.type.shape is None:
             new.type = old.type.with_element(new.element)
         super().record(old, new)

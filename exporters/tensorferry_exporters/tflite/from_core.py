@@ -35,12 +35,8 @@ def _open_hard_sigmoids(module: Module) -> None:
     apply_patterns(module, [open_hard_sigmoid], is_pure)
 
 
-RECOGNISE = (
-    widen_halves,
-    recognise_functions,
-    _open_hard_sigmoids,
-    find_layers,
-)  # they run before the core ops are simplified
+# These passes run before the core ops are simplified.
+RECOGNISE = (widen_halves, recognise_functions, _open_hard_sigmoids, find_layers)
 
 
 def is_to_be_integers(module: Module) -> bool:

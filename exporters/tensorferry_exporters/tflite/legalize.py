@@ -12,9 +12,8 @@ from tensorferry.ir import Module, Op, Symbol, TensorType, Value
 from tensorferry.ir.attributes import stored
 from tensorferry.ir.builder import current
 from tensorferry.ir.types import i32
-from tensorferry.rewrite.blockers import BLOCKED
 from tensorferry.rewrite.passes import graph_pass, import_all
-from tensorferry_exporters.shared.expansions import OpenSizeTranslator
+from tensorferry_exporters.shared.expansions import OpenSizeTranslator, gives_nothing
 from tensorferry_exporters.tflite.kernels import carrier, held
 from tensorferry_exporters.tflite.pruning import prune_tflite
 from tensorferry_exporters.tflite.rules.control import initialize
@@ -51,9 +50,8 @@ class ToLite(OpenSizeTranslator[Value]):
             return [_constant(op.result)]
         if op.dialect == "tfl":  # an expansion has built it, or its lowering is turned off
             return self.keep(op, operands)
-        if op.name != BLOCKED and len(op.results) == 1 and (type := held_type(op.result)).is_static:
-            if 0 in op.result.shape:  # which many kernels refuse to make
-                return [constant(np.empty(op.result.static_shape, type.element.dtype), type.element)]
+        if gives_nothing(op):
+            return [constant(np.empty(op.result.static_shape), held(op.result.element))]
         if len(op.results) == 1 and op.result.partial is not None and (sizes := self._from_inputs(op.result)):
             return [sizes]
         return super().translate(op, operands)

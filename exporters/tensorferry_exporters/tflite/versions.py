@@ -10,26 +10,12 @@ from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from tensorferry.ir import Element, Op, Value
+
+# isort: off
 from tensorferry.ir.types import (
-    bf16,
-    boolean,
-    c64,
-    f16,
-    f32,
-    f64,
-    i2,
-    i4,
-    i8,
-    i16,
-    i32,
-    i64,
-    none,
-    string,
-    u4,
-    u8,
-    u16,
-    u32,
+    bf16, boolean, c64, f16, f32, f64, i2, i4, i8, i16, i32, i64, none, string, u4, u8, u16, u32,
 )  # fmt: skip
+# isort: on
 
 ByElement: TypeAlias = Mapping[Element, int]
 Features: TypeAlias = Mapping[int, object]  # each version, and whether the op uses what that version added

@@ -17,7 +17,7 @@ from tensorferry.schemas.tflite import (
     StoredConstant,
     StoredForms,
     StoredOp,
-)  # fmt: skip
+)
 from tensorferry_exporters.shared.flatbuffer import MAX_FLATBUFFER_BYTES, Field, Table, TooLarge, write_flatbuffer
 from tensorferry_exporters.tflite.buffers import Buffers
 from tensorferry_exporters.tflite.tables import (
@@ -30,7 +30,7 @@ from tensorferry_exporters.tflite.tables import (
     is_builtin,
     table,
     tensor_table,
-)  # fmt: skip
+)
 from tensorferry_exporters.tflite.versions import op_version
 
 _IDENTIFIER, _SCHEMA_VERSION = b"TFL3", 3

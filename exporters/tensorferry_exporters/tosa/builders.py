@@ -7,12 +7,12 @@ a type that an op lacks travels in a wider one. Ops that would change nothing ar
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensorferry.ir import Array, Element, Enum, IntArray, Integer, Real, Shape, TensorType, Value, build
+from tensorferry.ir import Array, Element, Enum, IntArray, Integer, Real, Shape, Size, TensorType, Value, build
 from tensorferry.ir.attributes import attribute_key, stored
 from tensorferry.ir.builder import current
 from tensorferry.ir.sizes import broadcast_shapes
@@ -23,11 +23,11 @@ from tensorferry.schemas.tosa import MAX_TENSOR_LIST
 Operand: TypeAlias = Value | float
 
 
-def emit(kind: str, operands: Iterable[Value], element: Element, shape: Iterable[Any], **attrs: Any) -> Value:
+def emit(kind: str, operands: Iterable[Value], element: Element, shape: Iterable[Size], **attrs: Any) -> Value:
     return build("tosa." + kind, operands, (TensorType(element, tuple(shape)),), attrs).results[0]
 
 
-def _shared(key: tuple[Any, ...], kind: str, element: Element, make: Callable[[], Array]) -> Value:
+def _shared(key: tuple[Hashable, ...], kind: str, element: Element, make: Callable[[], Array]) -> Value:
     known = current().known
     value: Value | None = known.get(key)
     if value is None:
@@ -57,7 +57,7 @@ def full(number: float, element: Element, shape: Shape = (1,)) -> Value:
     return _shared(key, "const", element, lambda: np.broadcast_to(np.array(number).astype(element.dtype), sizes))
 
 
-def shape(sizes: Iterable[Any]) -> Value:
+def shape(sizes: Iterable[Size]) -> Value:
     sizes = tuple(sizes)
     return _shared((tosa_shape, sizes), "const_shape", tosa_shape, lambda: np.array(sizes, np.int64))
 
@@ -210,7 +210,7 @@ def reverse(x: Value, axis: int) -> Value:
     return x if x.shape[axis] == 1 else emit("reverse", (x,), x.element, x.shape, axis=Integer(axis, i32))
 
 
-def slice_(x: Value, starts: Sequence[int], sizes: Sequence[Any]) -> Value:
+def slice_(x: Value, starts: Sequence[int], sizes: Sequence[Size]) -> Value:
     return x if tuple(sizes) == x.shape else emit("slice", (x, shape(starts), shape(sizes)), x.element, sizes)
 
 

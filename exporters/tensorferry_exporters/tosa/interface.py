@@ -84,8 +84,6 @@ def _may_be_sizes(value: Value) -> bool:
 
 def hint_to_fix(op: Op, input_names: Mapping[Value, str]) -> str | None:
     """The flags that fix the size of an op's result, if that follows from small integer inputs alone."""
-    from shlex import quote
-
     pending, seen, flags = list(filter(_may_be_sizes, op.operands)), set(), []
     while pending:
         if (value := pending.pop()) in seen or value.constant is not None:

@@ -16,7 +16,7 @@ from tensorferry.ops.definition import CORE_OPS
 from tensorferry.rewrite.blockers import BLOCKED, mark_blocked
 from tensorferry.rewrite.passes import graph_pass, import_all
 from tensorferry.rewrite.rules import Rule
-from tensorferry.rewrite.translator import Translator, translator
+from tensorferry.rewrite.translator import Attributes, Returned, Translator, translator
 from tensorferry.schemas.tosa import DTYPE, MAX_RANK
 from tensorferry_exporters.tosa import builders as tosa
 from tensorferry_exporters.tosa.interface import hint_to_fix, open_input
@@ -117,7 +117,7 @@ class Legalizer(Translator[Value]):
         results = self.expand(op, on_constants, op.attrs)
         return self.without_rule(op, []) if results is NotImplemented else results
 
-    def apply(self, rule: Rule, op: Op, operands: list[Value]) -> Any:
+    def apply(self, rule: Rule, op: Op, operands: list[Value]) -> Returned[Value]:
         if not rule.expands and op.name not in NEED_ONLY_LOW_BITS:
             self.require_fit(*op.operands)
         return super().apply(rule, op, operands)
@@ -126,7 +126,7 @@ class Legalizer(Translator[Value]):
         if not all(map(self.ranges.fits, values)):
             raise NotKnown(_TOO_WIDE, _CUT_OFF)
 
-    def expand(self, op: Op, function: Callable[..., Any], attrs: dict[str, Any]) -> Any:
+    def expand(self, op: Op, function: Callable[..., Any], attrs: Attributes) -> Any:
         made: list[Value] = []
 
         def noting_results(*operands: Value, **attrs: Any) -> Any:

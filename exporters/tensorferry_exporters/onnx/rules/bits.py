@@ -12,6 +12,7 @@ from tensorferry_exporters.onnx.layout import View, elementwise
 from tensorferry_exporters.onnx.nodes import node
 from tensorferry_exporters.onnx.rules.elementwise import maps
 from tensorferry_exporters.onnx.table import legalizes, opset, require_opset
+from tensorferry_exporters.shared.expansions import not_by_subtraction
 
 _FLOAT_DIGITS = 24
 
@@ -28,9 +29,7 @@ maps("shift_left", "BitShift", direction="LEFT")
 maps("shift_right", "BitShift", direction="RIGHT")
 
 
-@legalizes(core.bitwise_not, expands=True)
-def bitwise_not(x: Value) -> Value:
-    return core.sub(-1 if x.element.kind == "int" else x.element.bounds[1], x)
+legalizes(core.bitwise_not, expands=True)(not_by_subtraction)
 
 
 def low_bits(x: Value, power: Value | int) -> Value:

@@ -14,7 +14,7 @@ from tensorferry.rewrite.translator import result_type
 from tensorferry_exporters.onnx.layout import View, elementwise
 from tensorferry_exporters.onnx.nodes import constant, node, wrapped
 from tensorferry_exporters.onnx.table import legalizes, on_narrow_floats, opset, require_opset
-from tensorferry_exporters.shared.expansions import on_floats, on_integers
+from tensorferry_exporters.shared.expansions import on_floats, on_integers, reciprocal_by_division
 
 
 def maps(name: str, kind: str, *where: Callable[[Op], object], **attrs: Any) -> None:
@@ -81,9 +81,7 @@ def rsqrt(x: View) -> View:
     return x.holding(node("Reciprocal", node("Sqrt", x.value)))
 
 
-@legalizes(core.reciprocal, expands=True)
-def integer_reciprocal(x: Value) -> Value:
-    return core.div(1, x)
+legalizes(core.reciprocal, expands=True)(reciprocal_by_division)
 
 
 @legalizes(core.floor_div, where=[lambda op: op.result.partial is not None], expands=True)

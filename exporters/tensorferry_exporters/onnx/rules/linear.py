@@ -19,7 +19,7 @@ from tensorferry_exporters.onnx.rules.shapes import reshaped
 from tensorferry_exporters.onnx.table import legalizes
 from tensorferry_exporters.onnx.unsigned import unsigned
 from tensorferry_exporters.onnx.windows import padding_attributes
-from tensorferry_exporters.shared.expansions import on_floats
+from tensorferry_exporters.shared.expansions import on_floats, padded_image
 
 
 def _integer_product(kind: str, x: Value, y: Value, zero_points: tuple[int, int], **attrs: Any) -> Value:
@@ -137,6 +137,5 @@ def _grows_far(op: Op) -> bool:
 def padded_conv_transpose(x: Value, weights: Value, bias: Value | None = None, *, crops: Pads, **attrs: Any) -> Value:
     """ConvTranspose can add cells only at the end, and fewer than a stride."""
     cut = core.conv_transpose(x, weights, crops=tuple((max(a, 0), max(b, 0)) for a, b in crops), **attrs)
-    before, after = ([0, *(max(-crop, 0) for crop in side), 0] for side in zip(*crops))
-    grown = core.pad(cut, before, after, core.scalar(0, like=cut))
+    grown = padded_image(cut, [(max(-a, 0), max(-b, 0)) for a, b in crops], 0)
     return grown if bias is None else core.add(grown, core.cast(bias, to=grown.element))

@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any
 
 from tensorferry import ops as core
-from tensorferry.ir import Element, Op, Symbol, Value
+from tensorferry.ir import Element, Op, Shape, Symbol, Value
 from tensorferry.ir.sizes import is_static
 from tensorferry.ir.types import boolean, i32, i64
+from tensorferry.rewrite.rules import Named
 from tensorferry.rewrite.translator import source_op
 from tensorferry_exporters.onnx.layout import View
 from tensorferry_exporters.onnx.nodes import cast, constant, node, nodes
@@ -30,7 +31,7 @@ def _reduce(kind: str, x: View, *, axes: tuple[int, ...], keep: bool) -> View:
     return x.holding(reduced) if keep else x.without(axes, reduced)
 
 
-def _reduces(op: Any, kind: str) -> None:
+def _reduces(op: Named, kind: str) -> None:
     legalizes(op)(lambda x, *, axes, keep: _reduce(kind, x, axes=axes, keep=keep))
 
 
@@ -136,5 +137,5 @@ def layer_norm(x: View, scale: View, offset: View, *, axis: int, epsilon: float)
     )
 
 
-def _spread(sizes: Any, x: View) -> Value:
-    return x.plain() if x.shape == sizes else node("Expand", x, list(sizes))
+def _spread(sizes: Shape, x: View) -> Value:
+    return x.plain() if x.shape == sizes else node("Expand", x, list(map(int, sizes)))

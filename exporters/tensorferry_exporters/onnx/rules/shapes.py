@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorferry import ops as core
-from tensorferry.ir import Shape, Symbol, Value
+from tensorferry.ir import Array, Shape, Symbol, Value
 from tensorferry.ir.attributes import stored
 from tensorferry.ir.sizes import is_static
 from tensorferry.ir.types import i64, string
@@ -39,7 +39,7 @@ def _per_stored_axis(sizes: Value, axes: Axes, rank: int, extra: int) -> Value:
 
 
 @legalizes("core.const")
-def const(*, value: Any) -> Value:
+def const(*, value: Array) -> Value:
     return constant(value)
 
 

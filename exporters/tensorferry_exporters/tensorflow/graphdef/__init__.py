@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from tensorferry.errors import Blocker, CannotConvert
 from tensorferry.interface.records import FedTensors
-from tensorferry.ir import Module, ShapeAttr, TensorType, Value
+from tensorferry.ir import Module, Op, ShapeAttr, TensorType, Value
 from tensorferry.schemas.tf_protos import message_class, parse
 from tensorferry.schemas.tf_records import GraphExtras
 from tensorferry.text import byte_size
@@ -63,7 +63,7 @@ def tensor_names(module: Module) -> tuple[list[str], list[str]]:
     return [_tensor(value, names) for value in body.arguments], [_tensor(value, names) for value in body.results]
 
 
-def _tensor(value: Value, names: Mapping[Any, str]) -> str:
+def _tensor(value: Value, names: Mapping[Op | Value, str]) -> str:
     return f"{names[value]}:0" if value.op is None else f"{names[value.op]}:{value.op.results.index(value)}"
 
 

@@ -28,7 +28,7 @@ class NodeWriter:
         self.other_fields = other_fields
         self.encoded: dict[Hashable, bytes] = {}
 
-    def op(self, op: Op, function: str, names: Mapping[Any, str], tensor: Callable[[Value], str]) -> list[Part]:
+    def op(self, op: Op, function: str, names: Mapping[Op | Value, str], tensor: Callable[[Value], str]) -> list[Part]:
         if op.dialect != "tf":
             raise BadInput(f"a GraphDef cannot hold the op {op.name}", "add the pass that removes it")
         kind, attrs = op.kind, op.attrs

@@ -15,7 +15,7 @@ import numpy as np
 from tensorferry.errors import BadInput
 from tensorferry.graph.assets import name_assets_by_file
 from tensorferry.interface.records import DEFAULT_SIGNATURE, Signatures
-from tensorferry.ir import Builder, Module, Op, Origin
+from tensorferry.ir import Builder, Module, Op, Origin, Value
 from tensorferry.ir.types import string
 from tensorferry.rewrite.builders import tf_op
 from tensorferry.schemas.tf_protos import message_class
@@ -80,11 +80,9 @@ def _signatures(module: Module) -> dict[str, Any]:
     }
 
 
-def _declare(meta: Any, saver: Saver, names: dict[Any, str]) -> None:
-    meta.saver_def.filename_tensor_name, meta.saver_def.save_tensor_name = (
-        f"{names[saver.filename]}:0",
-        f"{names[saver.save]}:0",
-    )
+def _declare(meta: Any, saver: Saver, names: dict[Op | Value, str]) -> None:
+    meta.saver_def.filename_tensor_name = f"{names[saver.filename]}:0"
+    meta.saver_def.save_tensor_name = f"{names[saver.save]}:0"
     meta.saver_def.restore_op_name, meta.saver_def.version = names[saver.restore], _V2
     for handle, restore, read in saver.variables:
         variable = message_class("VariableDef")(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from tensorferry.ir import Builder, Module, Op, Origin, ShapeAttr, Variable
+from tensorferry.ir import Builder, Module, Op, Origin, ShapeAttr, Value, Variable
 from tensorferry.ir.attributes import stored
 from tensorferry.ir.types import string
 from tensorferry.rewrite.builders import tf_constant, tf_op
@@ -42,7 +42,7 @@ def add_saver(module: Module) -> Saver:
     body = module.main.body
     handles = {op.origin.name: op for op in body.walk("tf.VarHandleOp") if op.origin}
 
-    def strings(texts: Any) -> Any:
+    def strings(texts: bytes | list[bytes]) -> Value:
         return tf_constant(np.array(texts, object), string)
 
     with Builder(body, body.terminator, Origin("Saver", "save/node")):

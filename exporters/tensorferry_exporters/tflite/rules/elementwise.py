@@ -14,7 +14,7 @@ from tensorferry.ir.types import f32
 from tensorferry.ops.series import polynomial
 from tensorferry.ops.special import erfc
 from tensorferry.rewrite.translator import source_op
-from tensorferry_exporters.shared.expansions import on_floats, on_integers, same_op
+from tensorferry_exporters.shared.expansions import on_floats, on_integers, reciprocal_by_division, same_op
 from tensorferry_exporters.tflite.kernels import held
 from tensorferry_exporters.tflite.table import cast, emits, has_kernel, node
 
@@ -25,9 +25,7 @@ _PRIMITIVES = {
     "logical_and": "LOGICAL_AND", "logical_or": "LOGICAL_OR", "logical_xor": "NOT_EQUAL", "bitwise_xor": "BITWISE_XOR",
     "shift_right": "RIGHT_SHIFT", "equal": "EQUAL", "greater": "GREATER", "greater_equal": "GREATER_EQUAL",
 }  # fmt: skip
-_COMPOSITES = {
-    "round_half_even": "ROUND", "elu": "ELU", "hard_swish": "HARD_SWISH", "floor_mod": "FLOOR_MOD",
-}  # fmt: skip
+_COMPOSITES = {"round_half_even": "ROUND", "elu": "ELU", "hard_swish": "HARD_SWISH", "floor_mod": "FLOOR_MOD"}
 _RELUS: dict[tuple[float, float], str] = {(0, math.inf): "RELU", (0, 6): "RELU6", (-1, 1): "RELU_N1_TO_1"}
 _ERF_SERIES = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(7)]
 
@@ -49,9 +47,7 @@ def squared(x: Value, exponent: Value) -> Value:
     return core.square(x)
 
 
-@emits(core.reciprocal, expands=True)
-def reciprocal(x: Value) -> Value:
-    return core.div(1, x)
+emits(core.reciprocal, expands=True)(reciprocal_by_division)
 
 
 @emits(core.erf, expands=True)

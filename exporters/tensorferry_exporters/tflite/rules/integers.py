@@ -8,7 +8,7 @@ from tensorferry import ops as core
 from tensorferry.ir import Op, TensorType, Value
 from tensorferry.ir.types import i8, i16, i32, i64, u8, u16, u32
 from tensorferry.rewrite.translator import result_type, source_op
-from tensorferry_exporters.shared.expansions import holds_sizes, same_op
+from tensorferry_exporters.shared.expansions import holds_sizes, not_by_subtraction, same_op
 from tensorferry_exporters.tflite.kernels import held
 from tensorferry_exporters.tflite.table import emits, operator
 
@@ -92,9 +92,7 @@ def wide_shift_right(x: Value, amount: Value) -> Value:
     return core.select(core.equal(amount, 63), core.clamp(x, low=-1, high=0), shifted)
 
 
-@emits(core.bitwise_not, expands=True)
-def bitwise_not(x: Value) -> Value:
-    return core.sub(-1 if x.element.kind == "int" else x.element.bounds[1], x)
+emits(core.bitwise_not, expands=True)(not_by_subtraction)
 
 
 @emits(

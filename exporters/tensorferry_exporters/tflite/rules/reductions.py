@@ -9,15 +9,7 @@ from tensorferry.ir import Element, Value
 from tensorferry.ir.types import i32, i64
 from tensorferry_exporters.shared.expansions import on_floats
 from tensorferry_exporters.tflite.kernels import kernel_element
-from tensorferry_exporters.tflite.table import (
-    as_scalar,
-    cast,
-    cast_nodes,
-    emits,
-    has_kernel,
-    node,
-    numbers,
-)
+from tensorferry_exporters.tflite.table import as_scalar, cast, cast_nodes, emits, has_kernel, node, numbers
 
 _KINDS = {
     "reduce_sum": "SUM", "reduce_product": "REDUCE_PROD", "reduce_max": "REDUCE_MAX", "reduce_min": "REDUCE_MIN",

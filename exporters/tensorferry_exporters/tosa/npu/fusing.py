@@ -12,27 +12,11 @@ from tensorferry.passes.dead_code import dead_code
 from tensorferry_exporters.tosa import builders as tosa
 
 _CONVOLUTIONS = ("tosa.conv2d", "tosa.depthwise_conv2d")
-_SCALE_THEIR_RESULT = (
-    *_CONVOLUTIONS,
-    "tosa.abs",
-    "tosa.add",
-    "tosa.matmul",
-    "tosa.maximum",
-    "tosa.minimum",
-    "tosa.reduce_sum",
-    "tosa.sub",
-)
-_SCALE_THEIR_OPERANDS = (
-    "tosa.abs",
-    "tosa.add",
-    "tosa.maximum",
-    "tosa.minimum",
-    "tosa.mul",
-    "tosa.reduce_sum",
-    "tosa.sub",
-)
+_SCALE_BOTH = ("tosa.abs", "tosa.add", "tosa.maximum", "tosa.minimum", "tosa.reduce_sum", "tosa.sub")
+_SCALE_THEIR_RESULT = (*_SCALE_BOTH, *_CONVOLUTIONS, "tosa.matmul")
+_SCALE_THEIR_OPERANDS = (*_SCALE_BOTH, "tosa.mul")
 _ON_TWO_OPERANDS = ("tosa.add", "tosa.logical_left_shift", "tosa.maximum", "tosa.minimum", "tosa.mul", "tosa.sub")
-_SMALL, _MANY = 128, 8
+_SMALL, _MANY = 128, 8  # the entries of a small op's result, and how many such ops are worth a copy in SRAM
 
 
 def ease_fusing(module: Module, npu: Npu) -> None:

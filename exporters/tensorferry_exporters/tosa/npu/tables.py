@@ -15,37 +15,11 @@ from tensorferry.ops.fixed_point import rescale, table
 from tensorferry.passes.dead_code import dead_code
 from tensorferry.rewrite.passes import graph_pass
 
-_ON_ENTRIES = frozenset(
-    f"core.{kind}"
-    for kind in [
-        "abs",
-        "add",
-        "bitwise_and",
-        "bitwise_not",
-        "bitwise_or",
-        "bitwise_xor",
-        "cast",
-        "clamp",
-        "div",
-        "equal",
-        "greater",
-        "greater_equal",
-        "leading_zeros",
-        "logical_not",
-        "maximum",
-        "minimum",
-        "mul",
-        "mul_shift",
-        "neg",
-        "rescale",
-        "rounding_shift",
-        "select",
-        "shift_left",
-        "shift_right",
-        "sub",
-        "table",
-    ]
-)
+_ON_ENTRIES = {
+    "abs", "add", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "cast", "clamp", "div", "equal", "greater",
+    "greater_equal", "leading_zeros", "logical_not", "maximum", "minimum", "mul", "mul_shift", "neg", "rescale",
+    "rounding_shift", "select", "shift_left", "shift_right", "sub", "table",
+}  # fmt: skip
 
 
 class _Function(NamedTuple):
@@ -57,7 +31,9 @@ class _Function(NamedTuple):
 
 
 def _function_of(op: Op, known: dict[Value, _Function]) -> _Function | None:
-    if op.name not in _ON_ENTRIES or op.result.element.is_float or len(op.attrs.get("multipliers", ())) > 1:
+    if op.dialect != "core" or op.kind not in _ON_ENTRIES:
+        return None
+    if op.result.element.is_float or len(op.attrs.get("multipliers", ())) > 1:
         return None
     operands = []
     for x in op.operands[:1] if op.name == table.name else op.operands:

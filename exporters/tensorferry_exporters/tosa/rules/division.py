@@ -16,7 +16,7 @@ from tensorferry.ir.types import f32, i32, u32
 from tensorferry.ops.definition import CORE_OPS
 from tensorferry.ops.wide import halves
 from tensorferry.rewrite.translator import source_op
-from tensorferry_exporters.shared.expansions import on_floats, on_integers
+from tensorferry_exporters.shared.expansions import on_floats, on_integers, reciprocal_by_division
 from tensorferry_exporters.tosa import builders as tosa
 from tensorferry_exporters.tosa.legalize import legalizer
 from tensorferry_exporters.tosa.storage import narrowed, widened
@@ -118,9 +118,7 @@ def float_remainder(x: Value, y: Value) -> Value:
     return core.select(core.less(x, 0), core.neg(rest), rest)
 
 
-@legalizes(core.reciprocal, where=[on_integers], expands=True)
-def integer_reciprocal(x: Value) -> Value:
-    return core.div(1, x)
+legalizes(core.reciprocal, where=[on_integers], expands=True)(reciprocal_by_division)
 
 
 def _are_natural(op: Op) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from tensorferry import ops as core
 from tensorferry.ir import Element, Op, Value
 from tensorferry.ir.types import i32
+from tensorferry.ops.indexing import Combine
 from tensorferry_exporters.tosa import builders as tosa
 from tensorferry_exporters.tosa.storage import widened
 from tensorferry_exporters.tosa.table import legalizes, operand_element, result_shape
@@ -48,7 +49,7 @@ def _neutral(combine: str, element: Element) -> float:
 
 
 @legalizes(core.scatter, where=[_may_repeat], expands=True)
-def repeating_scatter(x: Value, indices: Value, updates: Value, *, combine: str) -> Value:
+def repeating_scatter(x: Value, indices: Value, updates: Value, *, combine: Combine) -> Value:
     """TOSA's scatter is undefined if an index repeats, so each row looks for the updates that are meant for it."""
     rows, count = int(x.shape[0]), int(indices.shape[0])
     indices = core.cast(indices, to=i32)
@@ -67,7 +68,7 @@ def repeating_scatter(x: Value, indices: Value, updates: Value, *, combine: str)
     return result
 
 
-def _scatter_by_loop(x: Value, indices: Value, updates: Value, combine: Any) -> Value:
+def _scatter_by_loop(x: Value, indices: Value, updates: Value, combine: Combine) -> Value:
     def step(at: Value, result: Value) -> tuple[Value, Value]:
         index, update = (core.gather(each, core.reshape(at, [1]), axis=0) for each in (indices, updates))
         return core.add(at, 1), core.scatter(result, index, update, combine=combine, unique=True)

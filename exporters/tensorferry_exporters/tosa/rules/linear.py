@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from tensorferry import ops as core
-from tensorferry.ir import Element, IntArray, Op, Value
+from tensorferry.ir import Element, IntArray, Op, Shape, Value
 from tensorferry.ir.types import f32, i8, i16, i32, i48
 from tensorferry.ops.linear import ZeroPoints
 from tensorferry.ops.windows import Pads, spans
@@ -40,7 +40,7 @@ def _accumulator(x: Value) -> Element:
 
 
 def _convolution(
-    kind: str, x: Value, weights: Value, bias: Value | None, zeros: tuple[int, int], sizes: Any, **attrs: IntArray
+    kind: str, x: Value, weights: Value, bias: Value | None, zeros: tuple[int, int], sizes: Shape, **attrs: IntArray
 ) -> Value:
     element = storage(result_type().element)
     bias = tosa.full(0, element, sizes[-1:]) if bias is None else tosa.cast(bias, element)

@@ -9,7 +9,7 @@ import numpy as np
 from tensorferry import ops as core
 from tensorferry.ir import IntArray, Value
 from tensorferry.ops.windows import Pads
-from tensorferry_exporters.shared.expansions import WINDOWED, as_one_row, is_one_dimensional
+from tensorferry_exporters.shared.expansions import WINDOWED, as_one_row, is_one_dimensional, padded_image
 from tensorferry_exporters.tosa import builders as tosa
 from tensorferry_exporters.tosa.table import legalizes, result_shape
 
@@ -34,8 +34,7 @@ def taps(
     x: Value, window: Sequence[int], strides: tuple[int, ...], dilations: Sequence[int], pads: Pads, fill: float = 0
 ) -> Iterator[Value]:
     """In core ops, what each cell of the window sees from every place. It serves the types that TOSA's ops lack."""
-    before, after = zip((0, 0), *pads, (0, 0))
-    x = core.pad(x, before, after, core.scalar(fill, x))
+    x = padded_image(x, pads, fill)
     for cell in np.ndindex(*window):
         starts = [at * gap for at, gap in zip(cell, dilations)]
         yield core.slice_(x, starts, result_shape()[1:-1], axes=tuple(range(1, x.rank - 1)), steps=strides)
