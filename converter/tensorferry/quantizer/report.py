@@ -22,7 +22,7 @@ def report_page(title: str, summary: Sequence[str], is_good: bool, layers: Seque
     columns = "#", "Name", "Op", "Width", "Error of its result, %", "Part in the outputs' error, %"
     return page(
         title,
-        paragraph("near enough" if is_good else "below the floor", "good" if is_good else "bad"),
+        paragraph("near enough" if is_good else "nothing was written", "good" if is_good else "bad"),
         paragraph("\n".join(summary)),
         "<h2>The error along the graph</h2>\n",
         _plot(layers),

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import time
+from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,6 +63,16 @@ def _files_in(path: Path) -> list[Path]:
     return sorted(file for file in (path, *path.rglob("*")) if file.is_file())
 
 
+def _files_of_plugin(plugin: str) -> list[Path]:
+    """A plugin is a file, a module or a package. One that is missing has no files, and loading it says so."""
+    if plugin.endswith(".py"):
+        return _files_in(Path(plugin))
+    if (spec := find_spec(plugin)) is None:
+        return []
+    places = spec.submodule_search_locations or [spec.origin or plugin]
+    return [file for place in places for file in _files_in(Path(place)) if file.suffix == ".py"]
+
+
 def _digest(paths: list[Path]) -> str:
     digest = hashlib.sha256()
     for path in paths:
@@ -81,8 +93,8 @@ def _stamp(job: Job, contents: str) -> str:
 def run_job(job: Job) -> Outcome:
     start = time.perf_counter()
     try:
-        also_read = [job.options.get("data"), *job.options.get("plugins", ())]
-        contents = _digest([*job.files, *(file for each in also_read if each for file in _files_in(Path(each)))])
+        data = _files_in(Path(job.options["data"])) if job.options.get("data") else []
+        contents = _digest([*job.files, *data, *chain(*map(_files_of_plugin, job.options.get("plugins", ())))])
         if job.earlier and job.earlier.status in _REPEATABLE and job.earlier.stamp == _stamp(job, contents):
             return job.earlier._replace(reused=True)
         outcome = _convert(job)._replace(stamp=_stamp(job, contents))

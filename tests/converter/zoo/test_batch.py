@@ -112,6 +112,20 @@ def test_only_what_changed_is_done_again(zoo, tmp_path):
     assert redone(settings=tmp_path / "zoo.toml") == ["b.tflite"]
 
 
+def test_a_change_in_a_plugin_that_is_named_as_a_module_is_noticed(zoo, tmp_path, monkeypatch):
+    def is_reused():
+        result = tensorferry.batch(zoo, tmp_path / "out", verify=False, jobs=1, plugins=["my_rules"])
+        assert result.exit_code == 0
+        return result.outcomes[0].reused
+
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    (tmp_path / "my_rules.py").write_text(MISHAPS)
+    assert [is_reused(), is_reused()] == [False, True]
+    (tmp_path / "my_rules.py").write_text(MISHAPS.replace("100", "1000"))
+    assert not is_reused()
+
+
 def test_settings_of_single_models(zoo, tmp_path):
     shutil.copytree(MODELS / "digits", zoo / "saved")
     settings = tmp_path / "zoo.toml"
