@@ -1,4 +1,4 @@
-"""Making one node of the two directions of a recurrent layer."""
+"""Joining the forward and the backward half of a recurrent layer into one bidirectional node."""
 
 from __future__ import annotations
 

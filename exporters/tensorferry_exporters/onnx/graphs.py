@@ -12,13 +12,13 @@ from tensorferry.ir.attributes import attribute_key
 from tensorferry.ir.types import element_of, none
 from tensorferry.schemas.onnx import DEFAULT, data_type, message_classes
 
-_MOST_INLINE_BYTES = 1024  # Shape inference reads such constants, so they stand in each graph that uses them.
+_MOST_INLINE_BYTES = 1024  # Shape inference reads small constants, so each graph that uses one has its own copy.
 _REGIONS = {"If": ("then_branch", "else_branch"), "Loop": ("body",)}
 _DOMAINS = {"LabelEncoder": "ai.onnx.ml"}
 
 
 class GraphWriter:
-    """`weights` are the large initializers of the main graph, whose entries are left for the caller to stream."""
+    """Fills a GraphProto. Large initializers are only collected in `weights`, for the caller to stream out."""
 
     def __init__(self) -> None:
         self.weights: list[tuple[Any, Array]] = []

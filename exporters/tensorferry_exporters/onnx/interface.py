@@ -15,7 +15,7 @@ from tensorferry.schemas.onnx import DEFAULT, data_type
 
 
 def declarable(value: Value, origin: Origin, rank_hint: str) -> Value:
-    """The value, or a marker if it cannot be an input or an output."""
+    """The value itself, or a `core.blocked` marker if ONNX cannot have it as an input or an output."""
     if value.type.shape is None:
         error: Unsupported = (NotKnown if value.op else Unsupported)(
             "ONNX needs its rank, which is not known", rank_hint
@@ -50,6 +50,7 @@ def expose_state(module: Module) -> None:
 
 
 def turned_names(main: Function, given: Sequence[str]) -> list[str]:
+    """The inputs and outputs that --channels-first names. A name may be given with or without ":0"."""
     values = dict(main.inputs + main.outputs)
     by_tensor = {name.removesuffix(":0"): name for name in values}
     names = [name if name in values else by_tensor.get(name.removesuffix(":0"), name) for name in given]

@@ -12,7 +12,7 @@ from tensorferry.ir.types import boolean, f16, f32, f64, i8, i16, i32, i64, stri
 
 class Kernel(NamedTuple):
     elements: tuple[Element, ...]  # narrow ones first
-    operands: tuple[int, ...] | None = (0,)  # those that have this type. None is all.
+    operands: tuple[int, ...] | None = (0,)  # the positions of the operands that have this type; None for all
 
 
 _SINGLE = (f16, f32)  # the runtime itself computes float16 in float32 where it has to
@@ -52,9 +52,9 @@ _ROWS = {
 }
 KERNELS = {kind: kernel for kinds, kernel in _ROWS.items() for kind in kinds.split()}
 
-# These give the same bits whether or not the top one is a sign.
+# These ops give the same bits on signed and unsigned integers.
 _SIGNLESS = {"Add", "Sub", "Mul", "Neg", "Equal", "MatMul", "Where", "CumSum", "Unique"}
-# Their results can leave the range of their operands' type.
+# The results of these ops can leave the range of their operands' type.
 OVERFLOWING = {"Add", "Sub", "Mul", "Div", "Neg", "BitShift", "MatMul", "CumSum", "ReduceSum", "ReduceProd"}
 
 

@@ -68,7 +68,7 @@ class View:
         return tuple([1 if axis is None else self.shape[axis] for axis in axes])
 
     def long(self, axes: Iterable[int | None]) -> list[int]:
-        """Those of these axes that may have another size than 1. Only their order matters to the entries'."""
+        """The given axes whose size may be other than 1. Only these decide the order in which entries are stored."""
         shape = self.shape
         return [axis for axis in axes if axis is not None and shape[axis] != 1]
 
@@ -80,12 +80,12 @@ class View:
         return View(self.value, [None if axis is None else label(axis) for axis in self.axes], shape)
 
     def without(self, dropped: Sequence[int], value: Value) -> View:
-        """`value`, which is in this layout but has lost some axes."""
+        """A view of `value`, which has this layout less the `dropped` axes."""
         kept = View(value, [axis for axis in self.axes if axis not in dropped])
         return kept.relabeled(lambda axis: axis - sum(gone < axis for gone in dropped))
 
     def layout_with(self, needed: Iterable[int]) -> Axes:
-        """A layout that stores all of these axes, and has the entries in the order in which they are."""
+        """A layout that stores all the `needed` axes, and that can be had without moving any entry."""
         if set(needed).issubset(self.axes):
             return self.axes
         if self.is_in_order:
@@ -97,10 +97,12 @@ class View:
         return tuple(axes)
 
     def storing(self, needed: Iterable[int]) -> View:
+        """The same tensor, with each of the `needed` axes stored even if its size is 1."""
         axes = self.layout_with(needed)
         return View(self.laid(axes), axes, self.shape)
 
     def plain(self) -> Value:
+        """The tensor in the layout of the core ops."""
         return self.value if self.known_shape is None else self.laid(tuple(range(self.rank)))
 
     def is_at_hand(self, axes: Axes) -> bool:
@@ -183,7 +185,7 @@ def common_layout(views: Sequence[View], needed: Iterable[int], rank: int) -> Ax
 
     def cost(axes: Axes) -> tuple[int, bool, int]:
         moved = sum(len(view.long(axes)) for view in views if not view.is_at_hand(axes))
-        return moved, axes == plain, -len(axes)  # what is turned already is likely to be needed so again
+        return moved, axes == plain, -len(axes)  # on a tie, stay transposed: the next op likely wants that too
 
     return min(choices, key=cost)
 

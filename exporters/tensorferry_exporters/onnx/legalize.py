@@ -25,7 +25,8 @@ from tensorferry_exporters.onnx.nodes import constant, node
 from tensorferry_exporters.onnx.pairs import prepare_pairs
 from tensorferry_exporters.onnx.rules.control import stored_type
 from tensorferry_exporters.onnx.table import legalizes
-from tensorferry_exporters.shared.expansions import OpenSizeTranslator, gives_nothing
+from tensorferry_exporters.shared.expansions import gives_nothing
+from tensorferry_exporters.shared.sizes import OpenSizeTranslator
 
 _MOST_REPEATED_BYTES = 1 << 16
 
@@ -104,7 +105,7 @@ def _completed(new: View | Value, old: Value) -> View:
 
 
 def _shrink_constants(module: Module) -> None:
-    """Let the runtime fill a large constant that only repeats itself, and an empty one, which OpenVINO misreads."""
+    """Write an Expand for a large constant that only repeats itself, and for an empty one, which OpenVINO misreads."""
     for op in module.walk("onnx.Constant"):
         array = op.attrs["value"]
         if array.nbytes > _MOST_REPEATED_BYTES:

@@ -1,4 +1,4 @@
-"""Building ONNX ops. This is the one place that casts around the element types that a kernel lacks.
+"""Building ONNX ops. If a kernel lacks an element type, the casts around it are added here and nowhere else.
 
 A result's shape is left unknown here. The walk fills it in for the values that stand for those of core ops.
 """
@@ -52,7 +52,7 @@ def cast(operand: Operand, to: Element) -> Value:
 
 
 def wrapped(x: Value, to: Element) -> Value:
-    """A cast in which integers wrap around. To 8 or 16 bits that is spelled out, since OpenVINO's Cast may not wrap."""
+    """A cast that wraps integers around. OpenVINO's Cast to 8 or 16 bits may not, so arithmetic does it there."""
     to = storage(to)
     if not (x.element.is_integer and to.is_integer) or to.bits > 16 or x.constant is not None or fits(x, to):
         return cast(x, to)

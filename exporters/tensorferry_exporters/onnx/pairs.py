@@ -36,7 +36,7 @@ def prepare_pairs(module: Module, signed_weights: bool) -> None:
             _keep_apart(op)
     for layer in module.walk("onnx.Conv", "onnx.ConvTranspose", "onnx.Gemm"):
         if is_dequantized(layer.operands[0]) and not layer.operands[1].defined_by(DEQUANTIZE):
-            _keep_apart(layer)  # or ONNX Runtime rounds the float weights to 8 bits, of its own accord
+            _keep_apart(layer)  # ONNX Runtime would otherwise round the float weights to 8 bits
     dead_code(module)
 
 

@@ -1,4 +1,4 @@
-"""Weights that the source held in few bits take no more in the file. A runtime unpacks them once, when it loads it."""
+"""Weights that the source stored in few bits stay that small in the file. A runtime unpacks them once, on loading."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _LAYERS = ("Conv", "ConvTranspose", "DequantizeLinear", "Gather", "Gemm", "GRU",
 _LEAST_BYTES = 2048  # below this the nodes that unpack them take about as much room
 _GROUPS = (256, 128, 64, 32)  # how many weights of a row may share a step, if not all do
 _SHORTEST_ROW = 8  # fewer numbers may be multiples of one step by chance
-_ROUNDING = 2e-6  # what a folded batch norm leaves
+_ROUNDING = 2e-6  # the relative error that folding a batch norm leaves in a weight
 _SAMPLE = 32
 
 
@@ -43,7 +43,7 @@ def _from_counts(counts: Array) -> Value | None:
 
 
 def _from_steps(matrix: Array) -> Value | None:
-    """Rows whose entries are multiples of a step, or have one for each group of them."""
+    """The matrix as small integers times steps, if each row, or each group within a row, has such a step."""
     width = matrix.shape[1]
     if width < _SHORTEST_ROW or not may_be_on_grid(matrix[len(matrix) // 2, :_SAMPLE], 255):
         return None
@@ -67,7 +67,7 @@ def _is_float16(array: Array) -> bool:
 
 
 def _small_floats(array: Array) -> Value | None:
-    # The first axis that is not 1 has the outputs, but for the weights of a MatMul.
+    # Steps go by output. The outputs are the first axis whose size is not 1, except in the weights of a MatMul.
     matrix = np.squeeze(array)
     sample = matrix[len(matrix) // 2].flat[:_SAMPLE]
     if matrix.ndim == 2 or (matrix.ndim > 2 and may_be_on_grid(sample, 255)):
@@ -80,7 +80,7 @@ def _small_floats(array: Array) -> Value | None:
 
 
 def _small_integers(weights: Value, array: Array) -> Value | None:
-    """Those of a DequantizeLinear, which ONNX Runtime wants in a type of the input's width."""
+    """Pack the integer weights of a DequantizeLinear. ONNX Runtime wants them as wide as the layer's input."""
     span = 256 if array.itemsize > 1 else 16
     if any(int(each.max()) - int(each.min()) >= span for each in (array.flat[:_SAMPLE], array)):
         return None

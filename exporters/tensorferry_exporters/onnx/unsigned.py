@@ -30,7 +30,10 @@ def unsigned(x: Value) -> Value:
 
 
 def make_bytes_unsigned(module: Module, signed_weights: bool) -> None:
-    """A shifted value is turned back where it is made. That stays only if an op reads it which cannot be shifted."""
+    """Rewrite int8 ops as uint8 ops.
+
+    Each new uint8 result is at once converted back to int8. That conversion is dead code unless an op needs the int8.
+    """
     shifted: dict[Value, Value] = {}
     for op in module.walk():
         if op.block is not None and _gains(op, shifted, signed_weights):
@@ -41,6 +44,7 @@ def make_bytes_unsigned(module: Module, signed_weights: bool) -> None:
 
 
 def _gains(op: Op, shifted: dict[Value, Value], signed_weights: bool) -> bool:
+    """Whether the op should work on uint8."""
     if op.name == "onnx.QuantizeLinear":
         return op.result.element is i8
     if op.name == "onnx.DequantizeLinear":

@@ -9,7 +9,7 @@ from tensorferry import ops as core
 from tensorferry.ir import Op, Value
 from tensorferry.ops.windows import Padding, no_padding, pad_amounts, spans
 from tensorferry_exporters.onnx.table import legalizes
-from tensorferry_exporters.shared.expansions import padded_image
+from tensorferry_exporters.shared.windows import padded_image
 
 
 def padding_attributes(padding: Padding) -> dict[str, Any]:

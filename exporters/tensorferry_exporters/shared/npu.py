@@ -33,7 +33,7 @@ def float_problem(op: Op, npu: Npu) -> Unsupported | None:
 
 
 def block_lite_ops(module: Module, npu: Npu) -> None:
-    """For a module of `tfl.*` ops: those that the compiler would leave to the CPU, whatever their sizes."""
+    """Refuse the `tfl.*` ops that the NPU's compiler would leave to the CPU, whatever their sizes."""
     runs = npu.lite_ops | ({"CALL_ONCE", "VAR_HANDLE"} if "READ_VARIABLE" in npu.lite_ops else set())
 
     def problem(op: Op) -> Unsupported | None:

@@ -9,7 +9,7 @@ from tensorferry.graph.nodes import rename
 from tensorferry.ir import Module, Op, Value
 from tensorferry.rewrite.builders import tf_constant
 from tensorferry.rewrite.passes import graph_pass, import_all
-from tensorferry_exporters.shared.expansions import OpenSizeTranslator
+from tensorferry_exporters.shared.sizes import OpenSizeTranslator
 from tensorferry_exporters.tensorflow.table import emits, held
 
 

@@ -14,7 +14,7 @@ emits = Rules(lambda name: f"{name} to TensorFlow")
 
 
 def held(element: Element) -> Element:
-    """The type that holds one which TensorFlow lacks."""
+    """The type itself, or a wider one if TensorFlow lacks it."""
     return {i2: i8, i4: i8, u4: u8, i48: i64}.get(element, element)
 
 

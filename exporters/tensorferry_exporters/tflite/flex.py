@@ -47,7 +47,7 @@ class _AroundFlex(Lowering):
         inputs = [left_out() if each is None else tensor(each) for each in operands]
         results = build(op.name, inputs, self.guessed_types(op), dict(op.attrs)).results
         for old, new in zip(op.results, results):
-            new.source = old.source if op.name == "tfl.const" else None  # by which the writer finds its stored form
+            new.source = old.source if op.name == "tfl.const" else None  # the writer finds its stored form by this
         offer_sizes(results)
         return results
 

@@ -9,7 +9,7 @@ from tensorferry.passes.dead_code import dead_code
 from tensorferry.rewrite.passes import graph_pass
 
 _HALVES = (f16, bf16)
-# These see whether a value was rounded, or have its type in an attribute or a variable.
+# These ops stay in 16 bits. Either the rounding shows in their result, or an attribute or a variable fixes their type.
 _LEFT_NARROW = (
     "const", "cast", "bitcast", "blocked", "floor", "ceil", "round_half_even", "sign", "remainder", "floor_div",
     "floor_mod", "iota", "read_state",
@@ -40,7 +40,7 @@ def _widen(block: Block) -> None:
 
 
 def _widen_result(op: Op, result: Value, block: Block) -> None:
-    """Those that read it get it rounded, unless they only cast it back."""
+    """Make the result float32. Its readers get it rounded to 16 bits, unless they only cast it to float32 again."""
     users, narrow, result.type = list(result.users), result.element, result.type.with_element(f32)
     with Builder(block, before=op.next, origin=op.origin):
         result.replace_with(core.cast(result, to=narrow), users)

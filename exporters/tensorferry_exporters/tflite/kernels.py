@@ -1,7 +1,7 @@
 """The element types that LiteRT's kernels take on tensors without a scale.
 
-Only those are listed that the kernels have long had, and that mean plain numbers to them: many take any 8-bit tensor
-for a quantized one.
+A type is listed only if old releases take it too, and treat it as plain numbers. Many kernels assume that any 8-bit
+tensor is quantized.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ _HELD = {i2: i8, i4: i8, u4: u8, i48: i64, qint8: i8, qint16: i16, qint32: i32, 
 
 
 def held(element: Element) -> Element:
-    """The type that holds one which LiteRT does not compute in."""
+    """The type itself, or the plain integer type that holds it if LiteRT does not compute in it."""
     return _HELD.get(element, element)
 
 

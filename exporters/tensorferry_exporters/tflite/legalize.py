@@ -13,7 +13,8 @@ from tensorferry.ir.attributes import stored
 from tensorferry.ir.builder import current
 from tensorferry.ir.types import i32
 from tensorferry.rewrite.passes import graph_pass, import_all
-from tensorferry_exporters.shared.expansions import OpenSizeTranslator, gives_nothing
+from tensorferry_exporters.shared.expansions import gives_nothing
+from tensorferry_exporters.shared.sizes import OpenSizeTranslator
 from tensorferry_exporters.tflite.kernels import carrier, held
 from tensorferry_exporters.tflite.pruning import prune_tflite
 from tensorferry_exporters.tflite.rules.control import initialize
@@ -57,7 +58,7 @@ class ToLite(OpenSizeTranslator[Value]):
         return super().translate(op, operands)
 
     def _from_inputs(self, old: Value) -> Value | None:
-        """Sizes that the model's inputs have too are measured there. A delegate must give up any tensor that is."""
+        """Measure sizes on the model's inputs if those have them. A delegate cannot keep a tensor that SHAPE reads."""
         assert old.partial is not None
         places = [self.sizes.recall(size) if isinstance(size, Symbol) else size for size in old.partial.flat]
         on_inputs = [type(place) is int or (place and place[0] == "axis" and place[1].op is None) for place in places]

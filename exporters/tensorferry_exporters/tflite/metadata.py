@@ -11,7 +11,7 @@ _BY_PLACE = ("OfflineMemoryAllocation", "model_control_dependencies", "debug_met
 
 
 def keep_metadata(module: Module) -> None:
-    """Attach it for the writer."""
+    """Attach the metadata that still holds to the module, for the writer."""
     metadata, main = module.attached(LiteFile).metadata(), module.main
     entries = [(name, content) for name, content in metadata.entries if name not in _BY_PLACE]
     if _BY_PLACE[0] in dict(metadata.entries):
@@ -19,5 +19,5 @@ def keep_metadata(module: Module) -> None:
     ends = [tuple(name for name, _ in side) for side in (main.inputs, main.outputs)]
     if _DESCRIPTION in dict(entries) and ends != [metadata.inputs, metadata.outputs]:
         entries = [(name, content) for name, content in entries if name != _DESCRIPTION]
-        module.note("the metadata that describes the inputs and outputs is left out, since they are others now")
+        module.note("the metadata that describes the inputs and outputs is left out, since they have changed")
     module.attach(metadata._replace(entries=entries))

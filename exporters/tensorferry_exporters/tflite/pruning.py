@@ -63,7 +63,7 @@ def prune_tflite(module: Module, *, keep_writes: bool = False) -> None:
 
 
 def _has_effect(op: Op) -> bool:
-    """Whether a live op may be live for another reason than that its subgraph is called."""
+    """Whether the op may have a side effect, for which the calls of its subgraph must stay."""
     return op.name != "func.return" and (not op.results or bool(functions_in(op.attrs.values())))
 
 

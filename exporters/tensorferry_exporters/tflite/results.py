@@ -46,5 +46,5 @@ def _is_known_early(result: Value) -> bool:
 
 
 def _computed(x: Value) -> Value:
-    """IF moves the results of its branches, and loses those that were worked out early. No SELECT_V2 ever is."""
+    """Copy `x` by a SELECT_V2, which LiteRT never works out early. IF loses a branch's results that are."""
     return operator("SELECT_V2", [constant(True, boolean), x, x], [x.type]).result

@@ -14,13 +14,14 @@ from tensorferry.rewrite.builders import cloned
 from tensorferry.rewrite.patterns import Capture, Match, pattern
 from tensorferry_exporters.tflite.table import cast
 
-_CLOSED = tuple(  # what these give fits wherever their operands do
+_CLOSED = tuple(  # the result fits in 32 bits if the operands do
     f"tfl.{kind}"
     for kind in (
         "SLICE", "STRIDED_SLICE", "RESHAPE", "CONCATENATION", "GATHER", "MAXIMUM", "MINIMUM", "FLOOR_MOD", "SELECT_V2",
     )
 )  # fmt: skip
-_WRAPPING = ("tfl.ADD", "tfl.SUB", "tfl.MUL", "tfl.RESHAPE", "tfl.CONCATENATION")  # low bits come from low bits
+# The low 32 bits of the result depend only on those of the operands.
+_WRAPPING = ("tfl.ADD", "tfl.SUB", "tfl.MUL", "tfl.RESHAPE", "tfl.CONCATENATION")
 
 
 def _is_widened(value: Value) -> bool:

@@ -39,7 +39,7 @@ def element_numbers() -> Mapping[Element, int]:
 
 
 def _first_size(size: Size, known: dict[Size, int]) -> int:
-    """An open size when all those that it is computed from are 1. `known` saves working any out twice."""
+    """The value of an open size if each size that it is computed from is 1. `known` caches the answers."""
     pending = [size]
     while pending:
         part = pending[-1]
@@ -53,7 +53,7 @@ def _first_size(size: Size, known: dict[Size, int]) -> int:
 
 
 def first_shape(shape: Shape, stored: tuple[int, ...] | None, known: dict[Size, int]) -> list[int]:
-    """The shape that LiteRT starts with, and that a microcontroller keeps. A .tflite source has one `stored`."""
+    """The shape that LiteRT starts with, and that a microcontroller keeps. `stored` is that of a .tflite source."""
     if not stored or len(stored) != len(shape):
         return [max(_first_size(size, known), 1) if isinstance(size, Symbol) else size for size in shape]
     return [own if isinstance(size, Symbol) else size for size, own in zip(shape, stored)]
@@ -85,7 +85,7 @@ def blockwise_table(blocks: Mapping[str, Any]) -> Table:
 
 
 def copied_table(kind: str, plain: Mapping[str, Any]) -> Table:
-    """The table that the reader has made a dict of."""
+    """Turn a dict from the reader back into the table that it came from."""
     fields: dict[str, Field] = {}
     for name, value in plain.items():
         _, form, inner, _ = TABLES[kind][name]

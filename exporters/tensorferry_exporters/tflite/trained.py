@@ -91,7 +91,7 @@ def _ranges(ops: list[Op]) -> dict[Value, Range]:
 
 
 def _name_the_rounded(module: Module, ranges: dict[Value, Range]) -> None:
-    """The source's tensors before a range are no longer computed. The integers are those after it."""
+    """Give the integers the name of the source tensor after each range. The one before it is no longer computed."""
     for op in module.main.body.walk("tfl.QUANTIZE"):
         pending = [op.operands[0]]
         while pending:
@@ -107,7 +107,7 @@ def _only_moves(op: Op) -> bool:
 
 
 def _fits(operand: Value, range: Range) -> bool:
-    """Whether an operand is no float constant, or one whose entries are steps of the range."""
+    """False only for a float constant with an entry that the range cannot hold exactly."""
     if not is_float(operand) or operand.constant is None:
         return True
     own, counts = Range.of(operand.constant), operand.constant / steps_for(range, i8).scales[0]

@@ -66,7 +66,7 @@ class _Model:
         keys = {function: function.attrs[SIGNATURES] for function in functions if SIGNATURES in function.attrs}
         is_taken = any(DEFAULT_SIGNATURE in each for each in keys.values())
         keys.setdefault(module.main, () if is_taken else (DEFAULT_SIGNATURE,))
-        self.buffers = Buffers(compares_weights=len(keys) > 1)  # each signature has folded its own
+        self.buffers = Buffers(compares_weights=len(keys) > 1)  # each signature has its own copy of them
         self._name_counts = {name: 0 for function in keys for name, _ in (*function.inputs, *function.outputs)}
         self._subgraphs = [_Subgraph(self, function, is_entry=function in keys) for function in functions]
         self._signatures = [

@@ -1,7 +1,7 @@
 """One function per TOSA op. Use them as `from tensorferry_exporters.tosa import builders as tosa`.
 
-The rules that bind many ops are met here: operands have equal ranks, sizes and zero points are constant operands, and
-a type that an op lacks travels in a wider one. Ops that would change nothing are left out, and constants are shared.
+They meet the rules that hold for many ops: operands have equal ranks, and sizes and zero points are constant operands.
+A type that an op lacks is widened. Ops that would change nothing are left out, and constants are shared.
 """
 
 from __future__ import annotations
@@ -113,7 +113,7 @@ def clamp(x: Value, low: float, high: float, **attrs: Enum) -> Value:
 
 
 def cast(x: Value, to: Element) -> Value:
-    """TOSA's own: an integer wraps, and a float is rounded to the nearest integer and saturated."""
+    """TOSA's own cast: an integer wraps, and a float is rounded to the nearest integer and saturated."""
     element = x.element
     if element is to:
         return x
@@ -138,7 +138,7 @@ def rescale(
     double_round: bool = False,
     unsigned: tuple[bool, bool] = (False, False),
 ) -> Value:
-    """By default it only changes the width, with saturation. NPU compilers fuse that into its neighbours, but no cast.
+    """By default it only changes the width, with saturation. NPU compilers can fuse that, unlike a cast.
 
     With a 32-bit multiplier and a shift below 32, large inputs have no defined result. A 16-bit one has no such limit.
     """

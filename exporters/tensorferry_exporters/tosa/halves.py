@@ -24,7 +24,7 @@ def _halved(array: Array) -> Array | None:
 
 
 def keep_half_weights(module: Module) -> None:
-    """Folding has widened them, so that layers see constants. Those that are still float16 values go back to that."""
+    """Folding has made these weights float32. Store them as float16 and a cast again, where that loses nothing."""
     for op in module.walk("tosa.const"):
         array = op.attrs["values"]
         if op.result.element is not f32 or stored(array).size < _FEWEST or op.block is None:

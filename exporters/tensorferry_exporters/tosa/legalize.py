@@ -50,7 +50,7 @@ class Legalizer(Translator[Value]):
         self.disabled = frozenset()  # a core op cannot stay in the file
         self.ranges = Ranges()
         self.ordinary: set[TensorType] = set()  # the types seen so far that need no special care
-        self.stands_for: dict[Value, Value] = {}  # each result of an expansion under way, and what it replaces
+        self.stands_for: dict[Value, Value] = {}  # the results of running expansions, and what they replace
         self.input_names = {value: name for name, value in module.main.inputs}
         self.output_names = {value: name for name, value in module.main.outputs}
         self.refused_inputs: list[Value] = []
@@ -147,7 +147,10 @@ class Legalizer(Translator[Value]):
         return results
 
     def blocked(self, op: Op, operands: list[Value], error: TensorferryError) -> Sequence[Value]:
-        """The first size that is lost is no echo, and it outranks the int64 arithmetic that computed it."""
+        """Report the first op whose size depends on the data as a cause, and later ones as its consequences.
+
+        The int64 arithmetic that computes such a size is not reported as well.
+        """
         self.has_lost_sizes |= not all(operand.type.is_static for operand in op.operands)
         if isinstance(error, NotKnown) and error.reason in (_OPEN_RESULT, _CHANGING) and not self.has_lost_sizes:
             operands = [new for old, new in zip(op.operands, operands) if self.ranges.fits(old)]

@@ -143,7 +143,7 @@ class Ranges:
         return found
 
     def fits(self, value: Value) -> bool:
-        """Whether its stored bits are all of it."""
+        """False for a 64-bit integer that may not fit in int32."""
         element = value.type.element
         return element.bits != 64 or not element.is_integer or _within(self.of(value), INT32)
 
@@ -169,7 +169,7 @@ class Ranges:
             self.known[result] = ends if _within(ends, element.bounds) else element.bounds
 
     def _where_true(self, condition: Value, value: Value) -> Range:
-        """The entries that a select takes. This proves that `i + size if i < 0 else i` fits."""
+        """The range of `value` where the condition holds. This proves that `i + size if i < 0 else i` fits."""
         test, total = condition.defined_by("core.greater"), value.defined_by("core.add")
         if not test or not total or test.operands[1] is not total.operands[0] or self.of(value) == value.element.bounds:
             return self.of(value)
@@ -226,7 +226,7 @@ _BOUNDED = {"core.sigmoid": (0, 1), "core.softmax": (0, 1), "core.tanh": (-1, 1)
 
 
 def _float_range(value: Value) -> Range:
-    """Of a float that is about to become an integer: it may have just been clamped, and perhaps rounded."""
+    """The range of a float before a cast to an integer. It is known after a clamp or a bounded function."""
     op = value.op
     if op and op.name in ("core.floor", "core.ceil", "core.round_half_even"):
         op = op.operands[0].op

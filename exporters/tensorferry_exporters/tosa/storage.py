@@ -13,7 +13,7 @@ _INTEGERS = {2: i8, 4: i8, 8: i8, 16: i16, 32: i32, 48: i48, 64: i32}
 
 
 def storage(element: Element) -> Element:
-    """The type that holds it. One that nothing can hold is given back as it is."""
+    """The TOSA type that holds this one. If there is none, the type is returned as it is."""
     return _INTEGERS[element.bits] if element.is_integer else element
 
 
@@ -45,7 +45,7 @@ def narrowed(x: Value, element: Element) -> Value:
 
 
 def reordered(x: Value, element: Element) -> Value:
-    """Shift unsigned values down by half their range, so that they compare as signed ones. Twice gives them back."""
+    """Shift unsigned values by half their range, so that they compare as signed ones. A second call undoes it."""
     if not uses_sign_bit(element):
         return x
     sign_bit = x.element.bounds[0]

@@ -60,7 +60,7 @@ def signed_shift_left(x: Value, amount: Value) -> Value:
 
 @legalizes(core.shift_right, where=[_is_signed], expands=True)
 def signed_shift_right(x: Value, amount: Value) -> Value:
-    """Clear the bits that fall out, and the division has nothing to round."""
+    """A division by a power of two. The bits that are shifted out are cleared first, so that it is exact."""
     if x.element.bits < 32:
         return core.cast(core.shift_right(core.cast(x, to=i32), core.cast(amount, to=i32)), to=x.element)
     last = x.element.bits - 1

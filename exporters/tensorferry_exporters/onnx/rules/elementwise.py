@@ -45,12 +45,12 @@ maps("hard_swish", "HardSwish", on_narrow_floats)
 
 
 def _has_lone_zero(op: Op) -> bool:
-    """ONNX Runtime drops an Add of this, although -0.0 + 0.0 is 0.0. It leaves a Sum alone."""
+    """ONNX Runtime drops an Add of a single zero, although -0.0 + 0.0 is 0.0. It leaves a Sum alone."""
     return any(x.constant is not None and x.constant.size == 1 and not x.constant.any() for x in op.operands)
 
 
 def _is_normalized(op: Op) -> bool:
-    """Of an Add and a layer norm ONNX Runtime makes one kernel, which takes five times as long as the two."""
+    """ONNX Runtime fuses an Add and a layer norm into a kernel that is five times slower. It leaves a Sum alone."""
     return any(user.name == core.layer_norm.name for user in op.result.users)
 
 
@@ -113,7 +113,7 @@ def clamp(x: View, *, low: float, high: float) -> View:
         return x.holding(node("Relu", x.value))
     if x.element.is_integer:
         low, high = max(low, x.element.bounds[0]), min(high, x.element.bounds[1])
-    # A bound that is left out would be the greatest finite number.
+    # Both bounds are written, since Clip takes a missing one for the greatest finite number, not for infinity.
     return x.holding(node("Clip", x.value, constant(low, x.element), constant(high, x.element)))
 
 

@@ -16,6 +16,6 @@ def _may_be_empty(op: Op) -> bool:
 
 @legalizes(core.reduce_max, core.reduce_min, core.reduce_any, core.reduce_all, where=[_may_be_empty], expands=True)
 def extreme_of_none(x: Value, *, axes: tuple[int, ...], keep: bool) -> Value:
-    """ONNX Runtime 1.18 stops at the extreme of no integers, and OpenVINO gives any number. So add a neutral one."""
+    """Add a neutral entry. On an empty integer vector, ONNX Runtime 1.18 fails and OpenVINO gives any number."""
     neutral = x.element.bounds[source_op().name in (core.reduce_min.name, core.reduce_all.name)]
     return same_op(core.pad_axis(x, 0, 1, 0, neutral), axes=axes, keep=keep)

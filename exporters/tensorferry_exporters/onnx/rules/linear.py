@@ -19,7 +19,8 @@ from tensorferry_exporters.onnx.rules.shapes import reshaped
 from tensorferry_exporters.onnx.table import legalizes
 from tensorferry_exporters.onnx.unsigned import unsigned
 from tensorferry_exporters.onnx.windows import padding_attributes
-from tensorferry_exporters.shared.expansions import on_floats, padded_image
+from tensorferry_exporters.shared.expansions import on_floats
+from tensorferry_exporters.shared.windows import padded_image
 
 
 def _integer_product(kind: str, x: Value, y: Value, zero_points: tuple[int, int], **attrs: Any) -> Value:

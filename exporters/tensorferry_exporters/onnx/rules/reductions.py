@@ -17,7 +17,8 @@ from tensorferry_exporters.onnx.nodes import cast, constant, node, nodes
 from tensorferry_exporters.onnx.pairs import is_dequantized
 from tensorferry_exporters.onnx.rules.shapes import listed, squeeze
 from tensorferry_exporters.onnx.table import legalizes, on_narrow_floats, opset
-from tensorferry_exporters.shared.expansions import holds_sizes, on_floats
+from tensorferry_exporters.shared.expansions import on_floats
+from tensorferry_exporters.shared.sizes import holds_sizes
 
 
 def _reduce(kind: str, x: View, *, axes: tuple[int, ...], keep: bool) -> View:
@@ -45,7 +46,7 @@ _reduces(core.reduce_all, "ReduceMin")
 
 @legalizes(core.reduce_max, core.reduce_min, where=[on_floats])
 def float_extreme(x: View, *, axes: tuple[int, ...], keep: bool) -> View:
-    """ONNX Runtime passes over NaN here. A sum of the entries, clipped to zero, brings it back."""
+    """ONNX Runtime ignores NaN here. So add the sum of the entries clipped to [0, 0], which is either 0 or NaN."""
     kind, zero = "ReduceMax" if source_op().name == core.reduce_max.name else "ReduceMin", constant(0, x.element)
     extreme = _reduce(kind, x, axes=axes, keep=keep)
     lost = _reduce("ReduceSum", x.holding(node("Clip", x.value, zero, zero)), axes=axes, keep=keep)
@@ -77,7 +78,7 @@ def mean(x: View, *, axes: tuple[int, ...], keep: bool) -> Any:
     sizes, is_image = x.sizes(axes), len(x.axes) > 3 or x.axes == (0, 2, 1)
     is_pool = is_image and x.long(axes) and set(x.long(axes)) == set(x.long(x.axes[2:]))
     if 0 in sizes or not (is_pool or is_static(sizes)):
-        return NotImplemented  # of no entries ReduceMean gives 0, not NaN
+        return NotImplemented  # on an empty axis ReduceMean gives 0, not NaN
     if is_pool and x.element.bits < 64:
         pooled = x.holding(node("GlobalAveragePool", x.value))
         return pooled if keep else squeeze(pooled, axes=axes)
@@ -85,7 +86,7 @@ def mean(x: View, *, axes: tuple[int, ...], keep: bool) -> Any:
 
 
 def _ordered(x: Value, smallest: bool) -> Value:
-    """With NaN turned into the last choice. A runtime's kernel may pick it, where TensorFlow passes over it."""
+    """`x` with each NaN replaced by the worst value. TensorFlow never picks a NaN, but a runtime's kernel may."""
     if not x.element.is_float or is_dequantized(x):
         return x
     return node("Where", node("IsNaN", x, gives=boolean), constant(math.inf if smallest else -math.inf, x.element), x)

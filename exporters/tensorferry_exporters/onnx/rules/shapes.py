@@ -22,7 +22,7 @@ _END, _START = (1 << 63) - 1, -(1 << 63)  # Slice clamps these to the ends of an
 
 
 def listed(sizes: View) -> Value:
-    """An operand that holds sizes, as ONNX wants them."""
+    """An operand that holds sizes, as the int64 vector that ONNX wants."""
     value = sizes.plain() if sizes.rank == 1 else reshaped(sizes, [-1])
     narrowing = value.defined_by("onnx.Cast")
     return narrowing.operands[0] if narrowing and narrowing.operands[0].element is i64 else cast(value, i64)
@@ -216,7 +216,7 @@ def pad_by_joining(x: Value, before: Value, after: Value, fill: Value) -> Value:
 
 @legalizes(core.mirror_pad, where=[lambda op: op.result.element is not string])
 def mirror_pad(x: View, before: View, after: View, *, repeat_edge: bool) -> Any:
-    """ONNX has no mirror that repeats the edge, but one cell of that is the edge itself."""
+    """ONNX has no mirror that repeats the edge. For a padding of one cell, its "edge" mode gives the same."""
     if repeat_edge and any(amounts.constant is None or amounts.constant.max() > 1 for amounts in (before, after)):
         return NotImplemented
     return _padded(x, before, after, None, mode="edge" if repeat_edge else "reflect")

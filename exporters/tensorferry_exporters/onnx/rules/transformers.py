@@ -29,7 +29,7 @@ def _joined_heads(x: Value, heads: Any, size: Any) -> Value:
 
 
 def _above_least(bias: Value) -> Value:
-    """The op takes the least float for minus infinity, and would give zeros for a row that is masked all through."""
+    """Attention treats the least float as minus infinity, and gives zeros for a row that is fully masked with it."""
     least = np.finfo(f32.dtype).min
     return node("Where", node("Equal", bias, constant(least), gives=boolean), constant(least / 2, f32), bias)
 

@@ -28,7 +28,7 @@ class Names:
         return name
 
     def claim_all(self, wishes: Iterable[tuple[Op | Value, str]]) -> dict[Op | Value, str]:
-        """The first to wish for a name gets it. Only then are names made up, so that none takes another's."""
+        """Give each free name to the first that asks for it. New names are made up last, so that they take none."""
         given: dict[Op | Value, str] = {}
         later = []
         for key, wanted in wishes:

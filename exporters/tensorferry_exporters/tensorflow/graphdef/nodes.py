@@ -61,7 +61,7 @@ def _entry(key: str, value: Any, element: Element | None = None) -> Field:
 
 
 def drop_lost_colocations(ops: list[Op], names: set[str]) -> None:
-    """TensorFlow refuses a graph in which a node is to be placed with one that is gone."""
+    """Drop the `_class` entries that name removed nodes. TensorFlow refuses a graph that has such an entry."""
     for op in ops:
         if groups := op.attrs.get("_class"):
             op.attrs["_class"] = tuple(group for group in groups if group.removeprefix("loc:@") in names)

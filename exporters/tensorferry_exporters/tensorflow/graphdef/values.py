@@ -25,7 +25,7 @@ def shape_proto(sizes: tuple[int, ...] | None) -> dict[str, Any]:
 
 
 def tensor_parts(array: Array, element: Element) -> list[Part]:
-    """A TensorProto. Its numbers are streamed, unless one of them fills it."""
+    """A TensorProto. A tensor of one repeated number stores it once, and any other is streamed."""
     if element.kind == "opaque":
         return [array.flat[0] if array.size else b""]  # it was never decoded
     tensor = message_class("TensorProto")(dtype=data_type_of(element), tensor_shape=shape_proto(array.shape))

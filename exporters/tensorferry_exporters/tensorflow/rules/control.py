@@ -41,7 +41,7 @@ def loop(*initial: Value) -> list[Value]:
         "cond": outline(module, test, captures, "while_cond"),
         "body": outline(module, body, captures, "while_body"),
     }
-    shapes = (ShapeAttr(None),) * len(body.results)  # or TensorFlow would take the first shapes to hold throughout
+    shapes = (ShapeAttr(None),) * len(body.results)  # or TensorFlow would assume that the shapes never change
     return tf_op("StatelessWhile", [*initial, *captures], output_shapes=shapes, **names).results
 
 

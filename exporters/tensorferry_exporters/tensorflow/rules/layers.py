@@ -11,7 +11,8 @@ from tensorferry.ops.linear import conv_transpose_by_conv, spread
 from tensorferry.ops.windows import Padding, no_padding, spans
 from tensorferry.rewrite.builders import tf_constant
 from tensorferry.rewrite.translator import source_op
-from tensorferry_exporters.shared.expansions import (
+from tensorferry_exporters.shared.expansions import on_integers, product_in_float64, same_op
+from tensorferry_exporters.shared.windows import (
     WINDOWED,
     as_one_row,
     conv_by_groups,
@@ -20,10 +21,7 @@ from tensorferry_exporters.shared.expansions import (
     is_grouped_volume,
     is_one_dimensional,
     max_pool_by_slices,
-    on_integers,
     padding_mode,
-    product_in_float64,
-    same_op,
 )
 from tensorferry_exporters.tensorflow.table import cast, emits, node, numbers, transposed
 
@@ -39,7 +37,7 @@ emits(core.max_pool, where=[on_integers, lambda op: op.result.element.bits == 64
 
 @emits(*_POOLS, where=[on_integers], expands=True)
 def integer_pool(x: Value, **attrs: Any) -> Value:
-    """The nudge settles a tie that the float division has left a hair short."""
+    """Pool in float64, and round ties away from zero. The 1e-9 catches a tie that the division has rounded down."""
     pooled = same_op(core.cast(x, to=f64), **attrs)
     return core.cast(core.add(pooled, core.mul(core.sign(pooled), 0.5 + 1e-9)), to=x.element)
 

@@ -95,7 +95,7 @@ def _declare(meta: Any, saver: Saver, names: dict[Op | Value, str]) -> None:
 
 
 def _copy_assets(module: Module, folder: Path) -> dict[Op, str]:
-    """Give the constant that a loader feeds with each asset's path. It holds just the file's name."""
+    """Copy the assets. Return each one's file name, by the constant that a loader feeds with its full path."""
     source, body = module.attached(SavedModelExtras), module.main.body
     if not (home := source.folder):
         return {}

@@ -8,7 +8,8 @@ from tensorferry import ops as core
 from tensorferry.ir import Op, TensorType, Value
 from tensorferry.ir.types import i8, i16, i32, i64, u8, u16, u32
 from tensorferry.rewrite.translator import result_type, source_op
-from tensorferry_exporters.shared.expansions import holds_sizes, not_by_subtraction, same_op
+from tensorferry_exporters.shared.expansions import not_by_subtraction, same_op
+from tensorferry_exporters.shared.sizes import holds_sizes
 from tensorferry_exporters.tflite.kernels import held
 from tensorferry_exporters.tflite.table import emits, operator
 
@@ -20,7 +21,7 @@ def _in_64_bits(op: Op) -> bool:
 
 
 def _fits_32_bits(value: Value, depth: int = 4) -> bool:
-    """Sizes and positions do, since LiteRT's own have 32 bits."""
+    """Whether its entries are known to fit in int32. Sizes and positions do, since LiteRT's own have 32 bits."""
     op, (least, greatest) = value.op, i32.bounds
     if value.constant is not None:
         return bool(((value.constant > least) & (value.constant <= greatest)).all())

@@ -15,7 +15,8 @@ from tensorferry.ops.linear import conv_transpose_by_conv
 from tensorferry.ops.products import matrix_product
 from tensorferry.ops.windows import Padding, Pads, no_padding, spans
 from tensorferry.rewrite.translator import result_type, source_op
-from tensorferry_exporters.shared.expansions import (
+from tensorferry_exporters.shared.expansions import on_floats, on_integers, same_op
+from tensorferry_exporters.shared.windows import (
     WINDOWED,
     as_one_row,
     conv_by_groups,
@@ -24,11 +25,8 @@ from tensorferry_exporters.shared.expansions import (
     is_grouped_volume,
     is_one_dimensional,
     max_pool_by_slices,
-    on_floats,
-    on_integers,
     padded_image,
     padding_mode,
-    same_op,
 )
 from tensorferry_exporters.tflite.table import cast, emits, measured, node, reordered, via_core
 

@@ -56,7 +56,8 @@ def unique(x: Value) -> list[Value]:
 def survivors(boxes: Value, scores: Value, limit: Value, most_overlap: Value, floor: Value) -> Value:
     """The kernel breaks ties by chance, so it gets the boxes in order, with their ranks for scores.
 
-    It takes the least overlap that is too much. It pads its list, and says how much of that counts.
+    It drops a box whose overlap equals the threshold, so that is raised to the next float. It pads its list of picks,
+    and returns how many of them are real.
     """
     (most,), allowed, floor = core.entries(limit), core.reshape(most_overlap, ()), core.reshape(floor, ())
     too_much = core.maximum(core.add(allowed, core.mul(allowed, _JUST_OVER_HALF_A_BIT)), float(np.finfo("f").tiny))

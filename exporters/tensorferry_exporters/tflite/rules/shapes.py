@@ -108,7 +108,7 @@ def _joins_many_images(op: Op) -> bool:
 
 @emits(core.concat, where=[_joins_many_images], expands=True)
 def concat_in_two(*parts: Value, axis: int) -> Value:
-    """The default delegate leaves a longer list out, and is then split around it."""
+    """The default delegate joins at most five tensors. A longer list would split the delegated graph in two."""
     return core.concat(core.concat(*parts[: -_MOST_JOINED + 1], axis=axis), *parts[-_MOST_JOINED + 1 :], axis=axis)
 
 

@@ -52,7 +52,7 @@ def _centre_unsigned(op: Op) -> None:
 
 
 def _stands_alone(op: Op, npu: Npu) -> bool:
-    """Whether the op before a rescale of int32 cannot take it in, and adding zero can. Alone, it is slower."""
+    """Whether a rescale of int32 needs an ADD of zero to be fused into. A rescale that is not fused is slower."""
     x, multipliers = op.operands[0], _numbers(op, 1)
     while reshape := x.defined_by("tosa.reshape"):
         x = reshape.operands[0]
@@ -74,7 +74,7 @@ def _is_widened(op: Op | None) -> bool:
 
 
 def _copy_for_each_use(op: Op, body: Block) -> None:
-    """A rescale that widens is fused only into an op that is alone in reading it."""
+    """A rescale that widens is fused into its reader only if it has no other."""
     if op.result.use_count > 1:
         for user in list(op.result.users):
             for at, operand in enumerate(user.operands):

@@ -19,13 +19,13 @@ _MOST_ENTRIES = 1 << 16  # along one axis
 
 
 def block_tosa_ops(module: Module, npu: Npu) -> None:
-    # Another NPU would not help a source op that needs floats, so that is all that is said of it.
+    # If a source op needs floats, report only that, since no other NPU would help.
     floats = {
         op.origin: error for op in module.walk() if op.origin and op.operands and (error := float_problem(op, npu))
     }
 
     def problem(op: Op) -> Unsupported | None:
-        if op.name in ("tosa.const", "tosa.const_shape"):  # its readers tell, unless it is an output
+        if op.name in ("tosa.const", "tosa.const_shape"):  # its readers are reported, unless it is an output
             return float_problem(op, npu) if op.result in module.main.body.results else None
         if op.dialect != "tosa":
             return Unsupported(f"{npu.title} takes only TOSA ops", "take it out of --disable")
@@ -44,7 +44,7 @@ def block_tosa_ops(module: Module, npu: Npu) -> None:
 
 
 def _lacks(op: Op, npu: Npu) -> Iterator[str]:
-    """Each ends a sentence that starts with the NPU's name."""
+    """Why the NPU cannot run the op. Each reason ends a sentence that starts with the NPU's name."""
     kind, values = op.kind, (*op.operands, *op.results)
     if op.regions:
         yield "has no branches, and no loops but those whose rounds can be counted while converting"

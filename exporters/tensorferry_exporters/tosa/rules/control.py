@@ -15,7 +15,7 @@ from tensorferry_exporters.tosa.table import legalizes
 
 
 def _filled(values: Sequence[Value]) -> list[Value]:
-    """Empty tensors are constants, and cross no boundary."""
+    """The values that are not empty. Empty tensors are constants, so they are not passed into or out of a region."""
     return [value for value in values if 0 not in (value.type.shape or ())]
 
 

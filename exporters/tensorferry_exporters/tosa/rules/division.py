@@ -61,7 +61,7 @@ def _corrected(estimate: Value, correction: Value) -> Value:
 
 @legalizes(core.div, core.sqrt, core.pow_, where=[on_half_floats], expands=True)
 def in_float32(*operands: Value) -> Value:
-    """An op that takes several steps would round after each."""
+    """These take several TOSA ops, which in 16 bits would round after each."""
     result = CORE_OPS[source_op().name](*(core.cast(x, to=f32) for x in operands))
     return core.cast(result, to=operands[0].element)
 

@@ -107,7 +107,7 @@ def dense(x: Value, weights: Value, bias: Value | None = None, *, zero_points: Z
 
 
 def _has_other_groups(op: Op) -> bool:
-    """TOSA has no groups, but for the depthwise ones in two dimensions."""
+    """TOSA has groups only in its 2-D depthwise convolution."""
     weights = op.operands[1]
     return op.attrs["groups"] > 1 and (weights.shape[-1] != 1 or weights.rank != 4 or _is_plain_integer(op))
 
@@ -119,7 +119,7 @@ def grouped_conv(x: Value, weights: Value, bias: Value | None = None, *, groups:
         return core.narrow(whole, axis, group * size, size)
 
     last, inputs = x.rank - 1, weights.shape[-1]
-    if result_type().element is i48:  # these sums cannot be joined, so each group gets null weights for the others
+    if result_type().element is i48:  # these sums cannot be joined, so each group gets zero weights for the others
         wide = [
             core.pad_axis(share(weights, 0, at), last, at * inputs, (groups - 1 - at) * inputs, attrs["zero_points"][1])
             for at in range(groups)

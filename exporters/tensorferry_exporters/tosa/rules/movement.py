@@ -47,7 +47,7 @@ def concat(*parts: Value, axis: int) -> Value:
 
 @legalizes(core.iota, expands=True)
 def iota(count: Value, *, element: Element) -> Value:
-    """One that is too long to have become a constant is the sum of two short ones."""
+    """A range that is too long to have been folded is built as the sum of a short column and a short row."""
     (size,) = result_shape()
     side = math.isqrt(size) + 1
     square = core.add(core.const(np.arange(side)[:, None] * side, i32), core.const(np.arange(side), i32))

@@ -19,7 +19,7 @@ from tensorferry_exporters.tosa.table import legalizes
 
 _FAR = 1 << 30
 _MOST_STEPS = 8
-_NEAR = _FAR // (2 * _MOST_STEPS)  # no chain of such offsets brings a far number this near
+_NEAR = _FAR // (2 * _MOST_STEPS)  # offsets this small cannot bring a number from _FAR to within _NEAR
 _COMPARISONS = (core.equal, core.greater, core.greater_equal)
 _CLIPS = (core.clamp, core.maximum, core.minimum)
 _MOVES = (core.broadcast_to, core.reshape, core.select, core.slice_, core.transpose)
