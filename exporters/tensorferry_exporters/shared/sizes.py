@@ -8,15 +8,16 @@ from tensorferry.ir import Builder, Module, Op, Symbol, Value
 from tensorferry.ir.builder import current
 from tensorferry.ir.types import i32
 from tensorferry.ops.definition import offer_sizes
+from tensorferry.ops.operands import ENTRY
 from tensorferry.rewrite.translator import Attributes, Returned, T, Translator
 
-_MOST_FACTOR, _MOST_OFFSET = 1 << 16, 1 << 30  # in the formula of an ordinary size
+_MOST_FACTOR, _MOST_OFFSET = 16, 1 << 30  # in the formula of an ordinary size
 
 
 def holds_sizes(value: Value) -> bool:
     """Whether its entries are worked out from sizes, in a way that can be trusted to stay within 32 bits.
 
-    That is not so after a large factor, a large offset or a power, as in `samples * 1_000_000`.
+    That is not so for an entry of the data, or after a large factor, a large offset or a power, as in `samples * 1000`.
     """
     if value.partial is None:
         return False
@@ -28,7 +29,7 @@ def holds_sizes(value: Value) -> bool:
                 return False
         elif size not in seen:
             seen.add(size)
-            if _may_be_huge(size):
+            if size.operator == ENTRY or _may_be_huge(size):
                 return False
             pending += [operand for operand in size.operands if isinstance(operand, Symbol)]
     return True

@@ -15,6 +15,7 @@ from tensorferry.ops import trigonometry
 from tensorferry.ops.bits import reinterpreted
 from tensorferry.ops.complex import parts
 from tensorferry.rewrite.translator import result_type
+from tensorferry_importers.shared._casts import wrapping_cast
 
 _OPEN_SIZES_FIT = "open sizes must broadcast, whatever incompatible_shape_error says"
 _ONE_TO_ONE: dict[tuple[str, ...], Callable[..., Value]] = {
@@ -147,7 +148,7 @@ def cast(x: Value, *, Truncate: bool = False) -> Value:
         raise Unsupported("Truncate=True is not supported")
     if x.element.kind == "complex" and to.kind != "complex":
         x, _ = parts(x)
-    return core.cast(x, to=to)
+    return wrapping_cast(x, to)
 
 
 @lowers("tf.Bitcast", "tfl.BITCAST", limits="of the float types only float32, except for constants")

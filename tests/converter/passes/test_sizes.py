@@ -44,10 +44,16 @@ def narrowed_and_widened(x):
     return tf.concat([low, [1]], 0), tf.cast(low, tf.int64)
 
 
+def high_bits(x):
+    joined = tf.concat([x, [1]], 0)
+    return joined - tf.cast(tf.cast(joined, tf.int32), tf.int64)
+
+
 # A few integers that are joined to a constant are followed as if they were a shape.
 NOT_SIZES = {
     "a cast drops the high bits": (narrowed_and_widened, case(int64([2**32 + 5, 7]))),
     "it drops those of a constant": (lambda x: narrowed_and_widened(tf.concat([x, [2**32]], 0)), case(int64([7]))),
+    "a cast of what is joined drops them too": (high_bits, case(int64([2**32 + 5, 7]))),
     "the data overflows": (lambda x: tf.concat([x, [1]], 0) * 1000003 % 1000003, case(int32([123456, 7]))),
     "the constant overflows": (lambda x: (tf.concat([x, [123456]], 0) * 1000003 % 97)[2], case(int32([5, 7]))),
 }

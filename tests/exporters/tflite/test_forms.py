@@ -169,6 +169,15 @@ def test_arithmetic_on_a_size_may_pass_32_bits(function, target):
     assert_same_results(tf_graph(lambda x: function(tf.shape(x, tf.int64)[0]), case(noise(5000, open=[0]))), target)
 
 
+def test_the_milliseconds_of_a_long_recording():
+    model = tf_graph(lambda x: tf.shape(x, tf.int64)[0] * 1000 // 44100, case(noise(2_200_000, open=[0])))
+    assert_same_results(model, "tflite")
+
+
+def test_data_that_is_joined_to_a_constant_is_no_size():
+    assert_same_results(tf_graph(lambda x: tf.concat([x, [1]], 0) // 7, case(int64([2**40 + 5, 7]))), "tflite")
+
+
 def test_ordinary_sizes_are_divided_without_a_loop():
     def function(x, y):
         batch, height, width, _ = tf.unstack(tf.shape(x, tf.int64))

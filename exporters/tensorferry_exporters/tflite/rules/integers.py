@@ -25,8 +25,8 @@ def _fits_32_bits(value: Value, depth: int = 4) -> bool:
     op, (least, greatest) = value.op, i32.bounds
     if value.constant is not None:
         return bool(((value.constant > least) & (value.constant <= greatest)).all())
-    if value.partial is not None:
-        return holds_sizes(value)
+    if holds_sizes(value):
+        return True
     if op is None or not depth:
         return False
     if op.kind in _PICKS:

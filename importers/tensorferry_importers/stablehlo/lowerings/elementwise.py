@@ -17,6 +17,7 @@ from tensorferry.ops.bits import population_count, reinterpreted
 from tensorferry.ops.complex import complex_, magnitude, parts
 from tensorferry.ops.ordering import total_less
 from tensorferry.rewrite.translator import result_type
+from tensorferry_importers.shared._casts import wrapping_cast
 from tensorferry_importers.stablehlo.attributes import case_of, require
 from tensorferry_importers.stablehlo.broadcasts import elementwise
 from tensorferry_importers.stablehlo.computations import Computation
@@ -27,11 +28,17 @@ def _or_on_bools(on_numbers: Callable[..., Value], on_bools: Callable[..., Value
 
 
 def _dividing(divide: Callable[[Value, Value], Value], by_zero: Callable[[Value], Value], x: Value, y: Value) -> Value:
-    """XLA defines what an integer divided by zero is, where the targets stop or crash."""
-    if not x.element.is_integer or (y.constant is not None and y.constant.all()):
+    """XLA defines an integer divided by zero, and the least integer divided by -1. The targets may crash on both."""
+    if not x.element.is_integer:
+        return divide(x, y)
+    one = core.scalar(1, like=y)
+    if y.element.kind == "int" and (y.constant is None or (y.constant == -1).any()):
+        is_minus_one = core.equal(y, -1)
+        x, y = _select(is_minus_one, core.neg(x), x), _select(is_minus_one, one, y)
+    if y.constant is not None and y.constant.all():
         return divide(x, y)
     is_zero = core.equal(y, 0)
-    return core.select(is_zero, by_zero(x), divide(x, core.select(is_zero, core.scalar(1, like=y), y)))
+    return core.select(is_zero, by_zero(x), divide(x, core.select(is_zero, one, y)))
 
 
 def _shift(shift: Callable[[Value, Value], Value], prefix: str | None, x: Value, y: Value) -> Value:
@@ -175,7 +182,7 @@ def converted(x: Value, to: Element) -> Value:
         raise Unsupported(f"it converts {x.element!r} to {to!r}, and the targets lack one of these types")
     if x.element.kind == "complex" and to.kind != "complex":
         x = parts(x).real
-    return _saturated(x, to) if x.element.is_float and to.is_integer else core.cast(x, to=to)
+    return _saturated(x, to) if x.element.is_float and to.is_integer else wrapping_cast(x, to)
 
 
 @lowers("stablehlo.convert", "tfl.STABLEHLO_CONVERT", limits="not float8, and int4 only for constants")
