@@ -10,6 +10,7 @@ from tensorferry.ir.sizes import is_static
 from tensorferry.ops.definition import CORE_OPS
 from tensorferry.ops.windows import no_padding
 from tensorferry.passes.dead_code import is_pure
+from tensorferry.passes.neutral import keeps_type
 from tensorferry.passes.recognise import X, plus, products, times
 from tensorferry.rewrite.builders import cloned
 from tensorferry.rewrite.constraints import has_one_use, is_float_constant, splat_equal
@@ -74,21 +75,17 @@ _NEGATIVE = (
 _MIRRORED = times(_SLOPE, _clamped(Match(core.neg, X), 0, math.inf))
 
 
-def _keeps_type(root: Op, x: Value) -> bool:
-    return root.result.type == x.type
-
-
 @pattern(
     *(plus(above, below) for above in _POSITIVE for below in _NEGATIVE),
     Match(core.sub, _POSITIVE[0], _MIRRORED),
-    provided=_keeps_type,
+    provided=keeps_type,
 )
 def prelu(root: Op, x: Value, slope: Value) -> Value:
     """relu(x) + slope * min(x, 0), in its usual spellings."""
     return core.prelu(x, slope)
 
 
-@pattern(plus(_POSITIVE[0], _MIRRORED), provided=_keeps_type)
+@pattern(plus(_POSITIVE[0], _MIRRORED), provided=keeps_type)
 def keras_prelu(root: Op, x: Value, slope: Value) -> Value:
     """relu(x) + -slope * relu(-x)"""
     return core.prelu(x, core.neg(slope))

@@ -11,6 +11,7 @@ from tensorferry.ir import Op, Value
 from tensorferry.ir.sizes import product
 from tensorferry.ops.definition import CORE_OPS
 from tensorferry.ops.special import erfc
+from tensorferry.passes.neutral import keeps_type
 from tensorferry.passes.recognise import Part, number, plus, times
 from tensorferry.passes.simplify.identities import merge_clamps
 from tensorferry.rewrite.constraints import is_float_constant, splat_of
@@ -139,20 +140,16 @@ def written_out_log_softmax(root: Op, x: Value, total: Op) -> Value:
     return core.log_softmax(x, axis=total.attrs["axes"][0])
 
 
-def _keeps_type(root: Op, x: Value) -> bool:
-    return root.result.type == x.type
-
-
 _ONE = Capture("one", where=[lambda value: splat_of(value) == 1])
 
 
-@pattern(Match(core.div, _ONE, plus(Match(core.exp, Match(core.neg, X)), number(1))), provided=_keeps_type)
+@pattern(Match(core.div, _ONE, plus(Match(core.exp, Match(core.neg, X)), number(1))), provided=keeps_type)
 def written_out_sigmoid(root: Op, x: Value) -> Value:
     """1 / (1 + exp(-x))"""
     return core.sigmoid(x)
 
 
-@pattern(Match(core.select, Match(core.greater_equal, X, number(0)), X, times(X, NUMBER)), provided=_keeps_type)
+@pattern(Match(core.select, Match(core.greater_equal, X, number(0)), X, times(X, NUMBER)), provided=keeps_type)
 def written_out_leaky_relu(root: Op, x: Value, number: Value) -> Value:
     """x where it is not negative, and a multiple of it elsewhere."""
     return core.leaky_relu(x, alpha=splat_of(number))
@@ -186,7 +183,7 @@ def _erfc_of_xla() -> Match:
     return Match(core.select, _below(size, number(1)), central, signed)
 
 
-@pattern(_erfc_of_xla(), provided=_keeps_type)
+@pattern(_erfc_of_xla(), provided=keeps_type)
 def written_out_erfc(root: Op, x: Value) -> Value:
     """The sixty ops that JAX writes for erfc, which is most of its GELU."""
     return erfc(x)
