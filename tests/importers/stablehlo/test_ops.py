@@ -37,6 +37,11 @@ def integers_at_their_edges(x, y):
     return *shifts, lax.div(x, y), lax.rem(x, y), x // 3, x % 3, ~x ^ y, lax.clz(x), lax.population_count(x)
 
 
+@row(int32([-(2**31), 5, -7, 3]), int32([-1, -1, 2, 0]))
+def the_least_integer_divided_by_minus_one(x, y):
+    return lax.div(x, y), lax.rem(x, y), lax.div(x, -1), lax.rem(x, -1)
+
+
 @row(boolean([0, 0, 1, 1]), boolean([0, 1, 0, 1]))
 def bools(x, y):
     return x < y, x >= y, x != y, lax.max(x, y), lax.min(x, y), x ^ y, jnp.any(x), jnp.all(y), jnp.dot(x, y)
