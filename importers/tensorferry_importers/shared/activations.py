@@ -49,7 +49,9 @@ def log_softmax(x: Value) -> Value:
 
 @lowers("tf.SoftmaxCrossEntropyWithLogits")
 def cross_entropy(logits: Value, labels: Value) -> list[Value]:
-    """The loss and its gradient."""
+    """The loss and its gradient. The operands are broadcast before the softmax is taken."""
+    if logits.rank < 2 or logits.shape[1] == 1:
+        logits = core.add(logits, core.full(core.shape_of(labels), 0, like=labels))
     loss = core.reduce_sum(core.mul(labels, core.neg(core.log_softmax(logits, axis=1))), axes=(1,))
     return [loss, core.sub(core.softmax(logits, axis=1), labels)]
 

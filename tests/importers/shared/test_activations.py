@@ -24,6 +24,8 @@ TENSORFLOW = {
     "LogSoftmax": SOFTMAX,
     "SoftmaxCrossEntropyWithLogits": {
         "soft labels": case(noise(3, 4), noise(3, 4, low=0, high=1)),
+        "one column of logits": case(noise(3, 1), noise(3, 4, low=0, high=1)),
+        "a vector of logits": case(noise(4), noise(3, 4, low=0, high=1)),
         "one row of labels": case(noise(3, 4), noise(1, 4, low=0, high=1)),
     },
     "SparseSoftmaxCrossEntropyWithLogits": {
