@@ -43,7 +43,10 @@ TENSORFLOW = {
     "ResizeNearestNeighbor": RESIZES | BYTES,
     "ResizeBicubic": RESIZES,
     "ResizeArea": {name: RESIZES[name] for name in ("up and down", "corners aligned")}
-    | {"open sizes": case(OPEN_IMAGE, const([2, 9]))},
+    | {
+        "open sizes": case(OPEN_IMAGE, const([2, 9])),
+        "corners aligned, from one row": case(noise(1, 1, 2, 1), const([3, 3]), align_corners=True),
+    },
     "ScaleAndTranslate": {
         **{kernel: scaled(kernel) for kernel in ("box", "triangle", "gaussian", "keyscubic", "mitchellcubic")},
         "lanczos1, no antialiasing": scaled("lanczos1", antialias=False),

@@ -107,6 +107,8 @@ def resize_bicubic(x: Value, size: Value, *, align_corners: bool, half_pixel_cen
 def resize_area(x: Value, size: Value, *, align_corners: bool) -> Value:
     def taps(axis: int, old: Size, new: Size) -> tuple[Value, Value]:
         scale = resize_scale(old, new, align_corners)
+        if align_corners:  # a single old pixel gives a scale of 0, and is just repeated
+            scale = core.select(core.equal(scale, 0), core.scalar(1, f32), scale)
         start, end = core.mul(_new_pixels(new), scale), core.mul(core.add(_new_pixels(new), 1), scale)
         positions = _counting_from(core.floor(start), scale)
         covered = core.relu(core.sub(core.minimum(core.add(positions, 1), end), core.maximum(positions, start)))
