@@ -34,8 +34,10 @@ SHAPES = {
     "Squeeze": {"open": case(noise(1, 3, 1, open=[0, 1]), axis=[0, -1])},
     "SQUEEZE": {"some": case(noise(1, 3, 1), squeeze_dims=[-1])},
     "ExpandDims EXPAND_DIMS": {"last": case(OPEN, const(-1)), "inner": case(noise(2, 3), const([1]))},
-    "Transpose TRANSPOSE ConjugateTranspose": {"open": case(OPEN, const([2, 0, 1]))},
-    "TRANSPOSE": {"negative axes": case(noise(2, 3), const([-1, 0]))},
+    "Transpose TRANSPOSE ConjugateTranspose": {
+        "open": case(OPEN, const([2, 0, 1])),
+        "negative axes": case(noise(2, 3), const([-1, 0])),
+    },
     "InvertPermutation": {"plain": case(int32([3, 0, 1, 2]))},
     "ConcatV2": {
         "open": case([OPEN, noise(2, 3, 1, open=[0])], const(-1)),

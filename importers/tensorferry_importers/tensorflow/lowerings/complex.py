@@ -10,7 +10,7 @@ from tensorferry.lowering.table import lowers
 from tensorferry.ops.complex import complex_, conjugate, parts
 from tensorferry.ops.fourier import inverse_real_transform, transform
 from tensorferry.ops.trigonometry import atan2
-from tensorferry_importers.shared.shapes import CONSTANT_AXES
+from tensorferry_importers.shared.shapes import CONSTANT_AXES, transpose
 
 lowers("tf.Complex", ignores=["Tout"])(complex_)
 lowers("tf.Conj")(conjugate)
@@ -24,7 +24,7 @@ def angle(z: Value) -> Value:
 
 @lowers("tf.ConjugateTranspose", limits=CONSTANT_AXES)
 def conjugate_transpose(z: Value, order: Value) -> Value:
-    return core.transpose(conjugate(z), order=core.integers(order, "its order of axes"))
+    return transpose(conjugate(z), order)
 
 
 def _transforming(rank: int, inverse: bool) -> Callable[[Value], Value]:
