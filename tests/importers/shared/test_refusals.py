@@ -27,3 +27,17 @@ def test_a_cast_through_float8_is_refused():
     model = tf_graph(lambda x: tf.cast(tf.cast(x, tf.dtypes.experimental.float8_e4m3fn), x.dtype), case(noise(2)))
     with pytest.raises(CannotConvert, match="float8"):
         converted(model.data, "onnx", **model.options)
+
+
+ON_LISTS = {"AddN": lambda items: tf.raw_ops.AddN(inputs=[items] * 2), "ZerosLike": lambda x: tf.raw_ops.ZerosLike(x=x)}
+
+
+@pytest.mark.parametrize("op", ON_LISTS)
+def test_arithmetic_on_lists_is_refused(op):
+    def graph(x):
+        items = ON_LISTS[op](tf.raw_ops.TensorListFromTensor(tensor=x, element_shape=[3]))
+        return tf.raw_ops.TensorListStack(input_handle=items, element_shape=[3], element_dtype=x.dtype)
+
+    model = tf_graph(graph, case(noise(2, 3)))
+    with pytest.raises(CannotConvert, match=f"{op} '{op}': .*whole lists"):
+        converted(model.data, "core", **model.options)
