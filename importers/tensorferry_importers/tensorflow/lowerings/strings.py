@@ -63,7 +63,7 @@ def as_string(x: Value) -> Value:
     if x.element is boolean:
         return core.select(x, text("true"), text("false"))
     if x.element.kind != "string" and not x.element.is_integer:
-        raise Unsupported("ONNX does not say how many digits of a float are written")
+        raise Unsupported("it writes floats as text, and no target defines how many digits those get")
     return strings.format_integer(x) if x.element.is_integer else x
 
 
@@ -145,7 +145,7 @@ def split(x: Value, separator: Value, *, maxsplit: int) -> list[Value]:
 def split_at_any(x: Value, separators: Value, *, skip_empty: bool) -> list[Value]:
     x, words = core.with_rank(x, 1), _words(separators, "its separators")
     if not words or not words.isascii():
-        raise Unsupported("it cuts strings into bytes, and strings in ONNX must be UTF-8")
+        raise Unsupported("its separators are empty or not ASCII, so it may cut a character into single bytes")
     if skip_empty:
         return _sparse(Pieces.whole(x).without(sorted(set(words))))
     pieces, _ = strings.cut_at(x, dict.fromkeys(words, ""))
