@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from tensorferry import ops as core
+from tensorferry.errors import Unsupported
 from tensorferry.ir import Value
 from tensorferry.ir.types import i32, string, u8
 from tensorferry.lowering.table import lowers
-from tensorferry.ops.indexing import as_indices, one_hot, scatter_nd
+from tensorferry.ops.indexing import Combine, as_indices, one_hot, scatter_nd
 from tensorferry_importers.shared._axes import along
+from tensorferry_importers.shared.shapes import zero
 
 
 def gathered(x: Value, indices: Value, axis: int, batch_dims: int) -> Value:
@@ -37,10 +39,7 @@ def hashtable_lookup(wanted: Value, keys: Value, rows: Value) -> list[Value]:
     hits = core.reduce_max(matches, axes=(1,))
     picked = core.gather(rows, core.argmax(matches, axis=1, element=i32), axis=0)
     is_found = core.unsqueeze(core.equal(hits, 1), axes=tuple(range(1, rows.rank)))
-    return [
-        core.select(is_found, picked, core.scalar(b"" if rows.element is string else 0, like=rows)),
-        core.cast(hits, to=u8),
-    ]
+    return [core.select(is_found, picked, zero(rows.element)), core.cast(hits, to=u8)]
 
 
 @lowers("tf.GatherNd", "tfl.GATHER_ND")
@@ -54,12 +53,18 @@ def one_hot_(indices: Value, depth: Value, on: Value, off: Value, *, axis: int) 
     return one_hot(as_indices(indices), core.entries(depth), on, off, axis=core.axis_of(axis, indices.rank + 1))
 
 
-@lowers("tf.ScatterNd", "tfl.SCATTER_ND")
+def scattered(x: Value, indices: Value, updates: Value, combine: Combine) -> Value:
+    if x.element is string and combine != "replace":
+        raise Unsupported("it combines strings that are written to the same place, which is not supported")
+    return scatter_nd(x, as_indices(indices), updates, combine)
+
+
+@lowers("tf.ScatterNd", "tfl.SCATTER_ND", limits="not on strings")
 def scatter_into_zeros(indices: Value, updates: Value, shape: Value) -> Value:
     """Updates of one place add up."""
     if updates.element.kind == "bool":
         return core.cast(scatter_into_zeros(indices, core.cast(updates, to=i32), shape), to=updates.element)
-    return scatter_nd(core.full(shape, 0, like=updates), as_indices(indices), updates, "add")
+    return scattered(core.broadcast_to(zero(updates.element), shape), indices, updates, "add")
 
 
 @lowers("tf.SparseToDense", "tfl.SPARSE_TO_DENSE", ignores=["validate_indices"])

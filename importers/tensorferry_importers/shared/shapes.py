@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from tensorferry import ops as core
 from tensorferry.errors import Invalid
-from tensorferry.ir import Shape, Size, Value
+from tensorferry.ir import Element, Shape, Size, Value
 from tensorferry.ir.sizes import ceil_div, is_static, larger, product, total
-from tensorferry.ir.types import i32, i64
+from tensorferry.ir.types import i32, i64, string
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.measuring import entry_count
 from tensorferry.ops.open_ranks import squeeze_where
@@ -167,9 +167,14 @@ def fill(sizes: Value, value: Value) -> Value:
     return core.broadcast_to(core.reshape(value, ()), sizes if sizes.rank == 1 else core.entries(sizes))
 
 
+def zero(element: Element) -> Value:
+    """A scalar 0, or the empty string."""
+    return core.scalar(b"" if element is string else 0, element)
+
+
 @lowers("tf.ZerosLike", "tfl.ZEROS_LIKE")
 def zeros_like(x: Value) -> Value:
-    return core.full(core.shape_of(x), 0, like=x)
+    return core.broadcast_to(zero(x.element), core.shape_of(x))
 
 
 def _range_length(start: Value, limit: Value, delta: Value) -> Size:

@@ -10,6 +10,7 @@ from tensorferry.ir.types import i32
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.shapes import merged
 from tensorferry.ops.slicing import Cut, if_negative, position, python_slice
+from tensorferry_importers.shared.shapes import zero
 
 
 @lowers("tf.Slice", "tfl.SLICE")
@@ -34,8 +35,12 @@ def strided_slice(
     ellipsis_mask: int,
     new_axis_mask: int,
     shrink_axis_mask: int,
+    offset: bool = False,
 ) -> Value:
-    """Each entry of the operands is one item of a Python subscript, and the masks say which kind."""
+    """Each entry of the operands is one item of a Python subscript, and the masks say which kind.
+
+    Only LiteRT has `offset`. With it, `end` counts from the start, after that has been brought into range.
+    """
     items = list(zip(core.entries(begin), core.entries(end), core.entries(strides), strict=True))
     named_axes = sum(not (ellipsis_mask | new_axis_mask) >> item & 1 for item in range(len(items)))
     if named_axes > x.rank or ellipsis_mask.bit_count() > 1:
@@ -56,6 +61,9 @@ def strided_slice(
         if shrink_axis_mask >> item & 1:
             picked[axis] = position(start, x.shape[axis])
         else:
+            if offset:
+                size, back = x.shape[axis], if_negative(step, 1)
+                stop += smaller(larger(start + if_negative(start, size), -back), size - back)
             cuts.append((axis, None if begin_mask >> item & 1 else start, None if end_mask >> item & 1 else stop, step))
         axis += 1
     x = core.slice_(x, list(picked.values()), [1] * len(picked), axes=tuple(picked))
@@ -64,11 +72,10 @@ def strided_slice(
 
 @lowers("tfl.STRIDED_SLICE")
 def lite_strided_slice(x: Value, begin: Value, end: Value, strides: Value, *, offset: bool, **masks: int) -> Value:
-    """Unlike TensorFlow, LiteRT applies the begin mask to a single index too. With `offset`, `end` is a length."""
+    """Unlike TensorFlow, LiteRT applies the begin mask to a single index too."""
     items = enumerate(zip(core.entries(begin), core.entries(strides), strict=True))
     starts = [if_negative(step, -1) if masks["begin_mask"] >> item & 1 else start for item, (start, step) in items]
-    stops = [start + length for start, length in zip(core.entries(begin), core.entries(end))] if offset else end
-    return strided_slice(x, starts, stops, strides, **masks)
+    return strided_slice(x, starts, end, strides, offset=offset, **masks)
 
 
 @lowers("tf.XlaDynamicSlice")
@@ -110,7 +117,7 @@ def paired(amounts: Value) -> tuple[Shape, Shape]:
 @lowers("tf.Pad", "tf.PadV2", "tfl.PAD", "tfl.PADV2")
 def pad(x: Value, amounts: Value, fill: Value | None = None) -> Value:
     before, after = paired(amounts)
-    fill = core.scalar(0, like=x) if fill is None else core.reshape(fill, ())
+    fill = zero(x.element) if fill is None else core.reshape(fill, ())
     return core.pad(core.with_rank(x, len(before)), before, after, fill)
 
 

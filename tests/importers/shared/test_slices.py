@@ -32,6 +32,11 @@ SLICES = {
     "StridedSlice": {"int64 to the end": case(OPEN, *(const(int64([n])) for n in (1, 2**63 - 1, 1)))},
     "STRIDED_SLICE": {
         "offset": case(X, const([1, 2, 0]), const([2, 3, 4]), const([1, 1, 2]), offset=True),
+        **named(  # LiteRT needs an entry for each axis here, and lengths that are in range
+            offset_from_the_end=sliced([-3, -9, -2], [3, 3, 2], [1, 1, 1], offset=True),
+            offset_and_masked=sliced([1, 1, 1], [2, -2, 3], [1, -1, 1], offset=True, begin_mask=0b11),
+            offset_backward=sliced([9, 3, -1], [-2, -2, -4], [-1, -1, -2], offset=True),
+        ),
         "shrunk and masked": case(X, const([2]), const([3]), const([1]), shrink_axis_mask=1, begin_mask=1),
     },
     "Slice SLICE": {

@@ -35,6 +35,11 @@ def replacing(x):
     return *(S.regex_replace(x, *pair) for pair in pairs), S.regex_replace(x, ",", "", replace_global=False)
 
 
+def zeros(x):
+    padded, empty = tf.pad(x, [[1, 2]]), tf.raw_ops.Empty(shape=tf.shape(x), dtype=tf.string, init=True)
+    return tf.raw_ops.ZerosLike(x=x), padded, empty, tf.dynamic_stitch([[2, 0]], [padded[:2]])
+
+
 FUNCTIONS = {
     "case": lambda x: (S.lower(x), S.upper(x[:, None])),
     "join": lambda x: (S.join([x, "é", x], "-"), S.reduce_join(x, separator=", ")),
@@ -44,6 +49,7 @@ FUNCTIONS = {
     "replace": replacing,
     "strip and match": lambda x: (S.strip(x), S.regex_full_match(x, r"(?s).*\bcat.*|\.+")),
     "n-grams": n_grams,
+    "zeros are empty strings": zeros,
 }
 INPUTS = {"hard": HARD, "only empty strings": texts("", ""), "none": texts()}
 
@@ -81,6 +87,8 @@ REFUSED = {
     "an anchor": (lambda x: S.regex_replace(x, "^a", ""), "no target can replace"),
     "a group": (lambda x: S.regex_replace(x, "a", r"\1"), "no target can replace"),
     "all of Unicode": (lambda x: S.lower(x, "utf-8"), "encoding='utf-8'"),
+    "bytes": (lambda x: tf.compat.v1.string_split(x, "").values, "may cut a character into single bytes"),
+    "a scatter that joins": (lambda x: tf.scatter_nd([[0], [0]], x, [2]), "combines strings"),
     "buckets": (lambda x: S.to_hash_bucket_fast(x, 2), "2 buckets"),
 }
 

@@ -7,13 +7,15 @@ from collections.abc import Callable
 from tensorferry import ops as core
 from tensorferry.ir import Value
 from tensorferry.lowering.table import lowers
-from tensorferry.ops.indexing import Combine, as_indices, scatter_nd
+from tensorferry.ops.indexing import Combine
 from tensorferry.ops.shapes import merged
+from tensorferry_importers.shared.indexing import scattered
 from tensorferry_importers.shared.segments import segment_count
+from tensorferry_importers.shared.shapes import zero
 
 
 def _scattering(combine: Combine) -> Callable[[Value, Value, Value], Value]:
-    return lambda x, indices, updates: scatter_nd(x, as_indices(indices), updates, combine)
+    return lambda x, indices, updates: scattered(x, indices, updates, combine)
 
 
 lowers("tf.TensorScatterUpdate")(_scattering("replace"))
@@ -24,7 +26,7 @@ lowers("tf.TensorScatterMin")(_scattering("min"))
 
 @lowers("tf.TensorScatterSub")
 def tensor_scatter_sub(x: Value, indices: Value, updates: Value) -> Value:
-    return scatter_nd(x, as_indices(indices), core.neg(updates), "add")
+    return scattered(x, indices, core.neg(updates), "add")
 
 
 @lowers(
@@ -37,4 +39,5 @@ def dynamic_stitch(*operands: Value) -> Value:
     pairs = list(zip(operands[:half], operands[half:]))
     positions = core.concat(*(merged(indices, 0, indices.rank) for indices, _ in pairs), axis=0)
     rows = core.concat(*(merged(data, 0, indices.rank) for indices, data in pairs), axis=0)
-    return core.scatter(core.full((segment_count(positions), *rows.shape[1:]), 0, like=rows), positions, rows)
+    zeros = core.broadcast_to(zero(rows.element), (segment_count(positions), *rows.shape[1:]))
+    return core.scatter(zeros, positions, rows)

@@ -11,7 +11,7 @@ from tensorferry.lowering.table import lowers
 from tensorferry.ops.measuring import entry_count
 from tensorferry.ops.shapes import merged
 from tensorferry.rewrite.translator import result_type
-from tensorferry_importers.shared.shapes import CONSTANT_AXES, joined_along
+from tensorferry_importers.shared.shapes import CONSTANT_AXES, joined_along, zero
 from tensorferry_importers.shared.slicing import strided_slice
 
 
@@ -42,7 +42,7 @@ def ones_like(x: Value) -> Value:
 
 @lowers("tf.Empty", ignores=["init"], limits="the result is always zeros")
 def empty(shape: Value) -> Value:
-    return core.full(shape, 0, like=result_type().element)
+    return core.broadcast_to(zero(result_type().element), shape)
 
 
 @lowers("tf.LinSpace")
@@ -84,7 +84,7 @@ def strided_slice_update(x: Value, begin: Value, end: Value, strides: Value, upd
     """Slicing the positions of the entries shows where the update goes."""
     flat = merged(x, 0, x.rank)
     masks = {name: mask for name, mask in masks.items() if name.endswith("_mask")}  # not T, Index or the device
-    positions = strided_slice(core.reshape(core.iota(flat.shape), x.shape), begin, end, strides, **masks)
+    positions = strided_slice(core.reshape(core.iota(flat.shape), x.shape), begin, end, strides, offset=False, **masks)
     update = core.broadcast_to(update, positions.shape)
     positions, update = (merged(each, 0, each.rank) for each in (positions, update))
     return core.reshape(core.scatter(flat, positions, update, unique=True), x.shape)

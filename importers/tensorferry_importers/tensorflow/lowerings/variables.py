@@ -12,11 +12,11 @@ from tensorferry.ir.types import boolean
 from tensorferry.lowering.state import Handle
 from tensorferry.lowering.table import lowers
 from tensorferry.lowering.walk import assign_operand, lowering
-from tensorferry.ops.indexing import Combine, as_indices, scatter_nd
+from tensorferry.ops.indexing import Combine, as_indices
 from tensorferry.rewrite.blockers import mark_blocked
 from tensorferry.rewrite.translator import source_op
 from tensorferry.schemas.tf_ops import VARIABLE_OPS, variable_name
-from tensorferry_importers.shared.indexing import gathered
+from tensorferry_importers.shared.indexing import gathered, scattered
 from tensorferry_importers.tensorflow.lowerings.shapes import strided_slice_update
 
 
@@ -91,7 +91,7 @@ def assign_slice(
 
 def _scatter_rules(kind: str, combine: Combine, prepared: Callable[[Value], Value] = lambda updates: updates) -> None:
     def update_slices(variable: Handle | Value, indices: Value, updates: Value) -> Any:
-        return assign_operand(0, scatter_nd(_read(variable), as_indices(indices), prepared(updates), combine=combine))
+        return assign_operand(0, scattered(_read(variable), indices, prepared(updates), combine))
 
     @lowers(f"tf.Scatter{kind}", f"tf.ResourceScatter{kind}")
     def update_rows(variable: Handle | Value, indices: Value, updates: Value) -> Any:
