@@ -1,4 +1,4 @@
-"""Reading the attributes of StableHLO ops, and holding them against the operands."""
+"""Reading the attributes of StableHLO ops, and checking them against the operands."""
 
 from __future__ import annotations
 

@@ -36,7 +36,7 @@ def compact(x: Value) -> Value:
 
 
 def unstretched(x: Value) -> Value:
-    """The same with the rank of `x`."""
+    """`compact(x)`, with the rank of `x`."""
     return _with_leading_axes(compact(x), x.rank)
 
 
@@ -65,7 +65,10 @@ def elementwise(compute: Callable[..., Value], *operands: Value, **attrs: Any) -
 
 
 def _known_to_have(result: Value, shape: Shape) -> Value:
-    """Two open sizes that meet in a core op give a third, since either might be 1. Here they are equal."""
+    """Give the result the shape of its operands.
+
+    A core op makes a new symbol of two open sizes, since either might be 1. In StableHLO they must be equal.
+    """
     if result.shape == shape:
         return result
     if result.users or any(own == 1 and size != 1 for own, size in zip(result.shape, shape)):

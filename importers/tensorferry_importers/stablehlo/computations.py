@@ -35,7 +35,7 @@ class _Step(NamedTuple):
 
 
 class Computation:
-    """Such a function, lowered once on scalars. Calling it builds the same core ops on whole tensors."""
+    """A function of scalars, lowered once. Calling it builds the same core ops on whole tensors."""
 
     __slots__ = ("arguments", "steps", "results")
 
@@ -63,7 +63,7 @@ class Computation:
 
     @staticmethod
     def combining(body: Body, tensors: Sequence[Value]) -> Computation:
-        """One that takes an entry of each tensor and then another of each, and gives one of each."""
+        """A reducer: it takes an entry of each tensor, then a second of each, and returns one of each."""
         elements = [tensor.element for tensor in tensors]
         return Computation(body, elements * 2, elements)
 

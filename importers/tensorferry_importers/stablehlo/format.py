@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from tensorferry.formats import Dialect
 
+# How the names of the same ops start in a TensorFlow graph, after "Xla", and in a .tflite file.
 _IN_TENSORFLOW = (
-    "BroadcastHelper", "CallModule", "Conv", "Dot", "Gather", "KeyValueSort", "Pad", "Reduce",
-    "Scatter", "Sort", "Variadic",
+    "BroadcastHelper", "CallModule", "Conv", "Dot", "Gather", "KeyValueSort", "Pad", "Reduce", "Scatter", "Sort",
+    "Variadic",
 )  # fmt: skip
 _IN_LITERT = ("STABLEHLO_", "DILATE", "REDUCE_WINDOW")
 

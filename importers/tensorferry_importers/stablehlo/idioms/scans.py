@@ -70,10 +70,11 @@ def _reads_in_turn(op: Op) -> bool:
 def scan_reads_rows(root: Op) -> Value:
     """A scan reads the row that its counter names."""
     walk, rows = _walk(root), root.operands[0]
-    assert walk and walk[0].block
+    assert walk
     loop, counter, is_backward = walk
     if is_backward:
-        with Builder(walk[0].block, loop, root.origin):
+        assert loop.block
+        with Builder(loop.block, loop, root.origin):
             rows = core.reverse(rows, axes=(0,))
     return core.gather(rows, counter, axis=0)
 
@@ -92,13 +93,14 @@ def _writes_in_turn(op: Op) -> bool:
 def scan_writes_rows(root: Op) -> Op:
     """A scan writes the row that its counter names."""
     walk, (rows, _, row) = _walk(root), root.operands
-    assert walk and walk[0].block
+    assert walk
     loop, counter, is_backward = walk
     if is_backward:
+        assert loop.block
         at = loop.regions[1].arguments.index(rows)
-        with Builder(walk[0].block, loop, root.origin):
+        with Builder(loop.block, loop, root.origin):
             loop.set_operand(at, core.reverse(loop.operands[at], axes=(0,)))
-        with Builder(walk[0].block, loop.next, root.origin):
+        with Builder(loop.block, loop.next, root.origin):
             readers = list(loop.results[at].users)
             turned = core.reverse(loop.results[at], axes=(0,))
             loop.results[at].replace_with(turned, readers)

@@ -8,11 +8,11 @@ from typing import Any
 from tensorferry import ops as core
 from tensorferry.ir import FunctionRef, Value
 from tensorferry.lowering.flow import called, switch
-from tensorferry.lowering.state import tensor
+from tensorferry.lowering.state import Item, tensor
 from tensorferry.lowering.table import lowers
 from tensorferry_importers.stablehlo.attributes import Axes, require
+from tensorferry_importers.stablehlo.lowerings.convolution import Layouts, convolved
 from tensorferry_importers.stablehlo.lowerings.indexing import Indexing, gathered, scattered
-from tensorferry_importers.stablehlo.lowerings.products import Layouts, convolved
 from tensorferry_importers.stablehlo.lowerings.reductions import reduced
 from tensorferry_importers.stablehlo.lowerings.shapes import spread
 from tensorferry_importers.stablehlo.lowerings.sorting import ANY_ORDER, sorted_by
@@ -20,12 +20,12 @@ from tensorferry_importers.stablehlo.lowerings.windows import window_reduced
 
 
 @lowers("tfl.STABLEHLO_COMPOSITE")
-def composite(*arguments: Any, decomposition_subgraph_index: FunctionRef, **ignored: Any) -> Sequence[Any]:
+def composite(*arguments: Item, decomposition_subgraph_index: FunctionRef, **ignored: object) -> Sequence[Item]:
     return called(decomposition_subgraph_index)(arguments)
 
 
 @lowers("tfl.STABLEHLO_CASE")
-def case(index: Value, *arguments: Any, branch_subgraph_indices: Sequence[FunctionRef]) -> Sequence[Any]:
+def case(index: Value, *arguments: Item, branch_subgraph_indices: Sequence[FunctionRef]) -> Sequence[Item]:
     return switch(index, list(map(called, branch_subgraph_indices)), arguments)
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorferry import ops as core
 from tensorferry.errors import BadInput, Invalid, Unsupported
-from tensorferry.ir import Block, Module, Origin, Symbol, Value, build
+from tensorferry.ir import Block, Module, Origin, Size, Symbol, Value, build
 from tensorferry.ir.builder import current
 from tensorferry.ir.calls import check_inlined_size
 from tensorferry.ir.sizes import agreed
@@ -83,7 +83,7 @@ def _with_shared_sizes(arguments: Sequence[Value], body: Block) -> list[Value]:
     return [x if x.shape == tuple(shape) else _retyped(x, shape) for x, shape in zip(arguments, shapes)]
 
 
-def _retyped(x: Value, shape: Sequence[Any]) -> Value:
+def _retyped(x: Value, shape: Sequence[Size]) -> Value:
     stated = tuple(-1 if isinstance(size, Symbol) else size for size in shape)
     return build(core.assume_shape.name, [x], [x.type.with_shape(tuple(shape))], {"shape": stated}).result
 

@@ -24,16 +24,14 @@ _REDUCTIONS: dict[str | None, Reduction] = {
 }  # fmt: skip
 
 
-def neutral(operator: str | None, element: Element) -> float | None:
+def _neutral(operator: str, element: Element) -> float:
     """The number that leaves the operator's other operand as it is."""
     least, greatest = (-math.inf, math.inf) if element.is_float else element.bounds
-    return {"add": 0, "mul": 1, "maximum": least, "minimum": greatest, "logical_or": 0, "logical_and": 1}.get(
-        operator or ""
-    )
+    return {"add": 0, "mul": 1, "maximum": least, "minimum": greatest, "logical_or": 0, "logical_and": 1}[operator]
 
 
 def is_neutral(initial: Value, operator: str | None) -> bool:
-    return operator is not None and splat_of(initial) == neutral(operator, initial.element)
+    return operator is not None and splat_of(initial) == _neutral(operator, initial.element)
 
 
 def halves(operands: Sequence[Value]) -> tuple[Sequence[Value], list[Value]]:

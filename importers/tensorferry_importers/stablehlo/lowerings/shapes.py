@@ -104,7 +104,7 @@ def slice_(x: Value, *, start_indices: Sequence[Size], limit_indices: Sequence[S
 
 
 def _clamped_start(starts: Value, x: Value) -> list[Value] | None:
-    """With open sizes, JAX writes a dynamic_slice as one whose starts it has clamped itself. Give those of one row."""
+    """The starts before clamping, if JAX has clamped them to read one row. It does that when sizes are open."""
     top = starts.defined_by(core.minimum.name)
     floor = top.operands[0].defined_by(core.maximum.name) if top else None
     listed = floor.operands[0].defined_by(core.concat.name) if floor and splat_of(floor.operands[1]) == 0 else None

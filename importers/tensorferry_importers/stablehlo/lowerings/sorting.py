@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class _Key(NamedTuple):
     parts_zeros: bool = False  # -0.0 is below 0.0
     places_nan: bool = False  # above all numbers. If not, a NaN leaves the order undefined.
 
-    def ranks(self, numbers: Array) -> Any:
+    def ranks(self, numbers: Array) -> Array:
         ranks = numbers - (0.5 * np.signbit(numbers) if self.parts_zeros else 0)
         return np.where(np.isnan(ranks) & self.places_nan, 3, ranks) * (1 if self.ascends else -1)
 

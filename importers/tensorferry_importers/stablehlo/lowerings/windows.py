@@ -28,7 +28,7 @@ class _Window(NamedTuple):
 
     @property
     def axes(self) -> list[int]:
-        """Those on which it does anything."""
+        """The axes that the window pools, strides over or pads."""
         rows = enumerate(zip(self.sizes, self.strides, self.amounts))
         return [axis for axis, row in rows if row != (1, 1, (0, 0))]
 
@@ -42,7 +42,7 @@ def window_reduced(
     base_dilations: Sequence[int] = (),
     window_dilations: Sequence[int] = (),
     padding: Array | Sequence[Size] | None = None,
-    **ignored: Any,
+    **ignored: object,
 ) -> list[Value]:
     tensors, initials = halves(operands)
     rank, combine = tensors[0].rank, Computation.combining(body, tensors)

@@ -11,8 +11,9 @@ from tensorferry.lowering.table import lowers
 from tensorferry.ops.ordering import total_less
 from tensorferry.schemas.wire import fields, varint
 from tensorferry_importers.stablehlo.attributes import Axes, other_axes, require
+from tensorferry_importers.stablehlo.lowerings.convolution import Layouts, convolved
 from tensorferry_importers.stablehlo.lowerings.indexing import Indexing, gathered, scattered
-from tensorferry_importers.stablehlo.lowerings.products import Layouts, convolved, dot
+from tensorferry_importers.stablehlo.lowerings.products import dot
 from tensorferry_importers.stablehlo.lowerings.reductions import reduced
 from tensorferry_importers.stablehlo.lowerings.sorting import ANY_ORDER, sorted_by
 from tensorferry_importers.stablehlo.lowerings.windows import dynamic_window_reduced
