@@ -1,4 +1,4 @@
-"""Axes that an operand names. Where that is not a constant, the model branches on it."""
+"""Ops whose axes are an operand. If that is not a constant, the model computes each choice and picks one."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def _fits(compute: Callable[[int], object], axis: int) -> bool:
 
 
 def all_along(axis: Value, rank: int, compute: Callable[[int], Sequence[Value]]) -> list[Value]:
-    """What `compute` builds for the one axis that is named, counted from the front."""
+    """Call `compute` with the axis, counted from the front. An axis that is not a constant gives a branch for each."""
     if axis.constant is not None:
         return list(compute(core.axis_of(core.integer(axis, "its axis"), rank)))
     fitting = [each for each in range(rank) if _fits(compute, each)]
@@ -44,17 +44,18 @@ def along(axis: Value, rank: int, compute: Callable[[int], Value]) -> Value:
 
 
 def named(axes: Value, rank: Size) -> Value:
-    """For each axis, whether it is among these."""
+    """A vector of `rank` bools that is true at each of `axes`."""
     listed = core.floor_mod(core.cast(core.reshape(axes, [-1]), to=i32), core.size_value(larger(rank, 1), i32))
-    listed = listed if listed.type.is_static else core.pad_axis(listed, 0, 1, 0, -1)  # some runtimes fail on none
+    if not listed.type.is_static:  # it may be empty, which some runtimes fail on
+        listed = core.pad_axis(listed, 0, 1, 0, -1)
     return core.reduce_any(core.equal(core.unsqueeze(core.iota([rank]), axes=(1,)), listed), axes=(1,))
 
 
 def over(x: Value, axes: Value, compute: Callable[[Value, tuple[int, ...]], Value]) -> Value:
-    """What `compute` builds for the axes that are named. It must keep the rank, and be able to take them one by one."""
+    """Apply `compute` to `x` on these axes. It must keep the rank, and give the same if it gets them one by one."""
     if axes.constant is not None or 0 in axes.shape:
         return compute(x, core.axes_of(() if 0 in axes.shape else core.integers(axes), x.rank))
-    # Slicing chooses between the two results, since OpenVINO can lose a tensor that a chain of branches hands on.
+    # A slice picks the old or the new tensor. Branches would do too, but OpenVINO can lose a tensor in a chain of them.
     for axis, is_named in enumerate(core.entries(core.cast(named(axes, x.rank), to=i32))):
         size, computed = x.shape[axis], compute(x, (axis,))
         own = computed.shape[axis]

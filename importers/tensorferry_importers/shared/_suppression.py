@@ -24,7 +24,3 @@ def zeroed_unless(is_valid: Value, x: Value) -> Value:
     """`is_valid` has the leading axes of `x`."""
     is_valid = core.unsqueeze(is_valid, axes=tuple(range(is_valid.rank, x.rank)))
     return core.select(is_valid, x, core.scalar(0, like=x))
-
-
-def valid_count(is_valid: Value) -> Value:
-    return core.reduce_sum(core.cast(is_valid, to=i32), axes=(is_valid.rank - 1,))

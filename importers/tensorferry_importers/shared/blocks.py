@@ -29,7 +29,7 @@ lowers("tf.DepthToSpace", "tfl.DEPTH_TO_SPACE", limits="not NCHW_VECT_C")(_in_ei
 
 
 def _by_blocks(op: CoreOp[..., Value], block: Value, *operands: core.Sizes) -> Value:
-    """An op's attribute cannot be open, so a block that is gives the op's parts."""
+    """The block shape is an attribute of the core op. If it is not a constant, that op is decomposed instead."""
     assert op.decompose
     result: Value = (op.decompose if block.constant is None else op)(*operands, block=core.entries(block))
     return result

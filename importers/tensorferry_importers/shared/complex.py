@@ -1,4 +1,4 @@
-"""Ops between real and complex numbers. The modules that do the work load only for a model that has such an op."""
+"""Ops between real and complex numbers."""
 
 from __future__ import annotations
 

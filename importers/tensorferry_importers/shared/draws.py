@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import zlib
-from typing import Any
+from collections.abc import Callable
 
 from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
@@ -27,7 +27,7 @@ _STEPS = {f16: 1 << 10, bf16: 1 << 7}  # how many values TensorFlow draws from i
 
 
 def _mixed(seed: int, seed2: int) -> int:
-    """Two seeds of 0 are none. Others become one that a float32 holds."""
+    """One seed that fits in a float32, from TensorFlow's two. It is 0, which means unseeded, only if both are."""
     return zlib.crc32(repr((seed, seed2)).encode()) % 0xFFFFFF + 1 if seed or seed2 else 0
 
 
@@ -36,7 +36,7 @@ def _drawn_as(element: Element) -> Element:
 
 
 def _fine_uniform(shape: core.Sizes, seed: int) -> Value:
-    """In float64, from two draws in float32, which is all that OpenVINO draws."""
+    """A uniform draw in float64. It is made of two in float32, since OpenVINO draws in no other type."""
     pairs = core.cast(random_uniform((2, *core.entries(shape)), element=f32, seed=seed), to=f64)
     coarse, fine = (core.squeeze(each, axes=(0,)) for each in core.split(pairs, axis=0, sizes=(1, 1)))
     return core.mul(core.add(core.floor(core.mul(coarse, 2**24)), fine), 2**-24)
@@ -98,7 +98,7 @@ lowers("tf.RandomShuffle", limits=ONLY_ONNX)(shuffle)
 
 
 def _is_advanced(seeds: tuple[Value, ...]) -> bool:
-    """Whether they are computed from the model's state, and not from its inputs."""
+    """Whether the seeds are computed from the model's state, and not from its inputs."""
     reached, has_state = list(seeds), False
     for value in reached:
         if value.op is None or value.op.regions or len(reached) > _MOST_STEPS_TO_SEED:
@@ -109,7 +109,7 @@ def _is_advanced(seeds: tuple[Value, ...]) -> bool:
 
 
 # What each op draws, how many of its operands come before its seed, and how many make that up.
-_STATELESS: dict[str, tuple[Any, int, int]] = {
+_STATELESS: dict[str, tuple[Callable[..., Value], int, int]] = {
     "RandomUniform": (uniform, 1, 1), "RandomUniformV2": (uniform, 1, 3), "RandomNormal": (normal, 1, 1),
     "RandomNormalV2": (normal, 1, 3), "TruncatedNormal": (truncated_normal, 1, 1),
     "TruncatedNormalV2": (truncated_normal, 1, 3), "RandomUniformInt": (integers, 1, 1),
@@ -118,13 +118,13 @@ _STATELESS: dict[str, tuple[Any, int, int]] = {
 
 
 @lowers(*(f"tf.Stateless{kind}" for kind in _STATELESS), limits=_OF_A_GENERATOR)
-def stateless(*operands: Value, **ignored: Any) -> Value:
+def stateless(*operands: Value, **ignored: object) -> Value:
     """These ops compute their numbers from a seed. A generator gives a new one each time, so that is a plain draw."""
     kind = lowering().current_op.kind
     draw, first, count = _STATELESS[kind.removeprefix("Stateless")]
     if len(operands) != first + count + 2 * (draw is integers):
         raise Invalid(f"it cannot have {len(operands)} operands")
-    drawn: Value = draw(*operands[:first], *operands[first + count :])
+    drawn = draw(*operands[:first], *operands[first + count :])
     if _is_advanced(operands[first : first + count]):
         return drawn
     error = Unsupported(

@@ -44,6 +44,7 @@ _ONE_TO_ONE: dict[tuple[str, ...], Callable[..., Value]] = {
     ("tf.FloorDiv",): core.floor_div,
     ("tf.FloorMod", "tfl.FLOOR_MOD"): core.floor_mod,
     ("tf.Mod", "tf.TruncateMod"): core.remainder,
+    ("tf.Atan2", "tfl.ATAN2"): trigonometry.atan2,
     ("tf.Pow", "tfl.POW"): core.pow_,
     ("tf.Maximum", "tfl.MAXIMUM"): core.maximum,
     ("tf.Minimum", "tfl.MINIMUM"): core.minimum,
@@ -92,11 +93,6 @@ def exact_floor_div(x: Value, y: Value) -> Value:
     return core.select(core.equal(exact, less), less, rounded)
 
 
-@lowers("tfl.ATAN2", "tf.Atan2")
-def atan2(y: Value, x: Value) -> Value:
-    return trigonometry.atan2(y, x)
-
-
 def _shapes_clash(x: Value, y: Value) -> bool:
     """Open sizes are taken to fit. Python's `==` asks for this test on tensors that are meant to broadcast."""
     pairs = zip((x.type.shape or ())[::-1], (y.type.shape or ())[::-1])
@@ -135,11 +131,7 @@ def right_shift(x: Value, y: Value) -> Value:
     return core.shift_right(x, _shift_amount(y))
 
 
-@lowers(
-    "tf.Cast",
-    "tfl.CAST",
-    limits="not float8, and Truncate must be off where a float is narrowed",
-)
+@lowers("tf.Cast", "tfl.CAST", limits="not float8, and Truncate must be off where a float is narrowed")
 def cast(x: Value, *, Truncate: bool = False) -> Value:
     to = result_type().element
     if "opaque" in (x.element.kind, to.kind) and x.element is not unknown:

@@ -44,6 +44,11 @@ lowers("tf.Any", "tfl.REDUCE_ANY")(_reducing(core.reduce_any))
 lowers("tf.All", "tfl.REDUCE_ALL")(_reducing(core.reduce_all))
 
 
+def true_count(flags: Value) -> Value:
+    """How many are true along the last axis."""
+    return core.reduce_sum(core.cast(flags, to=i32), axes=(flags.rank - 1,))
+
+
 def _position_of_extreme(x: Value, axis: Value, smallest: bool) -> Value:
     x = core.cast(x, to=i32) if x.element is boolean else x
     return along(axis, x.rank, lambda at: core.argmax(x, axis=at, smallest=smallest, element=result_type().element))
@@ -75,4 +80,4 @@ def bucketize(x: Value, *, boundaries: tuple[float, ...]) -> Value:
     """Count from the top, which puts NaN in the last bucket."""
     x = x if x.element is f64 else core.cast(x, to=f32)
     above = core.less(core.unsqueeze(x, axes=(x.rank,)), core.cast(core.const(boundaries, f32), to=x.element))
-    return core.sub(len(boundaries), core.reduce_sum(core.cast(above, to=i32), axes=(x.rank,)))
+    return core.sub(len(boundaries), true_count(above))

@@ -1,4 +1,4 @@
-"""Rows of different lengths, whose values stand in one tensor."""
+"""Ragged rows: all their values are in one tensor, and `splits` says where each row starts."""
 
 from __future__ import annotations
 

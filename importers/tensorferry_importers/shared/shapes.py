@@ -16,7 +16,7 @@ from tensorferry.ops.operands import common_element, is_read_from_data
 from tensorferry.ops.slicing import if_negative
 from tensorferry.rewrite.translator import result_type
 from tensorferry_importers.shared._axes import all_along, along, named, over
-from tensorferry_importers.shared._rows import with_row_written
+from tensorferry_importers.shared._row_writes import with_row_written
 
 CONSTANT_AXES = "its axes must be constants"
 
@@ -32,7 +32,7 @@ def rank(x: Value) -> Value:
 
 
 def _resolved(x: Value, sizes: Shape) -> Shape:
-    """A size that comes from data may turn out to be -1, and later ops need what that stands for."""
+    """The sizes of a reshape. One that is read from data may be -1, so it is replaced by the size that -1 means."""
     unsure = [axis for axis, size in enumerate(sizes) if is_read_from_data(size)]
     if -1 in sizes or not unsure:
         return sizes

@@ -15,7 +15,7 @@ from tensorferry_importers.shared.shapes import zero
 
 @lowers("tf.Slice", "tfl.SLICE")
 def slice_(x: Value, begin: Value, size: Value) -> Value:
-    """A size of -1 is all that is left."""
+    """A size of -1 means the rest of the axis."""
     starts = core.entries(begin)
     x = core.with_rank(x, len(starts))
     axes = zip(x.shape, starts, core.entries(size), strict=True)

@@ -10,7 +10,8 @@ from tensorferry.ir import Op, Size, Value
 from tensorferry.ir.sizes import smaller
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.suppression import GONE, boxes_at, hard_picks, kept_where, pick_boxes, without_overlaps
-from tensorferry_importers.shared._suppression import best_of_classes, valid_count, zeroed_unless
+from tensorferry_importers.shared._suppression import best_of_classes, zeroed_unless
+from tensorferry_importers.shared.reductions import true_count
 
 Pick = Callable[[Value, Value, Size], Sequence[Value]]  # as `pick_boxes`
 _SOFT_LIMIT = "with soft_nms_sigma, scores that are not negative"
@@ -34,8 +35,8 @@ def _selection(
     candidates = core.unsqueeze(kept_where(is_candidate, scores), axes=(0,))
     picks = pick(core.unsqueeze(core.with_rank(boxes, 2), axes=(0,)), candidates, size)
     positions, best = (core.squeeze(each, axes=(0,)) for each in picks)
-    is_valid = core.logical_and(core.greater(best, GONE), core.less(core.iota([size]), valid_count(is_candidate)))
-    results = [zeroed_unless(is_valid, positions), zeroed_unless(is_valid, best), valid_count(is_valid)]
+    is_valid = core.logical_and(core.greater(best, GONE), core.less(core.iota([size]), true_count(is_candidate)))
+    results = [zeroed_unless(is_valid, positions), zeroed_unless(is_valid, best), true_count(is_valid)]
     return results if with_scores else results[::2]
 
 
@@ -72,7 +73,10 @@ def padded_suppression(
 def lite_suppression(
     boxes: Value, scores: Value, count: Value, most_overlap: Value, threshold: Value, sigma: Value | None = None
 ) -> list[Value]:
-    """LiteRT also drops a box at the limit. It drops a pick only for overlapping itself, so an empty box repeats."""
+    """Unlike TensorFlow, LiteRT also drops a box whose overlap equals the limit.
+
+    It removes a picked box only because that overlaps itself. An empty box does not, so it is picked again.
+    """
 
     def suppress(scores: Value, overlaps: Value, is_picked: Value) -> Value:
         scores = _softened(scores, overlaps, sigma, threshold) if sigma else scores
@@ -97,11 +101,8 @@ def combined_suppression(
     clip_boxes: bool,
 ) -> list[Value]:
     """`boxes` is [batch, boxes, classes or 1, 4], and `scores` is [batch, boxes, classes]."""
-    (batch, total, classes), (most,), (size,) = (
-        core.with_rank(scores, 3).shape,
-        core.entries(per_class),
-        core.entries(count),
-    )
+    batch, total, classes = core.with_rank(scores, 3).shape
+    (most,), (size,) = core.entries(per_class), core.entries(count)
     boxes = core.move_axis(core.with_rank(boxes, 4), 2, 1)
     if batch != 1 or boxes.shape[1] != 1:
         boxes = core.broadcast_to(boxes, (batch, classes, total, 4))
@@ -113,4 +114,4 @@ def combined_suppression(
     size = smaller(size, most * classes) if pad_per_class else size
     boxes, labels, best = best_of_classes(boxes_at(boxes, positions), core.reshape(best, (batch, classes, picks)), size)
     boxes, is_valid = core.clamp(boxes, low=0, high=1) if clip_boxes else boxes, core.greater(best, GONE)
-    return [*(zeroed_unless(is_valid, each) for each in (boxes, best, labels)), valid_count(is_valid)]
+    return [*(zeroed_unless(is_valid, each) for each in (boxes, best, labels)), true_count(is_valid)]

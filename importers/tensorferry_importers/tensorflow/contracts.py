@@ -82,7 +82,7 @@ def _in_attributes(kind: str, schema: OpSchema, attrs: dict[str, object]) -> Ite
         name, value, is_list = declared.name, attrs.get(declared.name), declared.type.startswith("list(")
         if value is None and name not in implied:
             yield f"it lacks the attribute {name}"
-        if value is None or isinstance(value, Enum):  # which the function's caller sets
+        if value is None or isinstance(value, Enum):  # an Enum is a placeholder that the function's caller fills in
             continue
         entries = value if type(value) is tuple else (value,)
         wanted = _CLASSES[declared.type.removeprefix("list(").removesuffix(")")]

@@ -21,7 +21,7 @@ _OTHER_TEXT_PROTO = rb"(?:\s|#.*\n)*+(?!node\b|library\b|versions?\b)\w+ *[:{]" 
 
 
 def saved_model_file(path: str) -> str | None:
-    """Of a SavedModel's folder, or of the parent of its one version folder, whatever else is there."""
+    """The graph file in a SavedModel's folder. `path` may also be a folder that holds exactly one SavedModel."""
     if not os.path.isdir(path):
         return None
     if (found := _graph_in(path)) or _latest_checkpoint(path):
@@ -30,7 +30,7 @@ def saved_model_file(path: str) -> str | None:
 
 
 def meta_file(path: str) -> str | None:
-    """Of a TF1 checkpoint, given its folder, its prefix or any of its files."""
+    """The .meta file of a TF1 checkpoint, given its folder, its prefix or any of its files."""
     if os.path.isdir(path):
         metas = [entry for entry in _entries(path) if entry.endswith(".meta") and os.path.isfile(entry)]
         return _latest_checkpoint(path) or _only(path, metas)

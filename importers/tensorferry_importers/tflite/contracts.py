@@ -89,7 +89,7 @@ def flaw(op: Op, operands: Sequence[TensorType]) -> str | None:
 
 
 def _as_lowered(op: Op) -> str:
-    """Of any other op, only our own lowering tells how many operands it takes."""
+    """The contract of an op that is not in the table: as many operands as its lowering takes."""
     if op.name not in lowers.by_root:
         return "any?..."
     parameters = signature(lowers.by_root[op.name][-1].function).parameters.values()

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeVar
 
 from tensorferry.schemas import flatbuffer
 from tensorferry.schemas.flatbuffer import Table
 from tensorferry.schemas.tflite import TABLES
 
 __all__ = ["Flatbuffer", "Table", "damaged", "entry"]
+
+T = TypeVar("T")
 
 
 class Flatbuffer(flatbuffer.Flatbuffer):
@@ -19,7 +22,7 @@ class Flatbuffer(flatbuffer.Flatbuffer):
 damaged = Flatbuffer.damaged
 
 
-def entry(entries: Any, index: int, kind: str, user: str) -> Any:
+def entry(entries: Sequence[T], index: int, kind: str, user: str) -> T:
     """`entries[index]`, for an index that the file gives."""
     if not 0 <= index < len(entries):
         raise damaged(

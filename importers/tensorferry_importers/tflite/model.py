@@ -43,7 +43,8 @@ def read_tflite(data: memoryview, *, signature: str | None = None) -> Module:
 
     places: dict[str, tuple[int, int]] = {}
     readers, functions = {}, {}
-    for index in sorted(range(len(subgraphs)), key=lambda index: index != chosen.subgraph):  # its tensors keep names
+    # The chosen subgraph is read first, so that its tensors keep their names.
+    for index in sorted(range(len(subgraphs)), key=lambda index: index != chosen.subgraph):
         tensors = subgraphs[index]["tensors"]
         reader = SubgraphReader(subgraphs[index], tensors, _unique_names(tensors, index, places), buffers)
         name = subgraph_name(index)
@@ -62,7 +63,7 @@ def read_tflite(data: memoryview, *, signature: str | None = None) -> Module:
     keys = tuple(filter(None, dict.fromkeys((chosen.key, *twins))))
 
     def read_again(name: str) -> SubgraphReader:
-        """Passes may have changed what was read first."""
+        """A fresh copy of a subgraph, since passes may have changed the first one."""
         reader = SubgraphReader(readers[name].subgraph, readers[name].tensors, readers[name].names, buffers)
         reader.read(kinds)
         return reader
@@ -80,7 +81,7 @@ def read_tflite(data: memoryview, *, signature: str | None = None) -> Module:
 def _others(
     signatures: list[Entry], unused: Set[str], names: list[str], read: Callable[[str], SubgraphReader]
 ) -> Module | None:
-    """These signatures, and the subgraphs that are `unused` and that no signature or op names."""
+    """A module of all that was not chosen: these signatures, and the `unused` subgraphs that nothing refers to."""
     if not signatures and not unused:
         return None
     readers = {name: read(name) for name in names}
@@ -99,7 +100,7 @@ def _others(
 
 
 def _check_unused_parts(model: Table) -> list[Any]:
-    """A file is written from its end, so one that is cut short may lack only these."""
+    """Read the fields that a conversion does not need. A file that is cut short may lack only these."""
     names = [each["name"] for table in (model["metadata"], model["subgraphs"]) for each in table]
     return [model["description"], model["metadata_buffer"], names]
 

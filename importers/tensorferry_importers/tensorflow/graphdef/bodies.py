@@ -153,7 +153,7 @@ class FunctionBody(Body):
     def name_results(self, op: Op, name: str) -> None:
         assert op.origin
         schema, _, is_custom = self.declaration(op.origin.op)
-        op.attrs.pop(RESULT_NAMES, None)  # the name is ours, whatever the file has under it
+        op.attrs.pop(RESULT_NAMES, None)  # tensorferry reserves this attribute, so the file may not set it
         if schema and op.results:
             self.tensors[f"{name}:{schema.outputs[0].name}:0"] = op.result
         if schema and is_custom:

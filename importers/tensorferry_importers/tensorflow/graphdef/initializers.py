@@ -32,7 +32,7 @@ def assigned_variable(op: Op) -> str | None:
 
 
 def constant_value(value: Value) -> Callable[[], Array] | None:
-    """What gives its array, if it is a constant or filled with one."""
+    """A function that returns the value's array, if the value is a constant or a Fill of one."""
     value = behind_identities(value)
     if (array := value.constant) is not None:
         return partial(np.asarray, array)

@@ -17,7 +17,7 @@ from tensorferry.ops.wide import Wide, quotient, wide
 
 
 def saturated(x: Value, element: Element) -> Value:
-    """Whole floats as integers."""
+    """Floats that are whole numbers, clamped to the range of `element` and cast to it."""
     low, high = element.bounds
     return core.cast(core.cast(core.clamp(x, low=low, high=high - (high >> 24)), to=i32), to=element)
 
@@ -70,7 +70,7 @@ class Range(NamedTuple):
         return core.select(core.equal(step, 0), self.low, origin)
 
     def reals(self, x: Value) -> Value:
-        """A tensor's values, worked out in float32."""
+        """The real numbers that a tensor of integers stands for, worked out in float32."""
         step = quotient(self.width, self.steps)
         first = core.sub(self._origin(step), core.mul(step, self.lowest))
         return core.add(first, core.mul(core.cast(x, to=f32), step))

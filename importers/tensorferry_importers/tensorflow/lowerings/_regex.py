@@ -34,7 +34,7 @@ def _character(written: str) -> str:
 
 
 def _members(listed: str) -> str | None:
-    """Of a class, given without its brackets."""
+    """The characters of a class, which is given without its brackets. None if it is not supported."""
     members, at = "", 0
     while found := _MEMBER.match(listed, at):
         name, first, last = found.groups()
@@ -48,7 +48,7 @@ def _members(listed: str) -> str | None:
 
 
 def choice_of(pattern: str) -> Choice | None:
-    """None for any other pattern. The syntax is RE2's."""
+    """What an RE2 pattern matches, or None if it is not one of these simple forms."""
     if re.fullmatch(rf"(?:{_LITERAL})++", pattern):
         return Choice(["".join(map(_character, re.findall(_LITERAL, pattern)))], repeats=False)
     found = re.fullmatch(rf"(?:\[(?!\^)(.+)\]|(\\[dsw])|({_LITERAL}))(\+?)", pattern, re.DOTALL)

@@ -31,7 +31,7 @@ def depthwise_conv(x: Value, filter: Value, **attrs: Any) -> Value:
 
 @lowers("tf.Conv")
 def conv_with_batch_axes(x: Value, filter: Value, *, batch_dims: int, **attrs: Any) -> Value:
-    """Its `groups` only repeats what the shapes say."""
+    """The attribute `groups` is not read, since it follows from the shapes."""
     batch = x.shape[:batch_dims]
     for name, width in ("strides", 1), ("dilations", 1), ("explicit_paddings", 2):
         attrs[name] = attrs[name][-width * filter.rank :]

@@ -31,7 +31,7 @@ def _range(x: Value, steps: int = _MOST_STEPS) -> Array | None:
 
 
 def _full_mask(drawn: Value, element: Element) -> Value:
-    """It does not depend on the draw even if it is blocked, so that the draw is not given as a reason."""
+    """A mask of ones. If its shape is not known, the refusal names that, and not the random draw."""
     try:
         return core.full(drawn.shape, 1, like=element)
     except NotKnown as error:

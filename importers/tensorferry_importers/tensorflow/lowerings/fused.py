@@ -11,6 +11,7 @@ from tensorferry.errors import Unsupported
 from tensorferry.ir import Value
 from tensorferry.lowering.table import lowers
 from tensorferry_importers.shared._windows import channels_last, in_format
+from tensorferry_importers.shared.slicing import mirror_pad
 from tensorferry_importers.tensorflow.lowerings._batch_norm import normalized
 from tensorferry_importers.tensorflow.lowerings._convolution import convolve
 
@@ -114,8 +115,7 @@ def layer_norm(x: Value, scale: Value, offset: Value, *, epsilon: float) -> Valu
 
 
 def _mirrored_conv(x: Value, paddings: Value, filter: Value, mode: str, **window: Any) -> Value:
-    amounts = core.entries(paddings)
-    return convolve(core.mirror_pad(x, amounts[::2], amounts[1::2], repeat_edge=mode == "SYMMETRIC"), filter, window)
+    return convolve(mirror_pad(x, paddings, mode=mode), filter, window)
 
 
 @lowers("tf.FusedPadConv2D")

@@ -52,7 +52,7 @@ def _band(diagonals: Value, align: str) -> Band:
 
 
 def _may_be_single(band: Band) -> bool:
-    """Whether only the running model knows if it is one diagonal, which is packed with one axis less than several."""
+    """Whether the number of diagonals is open. That leaves the rank open, since a single one has one axis less."""
     return not is_static([band.high - band.low])
 
 

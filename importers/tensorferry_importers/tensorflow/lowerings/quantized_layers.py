@@ -39,13 +39,13 @@ def _product_range(a: Range, b: Range) -> Range:
 
 
 def _with_ones(x: Value) -> Value:
-    """As int8 that is less by 128, with one more entry on the first axis that is all ones."""
+    """x - 128 as int8, with a slice of ones added at the end of the first axis."""
     signed = core.cast(core.sub(core.cast(x, to=i32), 128), to=i8)
     return core.concat(signed, core.full((1, *x.shape[1:]), 1, like=i8), axis=0)
 
 
 def _centred_product(multiply: Callable[..., Value], x: Value, weights: Value, a: Range, b: Range) -> list[Value]:
-    """The product once each side has lost its zero, which may be known only when the model runs.
+    """The product of both sides less their zero points, which may be known only when the model runs.
 
     With a sample and a filter of ones, the same product also gives the sums that those zeros are multiplied by.
     """
@@ -86,7 +86,7 @@ def _reach(*spans: Range) -> Value:
 
 @lowers("tf.QuantizedAdd", limits=_BYTES)
 def add(x: Value, y: Value, *ends: Value) -> list[Value]:
-    """Each side is taken to the wide range by a line through its first two steps."""
+    """Each operand is mapped linearly to the 32-bit range. The line is fixed by where 0 and 1 go."""
     spans = _ranges(x, y, ends)
     total = _symmetric(core.mul(_reach(*spans), 1 << 14))
     starts = total.integer(stacked(*(span.real(core.const([0, 1], f32)) for span in spans)))

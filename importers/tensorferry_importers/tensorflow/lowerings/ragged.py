@@ -46,7 +46,7 @@ def ragged_gather(*operands: Value) -> list[Value]:
 
 
 def _coordinates(levels: Sequence[Value], count: Size) -> tuple[Value, Value]:
-    """Of all values, in the dense tensor that holds them, and the shape of that."""
+    """The coordinates of each value in the smallest dense tensor that holds them all, and that tensor's shape."""
     items, inner = core.iota([count]), []
     levels = [core.cast(splits, to=i32) for splits in levels]  # so that TOSA can hold all that follows from them
     for splits in reversed(levels):

@@ -38,7 +38,7 @@ class Packed(Bundle):
 
 
 class PackedRows(TensorList):
-    """A list of them, or a vector of them, which is the same here."""
+    """A list or a vector of packed ragged tensors. Both are held in the same way."""
 
     __slots__ = ("lists",)
 

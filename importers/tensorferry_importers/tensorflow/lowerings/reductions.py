@@ -13,7 +13,7 @@ from tensorferry.ops.complex import magnitude, parts
 from tensorferry.ops.reductions import running
 from tensorferry.rewrite.translator import result_type
 from tensorferry_importers.shared._axes import along
-from tensorferry_importers.shared.reductions import reduced
+from tensorferry_importers.shared.reductions import reduced, true_count
 
 
 @lowers("tf.EuclideanNorm")
@@ -55,18 +55,13 @@ def nth_element(x: Value, n: Value, *, reverse: bool) -> Value:
     return core.squeeze(core.narrow(core.top_k(x, [count])[0], last, count - 1, 1), axes=(last,))
 
 
-def _count(flags: Value) -> Value:
-    """How many are true along the last axis."""
-    return core.reduce_sum(core.cast(flags, to=i32), axes=(flags.rank - 1,))
-
-
 @lowers("tf.InTopK", "tf.InTopKV2")
 def in_top_k(scores: Value, targets: Value, count: Value | None = None, *, k: int = 0) -> Value:
     """Ties count as in. A target out of range, or a score that is not finite, makes the row false."""
     classes = core.iota(scores.shape[1:], element=targets.element)
     chosen = core.equal(core.unsqueeze(targets, axes=(1,)), classes)
     own = core.reduce_sum(core.select(chosen, scores, core.scalar(0, like=scores)), axes=(1,), keep=True)
-    ranks_in = core.less(_count(core.greater(scores, own)), k if count is None else core.cast(count, to=i32))
+    ranks_in = core.less(true_count(core.greater(scores, own)), k if count is None else core.cast(count, to=i32))
     finite = core.reduce_all(core.less(core.abs_(scores), math.inf), axes=(1,))
     return core.logical_and(ranks_in, core.logical_and(finite, core.reduce_any(chosen, axes=(1,))))
 
@@ -74,7 +69,7 @@ def in_top_k(scores: Value, targets: Value, count: Value | None = None, *, k: in
 def _searching(precedes: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
     def lowering(ordered: Value, wanted: Value) -> Value:
         ahead = precedes(core.unsqueeze(ordered, axes=(1,)), core.unsqueeze(wanted, axes=(2,)))
-        return core.cast(_count(ahead), to=result_type().element)
+        return core.cast(true_count(ahead), to=result_type().element)
 
     return lowering
 

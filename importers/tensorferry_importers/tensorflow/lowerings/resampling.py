@@ -14,6 +14,7 @@ from tensorferry.ir import Size, Value
 from tensorferry.ir.types import f32, i32
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.resizing import pixel_at, resize_scale
+from tensorferry.ops.series import polynomial
 
 # For an axis, its old size and its new one: where the old pixels are and their weights, both as [new size, taps].
 Taps = Callable[[int, Size, Size], tuple[Value, Value]]
@@ -50,18 +51,10 @@ def _normalized_inside(positions: Value, weights: Value, old: Size) -> Value:
     return _zero_unless(core.greater(core.abs_(total), 1000 * float(np.finfo("f4").tiny)), core.div(weights, total))
 
 
-def _polynomial(x: Value, *coefficients: float) -> Value:
-    """The highest power comes first."""
-    result = core.scalar(coefficients[0], like=x)
-    for coefficient in coefficients[1:]:
-        result = core.add(core.mul(result, x), coefficient)
-    return result
-
-
 def _cubic(distance: Value, b: float, c: float) -> Value:
     """The Mitchell-Netravali family."""
-    near = _polynomial(distance, 2 - 1.5 * b - c, 2 * b + c - 3, 0, 1 - b / 3)
-    far = _polynomial(distance, -b / 6 - c, b + 5 * c, -2 * b - 8 * c, 4 * b / 3 + 4 * c)
+    near = polynomial(distance, (1 - b / 3, 0, 2 * b + c - 3, 2 - 1.5 * b - c))
+    far = polynomial(distance, (4 * b / 3 + 4 * c, -2 * b - 8 * c, b + 5 * c, -b / 6 - c))
     return core.select(core.less(distance, 1), near, _zero_unless(core.less(distance, 2), far))
 
 

@@ -78,7 +78,7 @@ def bincount(numbers: Value, size: Value, weights: Value) -> Value:
 
 
 def _counted(numbers: Value, size: Value, weights: Value, only_whether: bool, rows: Value, shape: Shape) -> Value:
-    """Each of the rows, which stand in this shape, has bins of its own. `rows` says which one each number is in."""
+    """Count the numbers of each row separately. `rows` has the row of each number, and `shape` is that of the rows."""
     (bins,), ids = core.entries(size), as_indices(numbers)
     ones = core.full(numbers.shape, 1, like=weights) if only_whether else _weights_of(numbers, weights)
     if shape:

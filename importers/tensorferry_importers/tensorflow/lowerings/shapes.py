@@ -71,9 +71,8 @@ def roll(x: Value, shifts: Value, axes: Value) -> Value:
         length = x.shape[axis]
         moved = shift % larger(length, 1)
         if is_static([moved]):
-            x = core.concat(
-                core.narrow(x, axis, length - moved, moved), core.narrow(x, axis, 0, length - moved), axis=axis
-            )
+            kept = length - moved
+            x = core.concat(core.narrow(x, axis, kept, moved), core.narrow(x, axis, 0, kept), axis=axis)
         else:  # the two pieces would have open sizes
             x = core.narrow(core.concat(x, x, axis=axis), axis, length - moved, length)
     return x

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
@@ -15,10 +14,10 @@ from tensorferry.lowering.table import lowers
 from tensorferry.ops import strings
 from tensorferry.ops.strings import WHITE_SPACE, Pieces, is_empty, join_text, text
 from tensorferry.rewrite.translator import source_op
+from tensorferry_importers.shared.draws import ONLY_ONNX
 from tensorferry_importers.shared.rows import lengths_of, longest, places, splits_of
 from tensorferry_importers.tensorflow.lowerings._regex import choice_of
 
-ONLY_ONNX = "only for ONNX"
 _SIMPLE_PATTERNS = "plain text, or one of a list of characters such as [a-f.,] or \\s+"
 
 
@@ -137,7 +136,7 @@ def split(x: Value, separator: Value, *, maxsplit: int) -> list[Value]:
     if words:
         return _sparse(strings.cut_at(x, {words: ""}, maxsplit or -1)[0])
     if maxsplit > 0:
-        raise Unsupported("it cuts at white space only up to maxsplit times")
+        raise Unsupported("maxsplit is not supported when it splits at white space")
     return _sparse(Pieces.whole(x).without(WHITE_SPACE))
 
 
@@ -163,11 +162,12 @@ def n_grams(
     right_pad: str,
     pad_width: int,
     preserve_short_sequences: bool,
-    **ignored: Any,
+    **ignored: object,
 ) -> list[Value]:
     """Each row has its n-grams of the first width, then those of the second, and so on.
 
-    Each kind of n-gram has a column in the tables here. The last kind is a row that is too short for all others.
+    `counts` has a column for each width. One more column counts the single n-gram that `preserve_short_sequences` makes
+    of a row that is too short for every width.
     """
     if min(ngram_widths, default=0) < 1:
         raise Unsupported("it has no widths, or one that is not positive")

@@ -1,8 +1,6 @@
-"""TensorFlow 1's TensorArray ops. Their `flow` orders the accesses, so that is what stands for the contents."""
+"""TensorFlow 1's TensorArray ops. The `flow` operand orders the accesses, so it carries the contents here."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.ir import Element, ShapeAttr, Value
@@ -29,7 +27,7 @@ def tensor_array(
     element_shape: ShapeAttr,
     dynamic_size: bool,
     identical_element_shapes: bool = False,
-) -> list[Any]:
+) -> list[TensorList]:
     length = core.reshape(length, ())
     return [blank(Kind(dtype, element_shape.sizes, dynamic_size, identical_element_shapes, length), length)] * 2
 

@@ -1,4 +1,4 @@
-"""Resource and reference variables. One that nothing writes has become a constant, which stands for its handle."""
+"""Resource and reference variables. For one that is never written, a constant stands in place of the handle."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def _read(variable: Handle | Value) -> Value:
 
 
 @lowers(*VARIABLE_OPS)
-def variable(**ignored: Any) -> Handle:
+def variable(**ignored: object) -> Handle:
     op, state = source_op(), lowering().state
     name = variable_name(op)
     if name not in state.variables:
@@ -34,7 +34,7 @@ def variable(**ignored: Any) -> Handle:
 
 
 @lowers("tf.ReadVariableOp")
-def read_variable(variable: Handle | Value, **ignored: Any) -> Value:
+def read_variable(variable: Handle | Value, **ignored: object) -> Value:
     return _read(variable)
 
 

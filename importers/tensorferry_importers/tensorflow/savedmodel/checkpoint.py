@@ -1,4 +1,4 @@
-"""Tensors from a checkpoint, as views on its mapped shards. Each is held against its checksum when it is asked for."""
+"""Tensors from a checkpoint, as views on its mapped shards. Each one's checksum is verified when it is read."""
 
 from __future__ import annotations
 

@@ -30,7 +30,7 @@ class Saved(NamedTuple):
     part: str
 
 
-Meaning = Saved | str | None  # of a value: a saved tensor, or the name of the node that it is the handle of
+Meaning = Saved | str | None  # what a value holds: a saved tensor, or the handle of the node with this name
 
 
 class Restoration:

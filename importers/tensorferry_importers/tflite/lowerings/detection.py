@@ -8,7 +8,8 @@ from tensorferry.ir import Value
 from tensorferry.ir.types import f32
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.suppression import GONE, boxes_at, hard_picks, kept_where
-from tensorferry_importers.shared._suppression import best_of_classes, valid_count, zeroed_unless
+from tensorferry_importers.shared._suppression import best_of_classes, zeroed_unless
+from tensorferry_importers.shared.reductions import true_count
 
 
 def _decoded(encodings: Value, anchors: Value, scales: list[float]) -> Value:
@@ -68,4 +69,4 @@ def detection_post_process(
         found = core.tile(core.unsqueeze(boxes_at(boxes, positions), axes=(2,)), (1, 1, shown, 1))
         rows = [core.pad_axis(zeroed_unless(is_valid, x), 2, 0, per_box - shown) for x in (found, labels, best)]
         results = [core.reshape(core.cast(x, to=f32), (1, count * per_box, *x.shape[3:])) for x in rows]
-    return [*results, core.cast(valid_count(is_valid), to=f32)]
+    return [*results, core.cast(true_count(is_valid), to=f32)]

@@ -17,6 +17,8 @@ from tensorferry.lowering.table import lowers
 from tensorferry.ops.sampling import filled_outside, interpolated, pixels_at
 from tensorferry.ops.trigonometry import atan2
 
+_OLD_VERSION = "it is version 1 of the op, and only version 2 is supported"
+
 
 def _option(options: Mapping[str, Any], name: str, low: float, high: float) -> Any:
     """MediaPipe takes an option that is left out as 0."""
@@ -42,7 +44,7 @@ def _mapped(matrix: Value, x: Value, y: Value) -> list[Value]:
 def landmarks_to_matrix(landmarks: Value, **options: Any) -> Value:
     """The box is turned so that the line between two landmarks has a set angle, and then fitted around a subset."""
     if "subset" in options:
-        raise Unsupported("it is of version 1, and only version 2 is known here")
+        raise Unsupported(_OLD_VERSION)
     points = core.reshape(core.with_rank(landmarks, 3), (-1, 3))
     last, subset = int(points.shape[0]) - 1, options.get("subset_idxs")
     if not isinstance(subset, tuple) or not subset:
@@ -80,7 +82,7 @@ def landmarks_to_matrix(landmarks: Value, **options: Any) -> Value:
 @lowers("tfl.TransformLandmarks", limits="version 2")
 def transform_landmarks(landmarks: Value, matrix: Value) -> Value:
     if landmarks.rank != 3:
-        raise Unsupported("it is of version 1, and only version 2 is known here")
+        raise Unsupported(_OLD_VERSION)
     if landmarks.shape[2] not in (2, 3):
         raise Invalid("a landmark has 2 or 3 coordinates")
     x, y, *depth = core.split(landmarks, axis=2, sizes=(1,) * int(landmarks.shape[2]))
@@ -91,7 +93,7 @@ def transform_landmarks(landmarks: Value, matrix: Value) -> Value:
 def transform_tensor(image: Value, matrix: Value, **options: Any) -> Value:
     """The matrix maps the centres of pixels. What lies outside the image is 0."""
     if "output_size" in options:
-        raise Unsupported("it is of version 1, and only version 2 is known here")
+        raise Unsupported(_OLD_VERSION)
     if core.with_rank(image, 4).shape[0] != 1:
         raise Unsupported("its batch size is not 1, which is all that MediaPipe takes", "set it with --input")
     height, width = _crop_size(options)

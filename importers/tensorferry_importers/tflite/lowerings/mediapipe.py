@@ -26,7 +26,7 @@ def _options(struct: Array, count: int) -> tuple[Padding, list[int]]:
 
 
 def _result_sizes(x: Value, window: Shape, strides: tuple[int, int], padding: Padding) -> Shape:
-    """The op has no operand for them. The file's own sizes hold as long as its input has not changed."""
+    """The result's height and width. No operand gives them, so the file's are used unless the input was resized."""
     stored_input, stored = source_op().operands[0].type, result_type()
     if stored.is_static and stored.shape and stored_input.shape and stored_input.shape[1:3] == x.shape[1:3]:
         return stored.shape[1:3]

@@ -11,7 +11,7 @@ from tensorferry.rewrite.translator import result_type, source_op
 
 @lowers("tfl.DENSIFY")
 def densify(weights: Value) -> Value:
-    """The importer has done it."""
+    """The reader has already made the weights dense."""
     return weights
 
 

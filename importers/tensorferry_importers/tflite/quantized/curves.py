@@ -42,7 +42,7 @@ def _times(x: Value, y: Value | int) -> Value:
 
 
 def _minus_exp_within_a_quarter(x: Value, fraction_bits: int) -> Value:
-    """Of the part of the int32 `x` from -1/4 to 0. A left shift drops the rest."""
+    """-exp of the low bits of the int32 `x`, which stand for -1/4 to 0. A left shift drops the higher bits."""
     if fraction_bits <= 11:  # few enough values for one table, which all such ops share
         return interpolated(narrowed(core.shift_left(x, 34 - fraction_bits), shift=16), _quarter_samples())
     eighth, centre = 1 << (fraction_bits - 3), _fixed(math.exp(-1 / 8))
@@ -61,10 +61,11 @@ def _quarter_samples() -> Array:
 
 
 def _exp_of_negative(x: Value, integer_bits: int, npu: Npu) -> tuple[Value, int]:
-    """The exponential of a negative int32, times the sign that is given with it.
+    """sign * exp(x) for a negative int32 `x`, and that sign.
 
-    Each further bit of `x` that is 0 stands for a factor. Shifted into the sign, a bit saturates to that factor or to
-    1. An int16 holds 1 only with a minus, so each factor turns the sign. No negative product is a tie that matters.
+    Each higher bit of `x` that is 0 contributes a factor. The bit is shifted into the sign and saturated, which gives
+    either that factor or 1. An int16 in Q0 holds -1 but not 1, so the factors are negated, and each flips the sign.
+    Negative products round ties the other way, but no such tie changes the result.
     """
     fraction_bits, sign = 15 - integer_bits, -1
     result = _minus_exp_within_a_quarter(x, fraction_bits)

@@ -1,4 +1,4 @@
-"""The ops whose float form would be more than a step from LiteRT. A simulated model has their integer kernels."""
+"""The ops that would be more than one step from LiteRT in floats. A simulated model keeps these in integers."""
 
 from __future__ import annotations
 

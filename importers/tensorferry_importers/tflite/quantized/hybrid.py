@@ -45,7 +45,7 @@ def _asymmetric(x: Value, axes: tuple[int, ...]) -> tuple[Value, Value, Value]:
 
 
 def _without_padding(x: Value, weights: Value, attrs: dict[str, Any]) -> tuple[Value, dict[str, Any]]:
-    """Pad the floats of a convolution instead. Their zeros become a zero point that no attribute could name."""
+    """Pad a convolution's input before it is quantized, since its zero point is known only when the model runs."""
     pads = pad_amounts(
         x.shape[1:-1], spans(weights.shape[1:-1], attrs["dilations"]), attrs["strides"], attrs["padding"]
     )

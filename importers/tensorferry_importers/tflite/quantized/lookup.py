@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -32,10 +31,11 @@ def pointwise(x: Encoded, kernel: Callable[[Encoded], Value]) -> Value:
     return table(x.value, core.const(tabulated(lambda every: kernel(Encoded(every, x.type)), all_values(i8))))
 
 
-def sampled(function: Callable[[Array], Array], inputs: Any, outputs: Any) -> Array:
-    """The 513 samples by which LiteRT interpolates a function of int16, between the two real ends of each side.
+def sampled(function: Callable[[Array], Array], inputs: Array, outputs: Array) -> Array:
+    """The 513 samples by which LiteRT interpolates a function of int16.
 
-    Each is moved by half the error at the midpoint to the next. The ends are arrays of the type to compute in.
+    `inputs` and `outputs` each hold the least and the greatest real value, in the float type to compute in. Each sample
+    is moved by half the error at the midpoint to the next.
     """
     step = (inputs[1] - inputs[0]) / 512
     places = inputs[0] + np.arange(513).astype(inputs.dtype) * step
@@ -55,7 +55,7 @@ def interpolated(x: Value, samples: Array) -> Value:
 
 
 def stepped(x: Value, estimate: Value, edges: Array, axis: int | None, to: Element) -> Value:
-    """A staircase from the least value of `to` up, where the target's arithmetic can only estimate the step.
+    """Round `x` to `to` exactly, by correcting an estimate with a table of the points at which the result rises.
 
     `edges` has a row for each index of `axis`, with the least `x` of every step but the first. `estimate` counts from
     0, stays below the last step, and is right or one too low.

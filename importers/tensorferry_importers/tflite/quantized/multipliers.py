@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Multiplier(NamedTuple):
         return Multiplier(np.minimum((self.digits + (1 << 15)) >> 16, (1 << 15) - 1), np.maximum(self.shifts - 16, 2))
 
 
-def multiplier(real: Any) -> Multiplier:
+def multiplier(real: float | np.floating | Array) -> Multiplier:
     """LiteRT's QuantizeMultiplier. A float32 `real` is for the kernels that work theirs out in float32."""
     fractions, exponents = np.frexp(np.atleast_1d(real).astype(np.float64))
     digits = nearest(fractions * (1 << 31)).astype(np.int64)
@@ -62,9 +62,10 @@ def reach_of_sums(weights: Value, bias: Value | None) -> int | None:
 
 
 def _within_reach(x: Value, shifts: Array, *, wraps: bool) -> Value:
-    """An input for a large multiplier. LiteRT's 32-bit form starts with a left shift, which `wraps` around.
+    """Limit `x` to the range in which TOSA defines a rescale by a large multiplier.
 
-    TOSA leaves the result open for an input past a bound. It would be 2**29 or more, which saturates.
+    Outside it the result would be 2**29 or more, and saturate anyway. With `wraps`, `x` first overflows as it does in
+    the left shift that LiteRT's 32-bit form starts with.
     """
     if wraps:
         left = core.const(np.maximum(31 - shifts, 0), i32)
@@ -105,7 +106,9 @@ def scaled(
     )
 
 
-def encoded(x: Value | Encoded, real: Any, result: Encoding, *, reach: int | None = None) -> Value:
+def encoded(
+    x: Value | Encoded, real: float | np.floating | Array, result: Encoding, *, reach: int | None = None
+) -> Value:
     """The last step of most kernels: `x` times `real`, in the steps of the result."""
     return scaled(x, multiplier(real), result.element, result.zero_point, reach=reach)
 
@@ -121,6 +124,6 @@ def saturated(x: Value, to: Element, zero_point: int = 0) -> Value:
 
 
 def joined(a: Value, b: Value, result: Encoding) -> Value:
-    """The one of two tensors, in the steps of the result, that is not zero at each place."""
+    """Merge two tensors in the result's encoding. At each place, at least one of them stands for zero."""
     terms = (Encoded(each, result.type).centred() for each in (a, b))
     return saturated(core.add(*terms), result.element, result.zero_point)

@@ -92,9 +92,10 @@ def _two_words(real: Array, steps: Array) -> Array | None:
 
 
 def rounded(sums: Value, real: Array, result: Encoding, reach: int | None = None) -> Value:
-    """Each form rises with the sum, so it is exact if it is right on both sides of each step's edge.
+    """round(sums * real) in the result's encoding, by the cheapest form that is exact.
 
-    For 8 bits, one rescale nearly always is. For 16 bits, it takes a multiplier of two words.
+    An edge is the least sum that rounds to a given result. Each form rises with the sum, so it is exact if it is right
+    on both sides of each edge. For 8 bits, one rescale nearly always is. 16 bits take a multiplier of two words.
     """
     to, zero_point = result.element, result.zero_point
     steps = np.arange(to.bounds[0] + 1, to.bounds[1] + 1) - zero_point if to.bits <= 16 else None

@@ -15,7 +15,7 @@ from tensorferry_importers.tflite.quantized import fused
 from tensorferry_importers.tflite.quantized.multipliers import Multiplier, multiplier, scaled
 from tensorferry_importers.tflite.quantized.tensors import Encoded, Encoding
 
-# To the last digits of a multiplier, which moves other values across a tie.
+# Small changes to a multiplier that are tried in turn. Each makes other values round differently.
 _NUDGES = (0, *(sign * size for size in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256) for sign in (1, -1)))
 _MOST_TRIED = 1 << 16  # pairs of values, for one multiplier
 
@@ -29,7 +29,7 @@ def _steps(x: Encoded) -> Array:
 
 
 def _candidates(share: Multiplier, left: int) -> list[Multiplier]:
-    """For the operand with the finer steps."""
+    """The multipliers to try for the operand with the smaller scale."""
     fine = share._replace(shifts=share.shifts - left)
     if left == 15:
         return [fine]

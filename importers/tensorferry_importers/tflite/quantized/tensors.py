@@ -136,7 +136,7 @@ class Encoded(Encoding):
         return core.mul(x, 1 << left_shift) if left_shift else x
 
     def halves(self) -> tuple[Encoded, Encoded]:
-        """What is left of it below zero, and above."""
+        """min(x, 0) and max(x, 0), in real terms."""
         below, above = core.clamp(self.value, high=self.zero_point), core.clamp(self.value, low=self.zero_point)
         return Encoded(below, self.type), Encoded(above, self.type)
 

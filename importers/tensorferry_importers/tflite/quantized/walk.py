@@ -87,7 +87,7 @@ def report_fault(fault: str) -> None:
 
 
 def _described(type: TensorType) -> dict[str, Any]:
-    """With the stored type, because TOSA shows uint8 as int8."""
+    """A tensor's quantization as an attribute. It includes the stored type, because TOSA shows uint8 as int8."""
     fields = {"type": type.element.label, **type.quantization._asdict()} if type.quantization else {}
     return {name: field for name, field in fields.items() if field is not None}
 

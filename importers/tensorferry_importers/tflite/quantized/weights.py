@@ -22,7 +22,7 @@ def dequantized(x: Encoded) -> Value:
 
 
 def hybrid_operands(op: Op, operands: list[Any]) -> list[Any]:
-    """With the weights dequantized. LiteRT ignores their zero point, and old files call their int8 uint8."""
+    """The operands with dequantized weights. LiteRT ignores their zero point, and old files declare int8 as uint8."""
 
     def floats(old: Value, new: Value) -> Value:
         assert old.type.quantization
@@ -55,9 +55,9 @@ def _moved_axis(axis: int, move: Op) -> int | None:
 
 
 def laid_out(floats: Value) -> list[Value]:
-    """Have the integers take the transposes and reshapes that follow their `dequantize`, so that it comes last.
+    """Move the transposes and reshapes that follow a `dequantize` in front of it, onto the integers.
 
-    It gives all forms in which the floats are then read.
+    It returns the results of the old `dequantize` and of all the new ones.
     """
     forms = [floats]
     for form in forms:

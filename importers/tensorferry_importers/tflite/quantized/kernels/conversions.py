@@ -35,7 +35,7 @@ def _edges(result: Encoding) -> Array:
 
 
 def _from_floats(x: Value, result: Encoding) -> Value:
-    """LiteRT divides and rounds ties away from zero. TOSA can do neither, so the edges of the steps decide."""
+    """LiteRT divides and rounds ties away from zero. TOSA can do neither, so a table of thresholds decides."""
     (low, high), scales = result.element.bounds, along(result.scales, result.axis, x)
     zero_points = along(result.zero_points, result.axis, x)
     if x.constant is not None:
@@ -62,5 +62,5 @@ def _floats(x: Encoded) -> Value:
 
 
 @kernels("tfl.DEQUANTIZE", "tfl.TFLite_Detection_PostProcess")
-def on_floats(*operands: Encoded, **options: Any) -> Any:
+def on_floats(*operands: Encoded, **options: object) -> Any:
     return lowered(*map(_floats, operands))

@@ -13,6 +13,7 @@ from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Array, Value
 from tensorferry.ir.types import i4, i8, i16, i32, i48, u8
 from tensorferry.ops.fixed_point import rescale, rounding_shift
+from tensorferry.ops.products import transposed
 from tensorferry.rewrite.translator import chosen_npu, source_op
 from tensorferry_importers.tflite.quantized import fixed_math
 from tensorferry_importers.tflite.quantized.multipliers import (
@@ -86,10 +87,10 @@ def _narrowed(sums: Value) -> Value:
     return rescale(sums, multipliers=(1 << 14,), shifts=(14,), to=i32)
 
 
-def _from_48_bits(sums: Value, real: Any, result: Encoding, *, fits_32_bits: bool) -> Value:
+def _from_48_bits(sums: Value, real: float | Array, result: Encoding, *, fits_32_bits: bool) -> Value:
     """LiteRT rounds a 64-bit sum once, with a shorter multiplier."""
     by = multiplier(real).in_15_bits()
-    if fits_32_bits and not chosen_npu():  # the same, and the only form in which IREE gets a negative bias right
+    if fits_32_bits and not chosen_npu():  # the result is the same, and IREE gets a negative bias wrong in 48 bits
         sums, by = _narrowed(sums), Multiplier(by.digits << 16, by.shifts + 16)
     return scaled(sums, by, result.element, result.zero_point, double_round=False)
 
@@ -107,17 +108,19 @@ def _convolution(x: Encoded, weights: Encoded, bias: Encoded | None, *leading: V
 
 
 @kernels("tfl.CONV_2D", limits=_WIDE_BIAS)
-def conv_2d(x: Encoded, weights: Encoded, bias: Encoded | None = None, **options: Any) -> Value:
+def conv_2d(x: Encoded, weights: Encoded, bias: Encoded | None = None, **options: object) -> Value:
     return _convolution(x, weights, bias)
 
 
 @kernels("tfl.DEPTHWISE_CONV_2D", limits=_WIDE_BIAS)
-def depthwise_conv_2d(x: Encoded, weights: Encoded, bias: Encoded | None = None, **options: Any) -> Value:
+def depthwise_conv_2d(x: Encoded, weights: Encoded, bias: Encoded | None = None, **options: object) -> Value:
     return _convolution(x, weights, bias, channel_axis=3)
 
 
 @kernels("tfl.TRANSPOSE_CONV", limits=_WIDE_BIAS)
-def transpose_conv(shape: Encoded, weights: Encoded, x: Encoded, bias: Encoded | None = None, **options: Any) -> Value:
+def transpose_conv(
+    shape: Encoded, weights: Encoded, x: Encoded, bias: Encoded | None = None, **options: object
+) -> Value:
     return _convolution(x, weights, bias, shape.value)
 
 
@@ -139,8 +142,8 @@ def _partial_sums(x: Value, weights: Encoded) -> Iterator[Value]:
 def _in_32_bits(sums: Value, x: Encoded, weights: Encoded, bias: Encoded | None, real: Array) -> tuple[Value, Array]:
     """The 48-bit sums of a fully connected layer as int32, and the multipliers that then apply.
 
-    TOSA cannot saturate a long sum. So it is taken in parts, whose first and last bits are added up apart. They are put
-    together once the first bits are clamped to where the result saturates anyway.
+    TOSA cannot saturate a long sum. So it is taken in parts, whose high and low bits are summed separately. The high
+    sum is clamped to the range outside which the result saturates anyway, and then the two fit in one int32.
     """
     dropped = np.maximum(np.frexp(_reach(weights, bias, 0) * 1.001)[1] - 31, 0)
     if not dropped.any():
@@ -172,8 +175,10 @@ def _shuffled(x: Encoded, weights: Encoded, bias: Encoded | None) -> list[Value]
 
 
 @kernels("tfl.FULLY_CONNECTED", limits=f"for rare scales, an int16 result may be one step off; {_WIDE_BIAS}")
-def fully_connected(x: Encoded, weights: Encoded, bias: Encoded | None = None, **options: Any) -> Value | list[Value]:
-    """It multiplies by the real number, in float64. Only for sparse or int16 weights is it like the convolutions."""
+def fully_connected(
+    x: Encoded, weights: Encoded, bias: Encoded | None = None, **options: object
+) -> Value | list[Value]:
+    """LiteRT scales the sums in float64. For sparse or int16 weights it uses fixed point, as in a convolution."""
     from tensorferry_importers.tflite.quantized.rounding import rounded
 
     if options["weights_format"] != "DEFAULT":
@@ -189,15 +194,11 @@ def fully_connected(x: Encoded, weights: Encoded, bias: Encoded | None = None, *
     return rounded(sums, real, result, reach_of_sums(weights.value, bias.value if bias else None))
 
 
-def _transposed(x: Value, adjoint: bool) -> Value:
-    return core.move_axis(x, -1, -2) if adjoint else x
-
-
 @kernels("tfl.BATCH_MATMUL")
 def batch_matmul(a: Encoded, b: Encoded, *, adj_x: bool, adj_y: bool) -> Value:
     """For an int32 result, LiteRT ignores scales and zero points."""
     result, right = output(), core.cast(b.value, to=a.element)
-    factors = _transposed(a.value, adj_x), _transposed(right, adj_y)
+    factors = transposed(a.value) if adj_x else a.value, transposed(right) if adj_y else right
     if result.element is i32:
         a.expect(i8)
         return core.matmul(*factors, zero_points=(0, 0))
@@ -207,7 +208,7 @@ def batch_matmul(a: Encoded, b: Encoded, *, adj_x: bool, adj_y: bool) -> Value:
 
 
 @kernels("tfl.AVERAGE_POOL_2D")
-def average_pool_2d(x: Encoded, **options: Any) -> Any:
+def average_pool_2d(x: Encoded, **options: object) -> Any:
     """It averages the stored integers with ties away from zero, so the sign of those matters."""
     if not x.shift:
         return lowered(x.value)

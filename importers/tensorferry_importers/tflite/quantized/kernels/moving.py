@@ -41,7 +41,7 @@ def _is_copied(part: TensorType, joined: TensorType) -> bool:
 
 
 @kernels(*_UNCHANGED)
-def unchanged(*operands: Encoded | None, **options: Any) -> Any:
+def unchanged(*operands: Encoded | None, **options: object) -> Any:
     return lowered(*values(operands))
 
 
@@ -71,7 +71,7 @@ def _requantized(x: Encoded, result: Encoding) -> Value:
 
 
 @kernels("tfl.CONCATENATION")
-def concatenation(*parts: Encoded, **options: Any) -> Any:
+def concatenation(*parts: Encoded, **options: object) -> Any:
     return lowered(*(_requantized(part, output()) for part in parts))
 
 

@@ -70,12 +70,8 @@ def _normalized(x: Value, weights: Encoded, bias: Encoded) -> Value:
     return scaled(fixed_math.halved(weighed, 10), multiplier(weights.scale / _GATE_SCALE), i16)
 
 
-def _product(x: Encoded, weights: Encoded, bias: Encoded | None) -> Value:
-    return core.dense(x.value, weights.value, bias.value if bias else None, zero_points=(x.zero_point, 0))
-
-
 class _Group(NamedTuple):
-    """Gates that are worked out as one, side by side: all the logistic ones, unless they have peepholes or norms."""
+    """Gates that share one matrix product. The logistic gates form one group, unless they have peepholes or norms."""
 
     places: tuple[int, ...]  # among the gates input, forget, cell and output
     gates: list[Gate]
@@ -92,7 +88,7 @@ def _groups(weights: LstmWeights, inner: Sequence[TensorType]) -> list[_Group]:
 
 
 def _layer(x: Encoding, weights: Sequence[Encoded], biases: Sequence[Encoded], scale: float) -> Callable[..., Value]:
-    """A term of the sums of several gates, as a function of the values of `x` and the type of the result."""
+    """The function that multiplies values encoded as `x` by the weights of several gates, and rescales to a type."""
     matrix = core.concat(*(each.value for each in weights), axis=0)
     bias = core.concat(*(each.value for each in biases), axis=0) if biases else None
     scales = np.repeat([each.scale for each in weights], int(weights[0].value.shape[0]) if len(weights) > 1 else 1)
@@ -100,8 +96,8 @@ def _layer(x: Encoding, weights: Sequence[Encoded], biases: Sequence[Encoded], s
     return lambda value, to: scaled(core.dense(value, matrix, bias, zero_points=(x.zero_point, 0)), by, to, reach=reach)
 
 
-def _seen(group: _Group, x: Encoded) -> Value:
-    """The first term of the sums. It is taken for all times at once, so that its weights are read only once."""
+def _input_sums(group: _Group, x: Encoded) -> Value:
+    """The input's share of the gates' sums. It is taken for all time steps at once, to read its weights only once."""
     biases = [gate.bias for gate in group.gates if gate.bias and not gate.norm]
     return fused.widened(_layer(x, [gate.input for gate in group.gates], biases, group.scale)(x.value, i16))
 
@@ -229,7 +225,7 @@ def lstm(
         now = Encoded(state[1], cell.type)
         return _lstm_step(weights, intermediates, sums, previous, now, (cell_clip, proj_clip))
 
-    seen = [_seen(group, x) for group in groups]
+    seen = [_input_sums(group, x) for group in groups]
     state = [previous.value, cell.value]
     return over_time(step, seen, state, time_major=time_major, unrolled=chosen_npu() is not None)
 
@@ -242,7 +238,8 @@ def svdf(
     x.expect(i8)
     state.expect(i16)
     result, (filters, length) = output(), times.value.shape
-    newest = scaled(_product(x, features, None), multiplier(x.scale * features.scale / state.scale), i16)
+    filtered = core.dense(x.value, features.value, zero_points=(x.zero_point, 0))
+    newest = scaled(filtered, multiplier(x.scale * features.scale / state.scale), i16)
     memory = remembered(state.value, newest, length)
     weighed = core.mul(core.cast(memory, to=i32), core.cast(times.value, to=i32))
     terms = core.reshape(weighed, (x.value.shape[0], filters // rank, rank * length))

@@ -120,6 +120,6 @@ def resize_bilinear(x: Encoded, size: Encoded, *, align_corners: bool, half_pixe
     fine = resize_fixed(
         image, sizes=sizes, scale=(rows, row_step, columns, column_step), offset=(row_start, column_start)
     )
-    if npu and not x.shift and x.element.bits + bits <= 16:  # it cannot round so as it resizes, but can write less
+    if npu and not x.shift and x.element.bits + bits <= 16:  # the NPU's resize can then write int16, not int32
         fine = fused.product(fused.narrowed(fine), 1)
     return fused.narrowed(fine, x.element, bits, ties_away=not x.shift and bits > 0)

@@ -37,9 +37,7 @@ def leaky_relu(x: Encoded, *, alpha: float) -> Value:
 
     def kernel(x: Encoded) -> Value:
         slope, plain = multiplier(x.scale * abs(alpha) / result.scale), multiplier(x.scale / result.scale)
-        if (
-            0 <= alpha <= 0.999 and x.element is i16 and not x.zero_point
-        ):  # the gentler line is above the other, below 0
+        if 0 <= alpha <= 0.999 and x.element is i16 and not x.zero_point:  # then it is max(alpha * x, x)
             lines = (
                 scaled(fused.product(x.value, 1), by, i16, result.zero_point, reach=1 << 15) for by in (slope, plain)
             )
@@ -88,7 +86,7 @@ def _single(function: Callable[[Array], Any], x: Array) -> Array:
     return np.asarray(function(x.astype(np.float64)), np.float32)
 
 
-def _reals(each: Encoding, steps: Any) -> Array:
+def _reals(each: Encoding, steps: Array | tuple[int, int] | int) -> Array:
     reals: Array = np.float32(each.scale) * (np.asarray(steps, np.float32) - each.zero_point)
     return reals
 
@@ -185,12 +183,13 @@ def _sigmoid_16(x: Encoded, exponents: tuple[int, ...], bits: int, last: int) ->
     factor = min(int(digits), 65535)
     fine = fused.product(x.value, factor) if factor <= 32767 else core.mul(fused.widened(x.value), factor)
     fine = fused.narrowed(fine, i32, shift) if shift else fine
-    # Each piece is a line, whose slope and whose value at 0 are samples of their own. Only whole ones are looked up.
+    # The curve is made of straight pieces. Two tables hold the slope of each piece and its value at 0. They are read
+    # only at their samples, so nothing is interpolated.
     samples = _sigmoid_samples() - 32768
     slopes = np.append(np.diff(samples), 0)
     heights = np.append(samples[:-1], last) - slopes * np.arange(256)
     piece = fused.narrowed(core.sub(fine, 1 << bits - 1), shift=bits)
-    # The same number in two ways, since a table is fused only into an op that nothing else reads.
+    # The index is computed twice, since an NPU fuses a table only into an op that nothing else reads.
     place, again = fused.narrowed(fused.product(piece, 128)), fused.narrowed(fused.product(piece, 256), shift=1)
     slope = interpolated(place, np.concatenate([slopes[::-1], slopes, slopes[-1:]]))
     height = interpolated(again, np.concatenate([-heights[::-1], heights, heights[-1:]]))

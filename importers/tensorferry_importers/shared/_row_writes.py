@@ -26,7 +26,7 @@ def _is_all(value: Value, number: int) -> bool:
 
 
 def _list_and_index(op: Op) -> tuple[Value, Value] | None:
-    """Of concat(list[:index], row, list[index + 1:])."""
+    """The list and the index, if the op is concat(list[:index], row, list[index + 1:])."""
     if len(op.operands) != 3 or op.attrs.get("axis", 0):
         return None
     head, tail = (op.operands[at].defined_by("tfl.SLICE") for at in (0, 2))
@@ -41,7 +41,7 @@ def _list_and_index(op: Op) -> tuple[Value, Value] | None:
 
 
 def with_row_written(parts: tuple[Value, ...]) -> Value | None:
-    """The current op's result, if that is what it does and the row's place is known only when the model runs."""
+    """The current op as a scatter, if it writes one row at an index that is known only when the model runs."""
     if (found := _list_and_index(source_op())) is None:
         return None
     rows, index = (translator().values[each] for each in found)
