@@ -21,6 +21,7 @@ from tensorferry.lowering.training import Flags, block_dropout, refuse_training_
 from tensorferry.ops.definition import offer_sizes
 from tensorferry.ops.folding import credit_weights, folding_budget
 from tensorferry.rewrite.blockers import mark_blocked
+from tensorferry.rewrite.mistakes import MISTAKES
 from tensorferry.rewrite.passes import graph_pass
 from tensorferry.rewrite.rules import Rule
 from tensorferry.rewrite.translator import Returned, Translator, translator
@@ -136,7 +137,13 @@ class Lowering(Translator[Item]):
         return super().translate(op, operands)
 
     def apply(self, rule: Rule, op: Op, operands: list[Item]) -> Returned[Item]:
-        results = super().apply(rule, op, operands)
+        try:
+            results = super().apply(rule, op, operands)
+        except MISTAKES:
+            # TensorFlow lets many ordinary ops take a whole list as one entry, but their rules are for tensors.
+            if op.attrs.get("T") is variant:
+                raise Unsupported("it works on whole lists of tensors, which is not supported") from None
+            raise
         applies_its_own = rule.reads is None or ACTIVATION in rule.reads
         if ACTIVATION in op.attrs and isinstance(results, Value) and not applies_its_own:
             return activated(results, op.attrs[ACTIVATION])

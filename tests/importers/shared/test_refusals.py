@@ -29,11 +29,16 @@ def test_a_cast_through_float8_is_refused():
         converted(model.data, "onnx", **model.options)
 
 
-ON_LISTS = {"AddN": lambda items: tf.raw_ops.AddN(inputs=[items] * 2), "ZerosLike": lambda x: tf.raw_ops.ZerosLike(x=x)}
+ON_LISTS = {
+    "AddN": lambda items: tf.raw_ops.AddN(inputs=[items] * 2),
+    "ZerosLike": lambda items: tf.raw_ops.ZerosLike(x=items),
+    "Reshape": lambda items: tf.reshape(items, []),
+    "SelectV2": lambda items: tf.where(True, items, items),
+}
 
 
 @pytest.mark.parametrize("op", ON_LISTS)
-def test_arithmetic_on_lists_is_refused(op):
+def test_an_ordinary_op_on_lists_is_refused(op):
     def graph(x):
         items = ON_LISTS[op](tf.raw_ops.TensorListFromTensor(tensor=x, element_shape=[3]))
         return tf.raw_ops.TensorListStack(input_handle=items, element_shape=[3], element_dtype=x.dtype)

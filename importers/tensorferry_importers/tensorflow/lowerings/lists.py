@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TypeAlias
 
 from tensorferry import ops as core
-from tensorferry.errors import NotKnown, Unsupported
+from tensorferry.errors import NotKnown
 from tensorferry.ir import Element, Shape, ShapeAttr, Value
-from tensorferry.ir.types import i32, variant
+from tensorferry.ir.types import i32
 from tensorferry.lowering.lists import Blank, Kind, Stacked, TensorList, as_list, blank, split_into
 from tensorferry.lowering.table import lowers
 
@@ -111,9 +111,3 @@ def concat(items: List, *, element_shape: ShapeAttr) -> list[Value]:
 @lowers("tf.TensorListConcatV2")
 def concat_v2(items: List, shape: Value, leading_sizes: Value) -> list[Value]:
     return as_list(items).concatenated(_shape(shape))
-
-
-@lowers("tf.AddN", "tf.ZerosLike", where=[lambda op: op.attrs.get("T") is variant], limits="not on lists")
-def arithmetic(*operands: List) -> Value:
-    """TensorFlow writes these in the gradient of a loop."""
-    raise Unsupported("it works on whole lists of tensors, which is not supported")
