@@ -112,7 +112,9 @@ class Trace:
             {name: arrays[name] for name in self._needed} | {x: self._ways[x][at].held(arrays[x]) for x in names}
             for at, arrays in enumerate(self.arrays)
         ]
-        runs = self._converted.run(self.samples, names, given) if names else self.free, self.free
+        # Where the converted model has computed just these values by itself, giving them would change nothing.
+        is_same = all(np.array_equal(own[x], free.inner[x]) for own, free in zip(given, self.free) for x in names)
+        runs = self.free if is_same else self._converted.run(self.samples, names, given), self.free
         cuts, dropped = {*names, *self._needed}, self._ways.keys() - names
         pieces = [
             piece_for(value, cuts) for value in (*map(self._values.__getitem__, names), *module.main.body.results)
