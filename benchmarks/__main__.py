@@ -42,10 +42,12 @@ def races(models: Path, peers: Peers) -> Iterator[Race]:
         yield Race("TensorFlow's freezing", freeze(model), {f"{name} to GraphDef": (ours(model, "out.pb"), 15, 4)})
         if model is not small:
             yield Race("OpenVINO", peers.openvino(model), {f"{name} to ONNX": (ours(model, "out.onnx"), 1.5, 1)})
-    for model, kind in (models / "EfficientNetB0.keras", "Keras file"), (models / "EfficientNetB0_jax", "JAX export"):
+    # TFLiteConverter fails on the JAX export, so it gets the same model from Keras's TensorFlow backend.
+    for kind, suffix, peer_suffix in ("Keras file", ".keras", ".keras"), ("JAX export", "_jax", ""):
+        model, peer = models / f"EfficientNetB0{suffix}", tflite_converter(models / f"EfficientNetB0{peer_suffix}")
         name = f"EfficientNetB0 {kind} to .tflite"
         plain, checked = (ours(model, "out.tflite"), 15, 1), (ours(model, "out.tflite", check=True), 4, 1)
-        yield Race("TFLiteConverter", tflite_converter(model), {name: plain, f"{name}, with the check": checked})
+        yield Race("TFLiteConverter", peer, {name: plain, f"{name}, with the check": checked})
     plain, checked = (ours(small_lite, "out.onnx"), 15, 3), (ours(small_lite, "out.onnx", check=True), 4, 1)
     name = "digits .tflite to ONNX"
     yield Race("tf2onnx", peers.tf2onnx(small_lite), {name: plain, f"{name}, with the check": checked})
