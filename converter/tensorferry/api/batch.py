@@ -6,12 +6,10 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from inspect import unwrap
 from pathlib import Path
 from typing import Any
 
-from tensorferry.api.catalog import checked_toolkit
-from tensorferry.api.convert import convert
+from tensorferry.api.toolkits import checked_toolkit
 from tensorferry.errors import BadInput
 from tensorferry.files import remove_stages
 from tensorferry.flags import PathLike, listed, names
@@ -21,10 +19,11 @@ from tensorferry.zoo.discovery import find_models
 from tensorferry.zoo.jobs import Job, Outcome
 from tensorferry.zoo.journal import Journal
 from tensorferry.zoo.reports import Zoo, rank_blocking_ops, write_reports
-from tensorferry.zoo.settings import read_settings
+from tensorferry.zoo.settings import PARAMETERS, read_settings
 from tensorferry.zoo.workers import run_here
 
-_OF_ALL_TARGETS = frozenset(unwrap(convert).__kwdefaults__ or ())
+# The keywords of `convert`. Reading them from it would load NumPy here, and so delay the start of the workers.
+_OF_ALL_TARGETS = PARAMETERS | {"plugins", "trust", "report", "reproducer"}
 
 
 def batch(

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from tensorferry.errors import BadInput, no_such
-from tensorferry.flags import PathLike
 from tensorferry.formats import PACKAGES
-from tensorferry.loading import load_toolkit
 from tensorferry.lowering.table import lowers
 from tensorferry.rewrite.passes import Pass, declared_in, import_all
 from tensorferry.rewrite.patterns import Pattern
@@ -106,17 +103,12 @@ def catalog(toolkit: Toolkit) -> Catalog:
     return Catalog(passes, patterns, [PatternEntry(each[0].name, (each[0].root,), each[-1].limits) for each in rules])
 
 
-def checked_toolkit(
-    plugins: Iterable[PathLike], disable: Iterable[str] = (), enable: Iterable[str] = (), *, trust: bool = False
-) -> Toolkit:
-    """Load the toolkit of one call, and refuse any name in --disable or --enable that would have no effect."""
-    toolkit = load_toolkit(plugins, disable or (), enable or (), trust=trust)
-    if toolkit.disabled or toolkit.enabled:
-        known, passes = catalog(toolkit), passes_of(toolkit)
-        for name in sorted(toolkit.disabled):
-            known.entry(name)
-            if name in passes and passes[name].needed:
-                raise BadInput(f"the pass {name} cannot be turned off: the passes after it depend on it")
-        if unknown := toolkit.enabled - passes.keys():
-            raise no_such("pass", min(unknown), passes)
-    return toolkit
+def check_names(toolkit: Toolkit) -> None:
+    """Refuse any name in --disable or --enable that would have no effect."""
+    known, passes = catalog(toolkit), passes_of(toolkit)
+    for name in sorted(toolkit.disabled):
+        known.entry(name)
+        if name in passes and passes[name].needed:
+            raise BadInput(f"the pass {name} cannot be turned off: the passes after it depend on it")
+    if unknown := toolkit.enabled - passes.keys():
+        raise no_such("pass", min(unknown), passes)

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorferry import pipeline
-from tensorferry.api.catalog import checked_toolkit
 from tensorferry.api.summary import Port, count_ops, interface_lines, model_name, port, with_keys
+from tensorferry.api.toolkits import checked_toolkit
 from tensorferry.containers import takes_archives
 from tensorferry.errors import BadInput, Mismatch
 from tensorferry.files import check_destination, staged

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 from tensorferry import pipeline
-from tensorferry.api.catalog import checked_toolkit, passes_of
+from tensorferry.api.catalog import passes_of
+from tensorferry.api.toolkits import checked_toolkit
 from tensorferry.containers import takes_archives
 from tensorferry.errors import BadInput, no_such
 from tensorferry.files import check_destination, staged

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tensorferry import pipeline
-from tensorferry.api.catalog import checked_toolkit
 from tensorferry.api.convert import Conversion, check_paths, convert
 from tensorferry.api.summary import count_ops, interface_lines, model_name, with_keys
+from tensorferry.api.toolkits import checked_toolkit
 from tensorferry.check import warm_up
 from tensorferry.check.checker import Checker, CheckOptions
 from tensorferry.check.result import CheckResult

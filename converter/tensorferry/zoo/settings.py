@@ -56,6 +56,7 @@ _KEYS: _Keys = {
     **{key: (key, _typed(float, int)) for key in ("rtol", "atol")},
     **{key: (key, _typed(bool)) for key in ("verify", "skip")},
 }
+PARAMETERS = frozenset(parameter for parameter, _ in _KEYS.values()) - {"skip"}
 
 
 def read_settings(path: Path, names: Collection[str], formats: Formats) -> dict[str, dict[str, Any]]:

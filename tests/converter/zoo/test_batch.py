@@ -1,4 +1,5 @@
 import csv
+import inspect
 import json
 import os
 import shutil
@@ -124,6 +125,11 @@ def test_a_change_in_a_plugin_that_is_named_as_a_module_is_noticed(zoo, tmp_path
     assert [is_reused(), is_reused()] == [False, True]
     (tmp_path / "my_rules.py").write_text(MISHAPS.replace("100", "1000"))
     assert not is_reused()
+
+
+def test_every_keyword_of_convert_is_taken(zoo, tmp_path):
+    keywords = inspect.unwrap(tensorferry.convert).__kwdefaults__ | {"to": "tosa", "verify": False}
+    assert statuses(tensorferry.batch(zoo, tmp_path / "out", **keywords)) == {"a.tflite": "converted"}
 
 
 def test_settings_of_single_models(zoo, tmp_path):
