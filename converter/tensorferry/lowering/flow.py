@@ -78,6 +78,8 @@ def branch(condition: Value, then: Body, otherwise: Body, arguments: Sequence[It
 
 def switch(index: Value, branches: Sequence[Body], arguments: Sequence[Item]) -> Sequence[Item]:
     """An index that is out of range takes the last branch. Halving keeps the nesting shallow."""
+    if not branches:
+        raise Invalid("it has no branches")
     last, index = len(branches) - 1, core.reshape(index, ())
     index = core.select(core.less(index, 0), core.scalar(last, like=index), index)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from inspect import signature
 
 from tensorferry.ir import Op, TensorType
+from tensorferry.ir.types import none
 from tensorferry.lowering.contracts import breach
 from tensorferry.lowering.table import lowers
 
@@ -77,6 +78,13 @@ _OPERANDS = {
 }
 _BASIC_LSTM = "2d 2d 2d 1d 2d"
 _POSITIVE = ("num_splits", "rank", "block_size")
+# The positions of optional operands that need each other: the two weights of an input gate, or of the two directions.
+_TOGETHER = {
+    "LSTM": [(1, 5)],
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": [(1, 5)],
+    "BIDIRECTIONAL_SEQUENCE_LSTM": [(1, 5), (18, 22)],
+    "BIDIRECTIONAL_SEQUENCE_RNN": [(10, 11)],
+}
 
 
 def flaw(op: Op, operands: Sequence[TensorType]) -> str | None:
@@ -84,8 +92,23 @@ def flaw(op: Op, operands: Sequence[TensorType]) -> str | None:
         return f"its {name} is {op.attrs[name]}"
     if op.attrs.get("kernel_type") == "BASIC":
         return breach(_BASIC_LSTM, operands)
+    if name := _missing_option(op):
+        return f"it lacks the option {name}"
+    given = {at for at, each in enumerate(operands) if each.element is not none}
+    for a, b in _TOGETHER.get(op.kind, ()):
+        if (a in given) != (b in given):
+            return f"it has only one of its operands {a + 1} and {b + 1}"
     contract = next((each for each, kinds in _OPERANDS.items() if op.kind in kinds.split()), None)
     return breach(contract or _as_lowered(op), operands)
+
+
+def _missing_option(op: Op) -> str | None:
+    """The options of a builtin op have defaults in the schema. Those of a custom op are whatever the file holds."""
+    if op.kind.isupper() or op.name not in lowers.by_root:
+        return None
+    parameters = signature(lowers.by_root[op.name][-1].function).parameters.values()
+    needed = (each.name for each in parameters if each.kind is each.KEYWORD_ONLY and each.default is each.empty)
+    return next((name for name in needed if name not in op.attrs), None)
 
 
 def _as_lowered(op: Op) -> str:
@@ -93,8 +116,9 @@ def _as_lowered(op: Op) -> str:
     if op.name not in lowers.by_root:
         return "any?..."
     parameters = signature(lowers.by_root[op.name][-1].function).parameters.values()
+    rest = "any..." if op.kind.startswith("STABLEHLO") else "any?..."  # StableHLO has no optional operands
     return " ".join(
-        "any?..." if each.kind is each.VAR_POSITIONAL else "any" if each.default is each.empty else "any?"
+        rest if each.kind is each.VAR_POSITIONAL else "any" if each.default is each.empty else "any?"
         for each in parameters
         if each.kind < each.KEYWORD_ONLY
     )

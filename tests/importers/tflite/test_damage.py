@@ -159,10 +159,13 @@ def mutated(data, rng):
     return rng.choice([with_other_words, with_other_meaning])(data, rng)
 
 
+RARE = 1283, 3729, 4199, 4614, 12550, 17260, 21686  # each damages an op in a way that the first seeds do not
+
+
 @pytest.mark.parametrize("rounds", [300, pytest.param(30_000, marks=pytest.mark.slow)])
 def test_mutated_files(rounds):
     files, endings = originals(), set()
-    for seed in range(rounds):
+    for seed in (*range(rounds), *RARE):
         rng = np.random.default_rng(seed)
         data = mutated(files[seed % len(files)], rng)
         target, write = [("tosa", write_tosa), ("onnx", lambda *both: write_onnx(*both, None))][rng.integers(2)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tensorferry import ops as core
 from tensorferry.errors import Invalid
 from tensorferry.ir import Value
-from tensorferry.ir.types import f32
+from tensorferry.ir.types import f32, i32
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.suppression import GONE, boxes_at, hard_picks, kept_where
 from tensorferry_importers.shared._suppression import best_of_classes, zeroed_unless
@@ -48,6 +48,10 @@ def detection_post_process(
     background = scores.shape[2] - num_classes
     if background not in (0, 1) or min(num_classes, per_box) < 1:
         raise Invalid(f"its options do not fit the scores {scores.type!r}")
+    if not scores.element.is_float:
+        raise Invalid(f"its scores are {scores.type!r}, and neither floats nor quantized")
+    if not 0 <= count * per_box <= i32.bounds[1]:
+        raise Invalid(f"it asks for {count * per_box} detections")
     boxes = _decoded(encodings, anchors, [y_scale, x_scale, h_scale, w_scale])
     scores = core.narrow(core.squeeze(scores, axes=(0,)), 1, background, num_classes)
 

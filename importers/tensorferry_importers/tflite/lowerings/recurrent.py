@@ -10,7 +10,7 @@ from functools import partial, reduce
 from typing import Any
 
 from tensorferry import ops as core
-from tensorferry.errors import Unsupported
+from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Value
 from tensorferry.lowering.table import lowers
 from tensorferry.lowering.walk import activated
@@ -162,6 +162,8 @@ def bidirectional_rnn(
     x: Value, *operands: Any, fused_activation_function: str, time_major: bool, merge_outputs: bool
 ) -> list[Value]:
     """In batch-major order LiteRT ignores an auxiliary input that has no weights."""
+    if len(operands) < 11:
+        raise Invalid(f"it has {len(operands) + 1} operands, but takes 12")
     directions = (operands[:3], operands[9]), (operands[4:7], operands[10])
     return _both_ways(
         [partial(_rnn_step, weights, auxiliary, fused_activation_function) for weights, auxiliary in directions],
