@@ -178,13 +178,9 @@ class Model:
 
     @cached_property
     def on_other_kernels(self) -> Model | None:
-        if not self.loaded.facts.inner and self.view is not self:  # Keras has only one way to run, unlike its graph
-            return self.view._on_other_kernels()
-        return self._on_other_kernels()
-
-    def _on_other_kernels(self) -> Model | None:
-        other = self.loaded.on_other_kernels
-        return Model(self.module, other, self._fixed, self._inner) if other else None
+        own = self if self.loaded.facts.inner else self.view  # Keras has only one way to run, unlike its graph
+        other = own.loaded.on_other_kernels
+        return Model(own.module, other, own._fixed, own._inner) if other else None
 
     def for_a_nudge(self, is_coarse: bool) -> Model:
         """The model to run nudged inputs on. A coarse nudge dwarfs the kernels' rounding, so it gets the fast ones."""

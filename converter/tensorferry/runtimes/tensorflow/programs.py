@@ -116,16 +116,16 @@ class TensorFlowProgram(Program):
 
     def _session(self, ranks: Mapping[str, int | None], copied: Collection[str]) -> Session:
         """A session in which these tensors are fed and the variables are restored. The last one is reused."""
-        purpose, kept, self._kept = (ranks, copied, self._config), self._kept, None
+        purpose = ranks, copied, self._config
         # XLA takes seconds to compile for a new session, so one that has been written to is reset if it can be.
-        if kept and (kept[0] != purpose or (self._is_written and not self._can_reset)):
-            kept = None
-        session = (
-            kept[1]
-            if kept
-            else Session(self._runnable(dict(ranks) | dict.fromkeys(self._always), copied), self._config)
-        )
-        for name in self._setup if self._is_written or not kept else ():
+        if self._kept is None or self._kept[0] != purpose or (self._is_written and not self._can_reset):
+            self._kept = None
+            session = Session(self._runnable({**ranks, **dict.fromkeys(self._always)}, copied), self._config)
+        elif self._is_written:
+            session, self._kept = self._kept[1], None
+        else:
+            return self._kept[1]
+        for name in self._setup:
             session.run({_stand_in(name): tensor for name, tensor in self._always.items()}, nodes=[node_of(name)])
         self._kept, self._is_written = (purpose, session), False
         return session
