@@ -14,11 +14,12 @@ from tensorferry import ops as core
 from tensorferry.errors import Invalid, Unsupported
 from tensorferry.ir import Block, Builder, FunctionRef, Value
 from tensorferry.ir.builder import current
-from tensorferry.ir.types import boolean, string
+from tensorferry.ir.types import boolean
 from tensorferry.lowering.state import Item
 from tensorferry.lowering.walk import lowering
 from tensorferry.ops.complex import complex_, parts
 from tensorferry.ops.control import WHILE
+from tensorferry.ops.operands import zero
 from tensorferry.rewrite.bundles import Bundle, flattened, form_of, rebuilt
 
 Body: TypeAlias = Callable[[Sequence[Item]], Sequence[Item]]
@@ -49,7 +50,7 @@ def truth(x: Value) -> Value:
         return core.reshape(x, ())
     if x.rank:
         return core.greater(core.reduce_min(core.shape_of(x), axes=(0,)), 0)
-    return x if x.element is boolean else core.not_equal(x, core.scalar(b"" if x.element is string else 0, like=x))
+    return x if x.element is boolean else core.not_equal(x, zero(x.element))
 
 
 def branch(condition: Value, then: Body, otherwise: Body, arguments: Sequence[Item] = ()) -> Sequence[Item]:

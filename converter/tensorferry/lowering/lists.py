@@ -15,7 +15,8 @@ from tensorferry import ops as core
 from tensorferry.errors import Invalid, NotKnown, Unsupported
 from tensorferry.ir import Element, Shape, Size, Symbol, Value
 from tensorferry.ir.sizes import larger, product, smaller
-from tensorferry.ir.types import i32, i64, string
+from tensorferry.ir.types import i32, i64
+from tensorferry.ops.operands import zero
 from tensorferry.rewrite.bundles import Bundle
 
 
@@ -30,7 +31,7 @@ class Kind(NamedTuple):
 
 
 def _zeros(shape: Sequence[Size], element: Element) -> Value:
-    return core.broadcast_to(core.scalar(b"" if element is string else 0, element), shape)
+    return core.broadcast_to(zero(element), shape)
 
 
 def _resized(x: Value, length: Size) -> Value:

@@ -11,6 +11,7 @@ import numpy as np
 from tensorferry.errors import Invalid, NotKnown
 from tensorferry.ir import Array, Element, Shape, Size, Symbol, Value
 from tensorferry.ir.builder import current
+from tensorferry.ir.types import string
 from tensorferry.ops.definition import MOST_FOLLOWED, Sizes, const, offer_sizes, partial_of
 
 ENTRY = "entry"  # marks a symbol that is read from a tensor. Unlike the size of an axis, it may be negative.
@@ -53,7 +54,7 @@ def entries(sizes: Sizes) -> Shape:
     return tuple(array.reshape(-1).tolist())
 
 
-def _ingredients(size: Size) -> Iterator[Size]:
+def ingredients(size: Size) -> Iterator[Size]:
     """The size itself, and every number and symbol that it is computed from."""
     pending, seen = [size], {size}
     while pending:
@@ -65,12 +66,12 @@ def _ingredients(size: Size) -> Iterator[Size]:
 
 def is_read_from_data(size: Size) -> bool:
     """Whether it depends on the entries of a tensor, and not on shapes alone."""
-    return any(isinstance(part, Symbol) and part.operator == ENTRY for part in _ingredients(size))
+    return any(isinstance(part, Symbol) and part.operator == ENTRY for part in ingredients(size))
 
 
 def never_negative(size: Size) -> bool:
     """Whether the size is certain to be 0 or more, because nothing that it is computed from can be negative."""
-    parts = _ingredients(size)
+    parts = ingredients(size)
     return all(part.operator != ENTRY if isinstance(part, Symbol) else part >= 0 for part in parts)
 
 
@@ -78,6 +79,11 @@ def scalar(number: Any, like: Value | Element) -> Value:
     """A constant of rank 0, with the element type of `like`."""
     with np.errstate(over="ignore"):
         return const(number, like.element if isinstance(like, Value) else like)
+
+
+def zero(element: Element) -> Value:
+    """A scalar 0, or the empty string."""
+    return scalar(b"" if element is string else 0, element)
 
 
 def axis_of(axis: int, rank: int) -> int:

@@ -8,9 +8,8 @@ from tensorferry.ir import Value
 from tensorferry.ir.sizes import product
 from tensorferry.ops.elementwise import add, mul
 from tensorferry.ops.indexing import gather, iota
-from tensorferry.ops.operands import scalar
-from tensorferry.ops.shapes import move_axis, narrow, pad, replaced, reshape, unsqueeze
-from tensorferry.ops.windows import Padding, pad_amounts, slid_sizes, spans
+from tensorferry.ops.shapes import move_axis, narrow, replaced, reshape, unsqueeze
+from tensorferry.ops.windows import Padding, pad_amounts, padded_image, slid_sizes, spans
 
 
 def patches(
@@ -19,8 +18,7 @@ def patches(
     """[batch, *places, cells, channels], with the cells in row-major order and `fill` in those outside the image."""
     reach, channels = spans(window, dilations), x.shape[-1]
     places = slid_sizes(x.shape[1:-1], reach, strides, padding)
-    before, after = zip((0, 0), *pad_amounts(x.shape[1:-1], reach, strides, padding), (0, 0))
-    x = pad(x, before, after, scalar(fill, like=x))
+    x = padded_image(x, pad_amounts(x.shape[1:-1], reach, strides, padding), fill)
     for axis, count, cells, stride, gap in reversed(list(zip(range(1, x.rank), places, window, strides, dilations))):
         if stride == cells and gap == 1:
             x = reshape(narrow(x, axis, 0, count * cells), replaced(x.shape, axis, count, cells))

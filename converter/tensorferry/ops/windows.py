@@ -8,8 +8,10 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from tensorferry.errors import Invalid
-from tensorferry.ir import Array, Shape, Size, Symbol
+from tensorferry.ir import Array, Shape, Size, Symbol, Value
 from tensorferry.ir.sizes import ceil_div, is_static, larger, shape_text
+from tensorferry.ops.operands import scalar
+from tensorferry.ops.shapes import pad
 
 Pads: TypeAlias = tuple[tuple[int, int], ...]  # before and after, for each spatial axis
 Padding: TypeAlias = Pads | Literal["same"]  # "same" is left only while it depends on an open size
@@ -48,6 +50,12 @@ def explicit_padding(sizes: Sequence[Size], window: Sequence[int], strides: Sequ
 def _check_window(window: Sequence[int], strides: Sequence[int]) -> None:
     if min((*window, *strides)) < 1:
         raise Invalid(f"its window {shape_text(window)} and strides {shape_text(strides)} must be positive")
+
+
+def padded_image(x: Value, pads: Sequence[tuple[Size, Size]], fill: float) -> Value:
+    """Pad the axes between the batch and the channels."""
+    before, after = zip((0, 0), *pads, (0, 0))
+    return pad(x, before, after, scalar(fill, like=x))
 
 
 def slid_sizes(sizes: Sequence[Size], window: Sequence[int], strides: Sequence[int], padding: Padding) -> Shape:

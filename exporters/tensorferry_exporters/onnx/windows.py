@@ -7,9 +7,8 @@ from typing import Any
 
 from tensorferry import ops as core
 from tensorferry.ir import Op, Value
-from tensorferry.ops.windows import Padding, no_padding, pad_amounts, spans
+from tensorferry.ops.windows import Padding, no_padding, pad_amounts, padded_image, spans
 from tensorferry_exporters.onnx.table import legalizes
-from tensorferry_exporters.shared.windows import padded_image
 
 
 def padding_attributes(padding: Padding) -> dict[str, Any]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tensorferry.ir import Builder, Module, Op, Symbol, Value
+from tensorferry.ir import Builder, Module, Op, Size, Symbol, Value
 from tensorferry.ir.builder import current
 from tensorferry.ir.types import i32
 from tensorferry.ops.definition import offer_sizes
-from tensorferry.ops.operands import ENTRY
+from tensorferry.ops.operands import ingredients, is_read_from_data
 from tensorferry.rewrite.translator import Attributes, Returned, T, Translator
 
 _MOST_FACTOR, _MOST_OFFSET = 16, 1 << 30  # in the formula of an ordinary size
@@ -19,20 +19,14 @@ def holds_sizes(value: Value) -> bool:
 
     That is not so for an entry of the data, or after a large factor, a large offset or a power, as in `samples * 1000`.
     """
-    if value.partial is None:
-        return False
-    pending, seen = list(value.partial.flat), set[Symbol]()
-    while pending:
-        size = pending.pop()
-        if not isinstance(size, Symbol):
-            if abs(size) > i32.bounds[1]:
-                return False
-        elif size not in seen:
-            seen.add(size)
-            if size.operator == ENTRY or _may_be_huge(size):
-                return False
-            pending += [operand for operand in size.operands if isinstance(operand, Symbol)]
-    return True
+    return value.partial is not None and all(map(_is_ordinary, value.partial.flat))
+
+
+def _is_ordinary(size: Size) -> bool:
+    if not isinstance(size, Symbol):
+        return abs(size) <= i32.bounds[1]
+    symbols = (part for part in ingredients(size) if isinstance(part, Symbol))
+    return not is_read_from_data(size) and not any(map(_may_be_huge, symbols))
 
 
 def _may_be_huge(size: Symbol) -> bool:

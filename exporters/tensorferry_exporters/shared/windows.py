@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
 from tensorferry import ops as core
-from tensorferry.ir import Op, Size, Value
-from tensorferry.ops.windows import Padding, Pads, explicit_padding, no_padding, pad_amounts
+from tensorferry.ir import Op, Value
+from tensorferry.ops.windows import Padding, Pads, explicit_padding, no_padding, pad_amounts, padded_image
 from tensorferry.rewrite.translator import result_type
 from tensorferry_exporters.shared.expansions import same_op
 
@@ -32,12 +31,6 @@ def padding_mode(x: Value, window: tuple[int, ...], strides: tuple[int, ...], pa
     if padding == no_padding(len(window)):
         return "VALID"
     return "SAME" if padding in ("same", explicit_padding(x.shape[1:-1], window, strides)) else None
-
-
-def padded_image(x: Value, pads: Sequence[tuple[Size, Size]], fill: float) -> Value:
-    """Pad the axes between the batch and the channels."""
-    before, after = zip((0, 0), *pads, (0, 0))
-    return core.pad(x, before, after, core.scalar(fill, like=x))
 
 
 def max_pool_by_slices(x: Value, *, window: tuple[int, ...], strides: tuple[int, ...], padding: Padding) -> Value:

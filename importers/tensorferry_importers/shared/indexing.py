@@ -8,8 +8,8 @@ from tensorferry.ir import Value
 from tensorferry.ir.types import i32, string, u8
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.indexing import Combine, as_indices, one_hot, scatter_nd
+from tensorferry.ops.operands import zero
 from tensorferry_importers.shared._axes import along
-from tensorferry_importers.shared.shapes import zero
 
 
 def gathered(x: Value, indices: Value, axis: int, batch_dims: int) -> Value:

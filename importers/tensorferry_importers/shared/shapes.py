@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from tensorferry import ops as core
 from tensorferry.errors import Invalid
-from tensorferry.ir import Element, Shape, Size, Value
+from tensorferry.ir import Shape, Size, Value
 from tensorferry.ir.sizes import ceil_div, is_static, larger, product, total
-from tensorferry.ir.types import i32, i64, string
+from tensorferry.ir.types import i32, i64
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.measuring import entry_count
 from tensorferry.ops.open_ranks import squeeze_where
-from tensorferry.ops.operands import common_element, is_read_from_data
+from tensorferry.ops.operands import common_element, is_read_from_data, zero
 from tensorferry.ops.slicing import if_negative
 from tensorferry.rewrite.translator import result_type
 from tensorferry_importers.shared._axes import all_along, along, named, over
@@ -165,11 +165,6 @@ def broadcast_args(first: Value, second: Value) -> Value:
 @lowers("tf.Fill", "tfl.FILL")
 def fill(sizes: Value, value: Value) -> Value:
     return core.broadcast_to(core.reshape(value, ()), sizes if sizes.rank == 1 else core.entries(sizes))
-
-
-def zero(element: Element) -> Value:
-    """A scalar 0, or the empty string."""
-    return core.scalar(b"" if element is string else 0, element)
 
 
 @lowers("tf.ZerosLike", "tfl.ZEROS_LIKE")

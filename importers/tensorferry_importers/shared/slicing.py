@@ -8,9 +8,9 @@ from tensorferry.ir import Shape, Size, Value
 from tensorferry.ir.sizes import larger, product, smaller
 from tensorferry.ir.types import i32
 from tensorferry.lowering.table import lowers
+from tensorferry.ops.operands import zero
 from tensorferry.ops.shapes import merged
 from tensorferry.ops.slicing import Cut, if_negative, position, python_slice
-from tensorferry_importers.shared.shapes import zero
 
 
 @lowers("tf.Slice", "tfl.SLICE")

@@ -9,7 +9,7 @@ from tensorferry.ir import Op, Value
 from tensorferry.ir.sizes import product
 from tensorferry.ir.types import f64, i8, i32, u8
 from tensorferry.ops.linear import ZeroPoints
-from tensorferry.ops.windows import Padding, Pads
+from tensorferry.ops.windows import Padding, Pads, padded_image
 from tensorferry.rewrite.translator import source_op
 from tensorferry_exporters.onnx.bounds import fits
 from tensorferry_exporters.onnx.layout import View, channels_first
@@ -20,7 +20,6 @@ from tensorferry_exporters.onnx.table import legalizes
 from tensorferry_exporters.onnx.unsigned import unsigned
 from tensorferry_exporters.onnx.windows import padding_attributes
 from tensorferry_exporters.shared.expansions import on_floats
-from tensorferry_exporters.shared.windows import padded_image
 
 
 def _integer_product(kind: str, x: Value, y: Value, zero_points: tuple[int, int], **attrs: Any) -> Value:

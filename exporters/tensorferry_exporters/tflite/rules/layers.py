@@ -13,7 +13,7 @@ from tensorferry.ir.sizes import product
 from tensorferry.ir.types import f32, i32, i64
 from tensorferry.ops.linear import conv_transpose_by_conv
 from tensorferry.ops.products import matrix_product
-from tensorferry.ops.windows import Padding, Pads, no_padding, spans
+from tensorferry.ops.windows import Padding, Pads, no_padding, padded_image, spans
 from tensorferry.rewrite.translator import result_type, source_op
 from tensorferry_exporters.shared.expansions import on_floats, on_integers, same_op
 from tensorferry_exporters.shared.windows import (
@@ -25,7 +25,6 @@ from tensorferry_exporters.shared.windows import (
     is_grouped_volume,
     is_one_dimensional,
     max_pool_by_slices,
-    padded_image,
     padding_mode,
 )
 from tensorferry_exporters.tflite.table import cast, emits, measured, node, reordered, via_core

@@ -8,8 +8,8 @@ import numpy as np
 
 from tensorferry import ops as core
 from tensorferry.ir import IntArray, Value
-from tensorferry.ops.windows import Pads
-from tensorferry_exporters.shared.windows import WINDOWED, as_one_row, is_one_dimensional, padded_image
+from tensorferry.ops.windows import Pads, padded_image
+from tensorferry_exporters.shared.windows import WINDOWED, as_one_row, is_one_dimensional
 from tensorferry_exporters.tosa import builders as tosa
 from tensorferry_exporters.tosa.table import legalizes, result_shape
 

@@ -8,10 +8,10 @@ from tensorferry import ops as core
 from tensorferry.ir import Value
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.indexing import Combine
+from tensorferry.ops.operands import zero
 from tensorferry.ops.shapes import merged
 from tensorferry_importers.shared.indexing import scattered
 from tensorferry_importers.shared.segments import segment_count
-from tensorferry_importers.shared.shapes import zero
 
 
 def _scattering(combine: Combine) -> Callable[[Value, Value, Value], Value]:

@@ -9,9 +9,10 @@ from tensorferry.ir.sizes import is_static, larger
 from tensorferry.ir.types import i32
 from tensorferry.lowering.table import lowers
 from tensorferry.ops.measuring import entry_count
+from tensorferry.ops.operands import zero
 from tensorferry.ops.shapes import merged
 from tensorferry.rewrite.translator import result_type
-from tensorferry_importers.shared.shapes import CONSTANT_AXES, joined_along, zero
+from tensorferry_importers.shared.shapes import CONSTANT_AXES, joined_along
 from tensorferry_importers.shared.slicing import strided_slice
 
 

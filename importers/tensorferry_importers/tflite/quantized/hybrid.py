@@ -13,7 +13,7 @@ from tensorferry import ops as core
 from tensorferry.ir import Op, Value
 from tensorferry.ir.types import f32, i8, i32
 from tensorferry.ops.definition import CORE_OPS, offer_sizes
-from tensorferry.ops.windows import no_padding, pad_amounts, spans
+from tensorferry.ops.windows import no_padding, pad_amounts, padded_image, spans
 from tensorferry_importers.tflite.quantized.tensors import Encoding
 from tensorferry_importers.tflite.quantized.weights import ahead_of, laid_out, spelled_out
 
@@ -49,8 +49,7 @@ def _without_padding(x: Value, weights: Value, attrs: dict[str, Any]) -> tuple[V
     pads = pad_amounts(
         x.shape[1:-1], spans(weights.shape[1:-1], attrs["dilations"]), attrs["strides"], attrs["padding"]
     )
-    before, after = zip((0, 0), *pads, (0, 0))
-    return core.pad(x, before, after, core.scalar(0, f32)), attrs | {"padding": no_padding(x.rank - 2)}
+    return padded_image(x, pads, 0), attrs | {"padding": no_padding(x.rank - 2)}
 
 
 def _integer_product(product: Op, weights: Value, scales: tuple[float, ...], asymmetric: bool) -> Value:
